@@ -1,0 +1,112 @@
+-- pgrig's assertions. Each returns the TAP text that the spec's psql prints.
+--
+-- They write nothing and keep no count: a counter in a table or a setting would be lost at ROLLBACK,
+-- and one in a sequence fails in a read-only transaction. Test points are therefore unnumbered, and
+-- the runner counts them. Bodies in SQL-standard form are bound when created, so the caller's
+-- search_path cannot change them, while the SQL given to throws_ok and lives_ok still runs under it.
+
+create schema tap;
+grant usage on schema tap to public;
+
+-- Text that stays on one line and holds no directive.
+create function tap._escaped(words text) returns text language sql immutable
+return replace(replace(translate(words, e'\n\r', '  '), e'\\', e'\\\\'), '#', e'\\#');
+
+create function tap.diag(message text) returns text language sql immutable
+return '# ' || regexp_replace(coalesce(message, 'NULL'), e'\r\n|\n|\r', e'\n# ', 'g');
+
+create function tap._point(passed boolean, description text, details text default null)
+returns text language sql immutable
+return case when passed then 'ok' else 'not ok' end
+    || coalesce(' - ' || tap._escaped(description), '')
+    || case when passed or details is null then '' else e'\n' || tap.diag(details) end;
+
+create function tap._have_want(have text, want text) returns text language sql immutable
+return 'have: ' || coalesce(have, 'NULL') || e'\nwant: ' || coalesce(want, 'NULL');
+
+create function tap.plan(assertions integer) returns text language sql immutable
+return '1..' || assertions::text;
+
+-- The runner takes these two comments for "the plan is whatever ran between us".
+create function tap.no_plan() returns text language sql immutable
+return '#tap:no_plan';
+
+create function tap.finish() returns setof text language sql immutable
+begin atomic select '#tap:finish'; end;
+
+create function tap.ok(passed boolean, description text default null) returns text language sql immutable
+return tap._point(passed, description, case when passed is null then tap._have_want(null, 'true') end);
+
+create function tap.pass(description text default null) returns text language sql immutable
+return tap._point(true, description);
+
+create function tap.fail(description text default null) returns text language sql immutable
+return tap._point(false, description);
+
+create function tap.skip(why text default null, how_many integer default 1) returns setof text language sql immutable
+begin atomic
+    select 'ok # SKIP ' || coalesce(tap._escaped(why), '') from generate_series(1, how_many);
+end;
+
+-- Arrays compare by their element type's own equality, wherever that type's operators live.
+create function tap.is(have anycompatible, want anycompatible, description text default null)
+returns text language plpgsql stable as $$
+begin
+    if pg_catalog.array_eq(array[row(have)], array[row(want)]) then
+        return tap._point(true, description);
+    end if;
+    return tap._point(false, description, tap._have_want(have::pg_catalog.text, want::pg_catalog.text));
+end$$;
+
+create function tap.isnt(have anycompatible, unwanted anycompatible, description text default null)
+returns text language plpgsql stable as $$
+begin
+    return tap._point(
+        pg_catalog.array_ne(array[row(have)], array[row(unwanted)]), description,
+        tap._have_want(have::pg_catalog.text, 'anything else'));
+end$$;
+
+create function tap.set_eq(have anycompatiblearray, want anycompatiblearray, description text default null)
+returns text language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+declare
+    extra text := array(select unnest(have) except select unnest(want) order by 1);
+    missing text := array(select unnest(want) except select unnest(have) order by 1);
+begin
+    return tap._point(
+        extra = '{}' and missing = '{}' and (have is null) = (want is null), description,
+        tap._have_want(have::text, want::text) || e'\nextra: ' || extra || e'\nmissing: ' || missing);
+end$$;
+
+-- Null when the statement ran, else its SQLSTATE and message.
+create function tap._error_of(statement text, out state text, out message text) language plpgsql as $$
+begin
+    execute statement;
+exception when others or assert_failure then
+    state := sqlstate;
+    message := sqlerrm;
+end$$;
+
+create function tap._runnable(statement text) returns text language plpgsql immutable as $$
+begin
+    if statement is null then
+        raise null_value_not_allowed using message = 'the SQL to test is null';
+    end if;
+    return statement;
+end$$;
+
+create function tap.throws_ok(statement text, sqlstate text default null, description text default null)
+returns text language sql
+begin atomic
+    select tap._point(
+        state = coalesce(upper(sqlstate), state), description,
+        tap._have_want(coalesce(state || ': ' || message, 'no error'), coalesce(sqlstate, 'any error')))
+    from tap._error_of(tap._runnable(statement));
+end;
+
+create function tap.lives_ok(statement text, description text default null) returns text language sql
+begin atomic
+    select tap._point(state is null, description, tap._have_want(state || ': ' || message, 'no error'))
+    from tap._error_of(tap._runnable(statement));
+end;
+
+grant execute on all functions in schema tap to public;
