@@ -1,0 +1,1 @@
+"""SQL as text: tokens, statements and marked sections. Only this package imports pglast."""
