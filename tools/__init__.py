@@ -1,0 +1,1 @@
+"""This repository's own programs. They are no part of the installed package."""
