@@ -1,0 +1,102 @@
+"""Reads a database's catalog: all made since initdb, and whatever of initdb's was altered or dropped."""
+
+import re
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+import psycopg
+from psycopg import Connection
+
+from pgrig.errors import PgrigError
+from pgrig.snapshot.layout import Layout, Reader, catalog_columns, fit, packaged_sql
+
+Row = tuple[str | None, ...]
+Facts = dict[str, list[Row]]
+
+_TEMPORARY = re.compile(r"\bpg_(?:toast_)?temp(?:_\d+)?\.")
+
+
+@dataclass
+class Catalog:
+    """For each reader, the rows of each object. `originals` has initdb's rows for objects since changed."""
+
+    facts: dict[Reader, Facts] = field(default_factory=dict)
+    originals: dict[Reader, Facts] = field(default_factory=dict)
+    parents: dict[str, str] = field(default_factory=dict)
+
+
+class CatalogSource:
+    """Reads databases of one Postgres major, as a superuser. Catalogs compare only if one source read them.
+
+    initdb's own objects are too many to read each time. A checksum shows the rare catalog in which one has
+    changed, and only that catalog is read in full, here and in the cluster's untouched template1.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._layout: Layout | None = None
+        self._checksums: dict[str, str | None] = {}
+
+    def read(self, connection: Connection[Any]) -> Catalog:
+        """The connection must be in autocommit, and is left with the settings in session.sql."""
+        connection.execute(packaged_sql("session.sql"))
+        layout = self._prepare(connection)
+        census = {name: (used, checksum) for name, used, checksum in connection.execute(layout.census)}
+        if unknown := [name for name in layout.unknown_catalogs if census[name][0]]:
+            raise PgrigError(
+                f"cannot compare the objects in {', '.join(unknown)}: this Postgres is newer than pgrig; "
+                "update pgrig"
+            )
+        catalog = Catalog()
+        for reader in layout.readers:
+            used, _ = census[reader.part.catalog]
+            catalog.facts[reader] = _read(connection, reader, catalog.parents) if used else {}
+        altered = [r for r in layout.readers if census[r.part.catalog][1] != self._checksums[r.part.catalog]]
+        if altered:
+            with _untouched(connection) as template:
+                for reader in altered:
+                    now = _read(connection, reader, {}, built_in=True)
+                    before = _read(template, reader, {}, built_in=True)
+                    changed = [
+                        name for name in now.keys() | before.keys() if now.get(name) != before.get(name)
+                    ]
+                    catalog.originals[reader] = {name: before.get(name, []) for name in changed}
+                    catalog.facts[reader] = {name: now.get(name, []) for name in changed} | catalog.facts[
+                        reader
+                    ]
+        return catalog
+
+    def _prepare(self, connection: Connection[Any]) -> Layout:
+        with self._lock:
+            if not self._layout:
+                with _untouched(connection) as template:
+                    layout = fit(catalog_columns(template))
+                    self._checksums = {
+                        name: checksum for name, _, checksum in template.execute(layout.census)
+                    }
+                self._layout = layout
+            return self._layout
+
+
+def _untouched(beside: Connection[Any]) -> Connection[Any]:
+    template = psycopg.connect(
+        beside.info.dsn, dbname="template1", password=beside.info.password, autocommit=True
+    )
+    template.execute(packaged_sql("session.sql"))
+    return template
+
+
+def _read(
+    connection: Connection[Any], reader: Reader, parents: dict[str, str], *, built_in: bool = False
+) -> Facts:
+    facts: Facts = {}
+    for row in connection.execute(reader.query(built_in=built_in)).fetchall():
+        name, parent = row[:2]
+        # A session that has just ended may still be dropping its temporary objects.
+        if name is None or ("pg_t" in name and _TEMPORARY.search(name)):
+            continue
+        facts.setdefault(name, []).append(row[2:])
+        if parent:
+            parents[name] = parent
+    return facts
