@@ -1687,11 +1687,11 @@ end$$;
 create function permissions._cedar_duration(source text) returns numeric
 language plpgsql immutable parallel safe set search_path = pg_catalog, pg_temp as $$
 declare
-    units constant bigint[] := '{86400000,3600000,60000,1000,1}';
     amounts numeric[] := regexp_match(source,
         '^-?(?=[0-9])(?!.*[1-9][0-9]{19})(?:([0-9]+)d)?(?:([0-9]+)h)?(?:([0-9]+)m)?(?:([0-9]+)s)?(?:([0-9]+)ms)?$');
 begin
-    return (select sum(amount * unit) from unnest(amounts, units) part (amount, unit))
+    amounts := array_replace(amounts, null, 0);
+    return ((((amounts[1] * 24 + amounts[2]) * 60 + amounts[3]) * 60 + amounts[4]) * 1000 + amounts[5])
         * case when source like '-%' then -1 else 1 end;
 end$$;
 
