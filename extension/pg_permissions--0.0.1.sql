@@ -596,6 +596,7 @@ begin
         select jsonb_array_elements(permissions._fga_json(restrictions, '[]', 'directly_related_user_types', 2056))
     loop
         perform permissions._fga_require_name('type', restriction ->> 'type', 254);
+        perform permissions._fga_require_name('relation', restriction ->> 'relation', 50) where restriction ->> 'relation' <> '';
         target := concat(restriction ->> 'type', '#' || nullif(restriction ->> 'relation', ''),
                          case when restriction ->> 'wildcard' is not null then ':*' end);
         condition := coalesce(restriction ->> 'condition', '');

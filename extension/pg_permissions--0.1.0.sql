@@ -296,8 +296,10 @@ create table permissions.fga_nodes (
     reach text[] collate "C" not null default '{}',    -- the relations that its tuples can lead to
     groups text[] collate "C" not null default '{}',   -- those best searched from the subject's side
     plain boolean not null default true,               -- no gate or condition within reach
+    newest boolean not null default false,             -- it is a relation of the newest model
     primary key (model, node)
 );
+create index fga_nodes_newest on permissions.fga_nodes (node) where newest;
 
 -- The nodes of the same object that a node is built from, itself included. `via` is 0 through unions
 -- alone, 1 through first operands of gates, which every grant must pass, and 2 through other operands.
@@ -594,6 +596,7 @@ begin
         select jsonb_array_elements(permissions._fga_json(restrictions, '[]', 'directly_related_user_types', 2056))
     loop
         perform permissions._fga_require_name('type', restriction ->> 'type', 254);
+        perform permissions._fga_require_name('relation', restriction ->> 'relation', 50) where restriction ->> 'relation' <> '';
         target := concat(restriction ->> 'type', '#' || nullif(restriction ->> 'relation', ''),
                          case when restriction ->> 'wildcard' is not null then ':*' end);
         condition := coalesce(restriction ->> 'condition', '');
@@ -819,6 +822,7 @@ begin
         select from permissions.fga_assignable a where a.model = number and c.condition = any(a.conditions));
     perform permissions._fga_validate(number);
     perform permissions._fga_flatten(number);
+    update permissions.fga_nodes n set newest = not n.newest where n.newest or n.model = number and n.node ~ '#[^ ]+$';
     return number;
 end$$;
 
@@ -1007,7 +1011,8 @@ end$$;
 -- Without a subject, the walk goes through gates and to everyone.
 create function permissions._fga_walk(request permissions._fga_request, start text, start_id text)
 returns table (node text, id text, verdict text, hops integer) language plpgsql stable
-set search_path = pg_catalog, pg_temp set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off as $$
+set search_path = pg_catalog, pg_temp set plan_cache_mode = force_generic_plan
+set jit = off set enable_seqscan = off set enable_memoize = off as $$
 begin
     return query
     with recursive down (node, id, verdict, hops) as (
@@ -1039,36 +1044,43 @@ begin
     select d.node, d.id, d.verdict, scale(d.hops) from down d where d.verdict <> 'denied';
 end$$;
 
--- The number of tuples in some path from a plain relation to the subject; null if there is none.
--- It goes down from the object as far as the nested groups, and up through those from the subject.
-create function permissions._fga_distance(request permissions._fga_request, goal permissions.fga_nodes, goal_id text)
-returns integer language plpgsql stable
-set search_path = pg_catalog, pg_temp set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off as $$
+-- A quicker check for a plain relation and a subject that is no userset; null if the path that it
+-- finds is too long. It goes down from the object as far as the nested groups, then up through those.
+create function permissions._fga_reaches(
+    request permissions._fga_request, goal permissions.fga_nodes, goal_id text, spent integer)
+returns boolean language plpgsql stable
+set search_path = pg_catalog, pg_temp set plan_cache_mode = force_generic_plan
+set jit = off set enable_seqscan = off set enable_memoize = off as $$
+declare
+    wildcard constant text := request.subject || ':*';
+    length integer;
+    entries jsonb;  -- the groups reached, each with its distance
 begin
-    return (
-        with recursive down (node, id, hops) as (
-            select goal.node, goal_id collate "C", 0::numeric
-            union
-            select s.target, t.subject_id, d.hops * 1.0
-            from down d,
-            lateral (
-                select s.target, s.kind, s.style from permissions.fga_steps s
-                where s.model = request.model and s.node = d.node
-                  and (s.style <> 'direct' or s.target in (request.subject, request.subject || ':*'))
-                offset 0) s,
-            lateral (
-                select t.subject_id from permissions.fga_tuples t
-                where s.style <> 'direct' and t.object_id = d.id and t.kind = s.kind and t.condition = ''
-                union all
-                select t.subject_id from permissions.fga_tuples t
-                where s.style = 'direct' and t.object_id = d.id and t.kind = s.kind and t.condition = ''
-                  and t.subject_id = case when s.target = request.subject then request.subject_id else '*' end
-                offset 0) t
-            where d.node <> all(goal.groups)
-        ), up (node, id, hops) as (
-            select unnest(request.aliases) collate "C", request.subject_id collate "C", 0::numeric
-            union all
-            select request.subject || ':*', '*', 0
+    with recursive down (node, id, hops) as (
+        select goal.node, goal_id collate "C", 0::numeric
+        union
+        select s.target, t.subject_id, d.hops * 1.0
+        from down d,
+        lateral (
+            select s.target, s.kind, s.style from permissions.fga_steps s
+            where s.model = request.model and s.node = d.node
+              and (s.style <> 'direct' or s.target = request.subject or s.target = wildcard)
+            offset 0) s,
+        lateral (
+            -- For a direct step, the subject's tuple is the first from its id on, if there is one.
+            select t.subject_id, t.condition from permissions.fga_tuples t
+            where t.object_id = d.id and t.kind = s.kind
+              and t.subject_id >= case when s.target = request.subject then request.subject_id else '' end
+            order by t.subject_id limit case when s.style = 'direct' then 1 end) t
+        where d.node like '%#%' and d.node <> all(goal.groups) and t.condition = ''
+    )
+    select min(scale(hops)) filter (where node = wildcard or node = request.subject and id = request.subject_id),
+           jsonb_object_agg(node || ':' || id, scale(hops)) filter (where node = any(goal.groups))
+    into length, entries from down;
+
+    if length is null and entries is not null then
+        with recursive up (node, id, hops) as (
+            values (request.subject collate "C", request.subject_id collate "C", 0::numeric), (wildcard, '*', 0)
             union
             select s.node, t.object_id, u.hops * 1.0
             from up u,
@@ -1081,11 +1093,10 @@ begin
                 where t.subject_id = u.id and t.kind = s.kind and t.condition = ''
                 offset 0) t
         )
-        select scale(d.hops * u.hops)
-        from down d, lateral (select u.hops from up u where u.node = d.node and u.id = d.id limit 1) u
-        where d.node = any(goal.groups) or d.node = request.subject || ':*'
-           or d.node = any(request.aliases) and d.id = request.subject_id
-        limit 1);
+        select scale(hops) + (entries -> (node || ':' || id))::integer into length
+        from up where entries ? (node || ':' || id) limit 1;
+    end if;
+    return case when length is null then false when spent + length <= 25 then true end;
 end$$;
 
 -- The verdict on one place, `spent` tuples into a check. `known` holds the verdict on each gate met
@@ -1102,13 +1113,12 @@ declare
 begin
     verdict := 'denied';
     select * into goal from permissions.fga_nodes where model = request.model and node = start;
-    if goal.plain and request.tuples is null then
-        outcome := case sign(spent + permissions._fga_distance(request, goal, start_id) - 25)
-            when 1 then null when 0 then 'granted' when -1 then 'granted' else 'denied' end;
-        if outcome is not null then
-            verdict := outcome;
-            return;
-        end if;
+    if goal.plain and request.tuples is null and request.subject not like '%#%' then
+        case permissions._fga_reaches(request, goal, start_id, spent)
+            when true then verdict := 'granted'; return;
+            when false then return;
+            else null;
+        end case;
     end if;
     for place in
         select w.id, w.verdict, spent + w.hops hops, gate.node gate, gate.operator, gate.operands
@@ -1169,50 +1179,47 @@ begin
     return result.verdict = 'granted';
 end$$;
 
--- The ids of the objects on which the subject has a relation, found upwards from the subject. An
--- object is checked on its own only if each path to it has a gate or a condition, or is too long.
-create function permissions._fga_object_ids(request permissions._fga_request, goal permissions.fga_nodes, loud boolean)
+-- The ids of the objects on which the subject has a relation, found upwards from `origin`, a node that
+-- includes the subject's. An object is checked on its own only if no path to it is sure: short enough,
+-- and free of gates and conditions.
+create function permissions._fga_object_ids(
+    request permissions._fga_request, goal permissions.fga_nodes, origin text, loud boolean)
 returns text[] language plpgsql stable
-set search_path = pg_catalog, pg_temp set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off as $$
+set search_path = pg_catalog, pg_temp set plan_cache_mode = force_generic_plan
+set jit = off set enable_seqscan = off set enable_memoize = off as $$
+declare
+    granted text[];
+    doubtful text[];
 begin
-    return array(
-        with recursive up (node, id, sure, hops) as (
-            select i.node, case when i.part = request.subject then request.subject_id else '*' end collate "C",
-                   i.via = 0, 0::numeric
-            from permissions.fga_includes i
-            where i.model = request.model and i.part in (request.subject, request.subject || ':*') and i.via < 2
-            union
-            select s.node, t.object_id, u.sure and s.via = 0 and t.condition = '', u.hops * 1.0
-            from up u,
-            lateral (
-                select s.node, s.kind, s.conditions, s.via from permissions.fga_steps s
-                where s.model = request.model and s.target = u.node and s.via < 2 and array_position(goal.reach, s.node) > 0
-                offset 0) s,
-            lateral (
-                select t.object_id, t.condition from permissions.fga_tuples t where t.subject_id = u.id and t.kind = s.kind
-                union all
-                select t.object_id, t.condition from unnest(request.tuples) t where t.subject_id = u.id and t.kind = s.kind
-                offset 0) t
-            where t.condition = any(s.conditions)
-        ), candidates (id, sure) as (
-            select u.id, u.sure and scale(u.hops) <= 25 from up u where u.node = goal.node
+    with recursive up (node, id, sure, hops) as (
+        values (origin collate "C", request.subject_id collate "C", origin = any(request.aliases), 0::numeric),
+               (request.subject || ':*', '*', true, 0)
+        union
+        select s.node, t.object_id, s.sure and t.condition = '', s.hops
+        from up u,
+        lateral (
+            select s.node, s.kind, s.conditions, u.sure and s.via = 0 and scale(u.hops) < 25 sure, u.hops * 1.0 hops
+            from permissions.fga_steps s
+            where s.model = request.model and s.target = u.node and s.via < 2
+              and (s.node = goal.node or array_position(goal.reach, s.node) > 0)
+            offset 0) s,
+        lateral (
+            select t.object_id, t.condition from permissions.fga_tuples t where t.subject_id = u.id and t.kind = s.kind
             union all
-            -- The last hop finds most of the rows, so it stays out of the recursion where it can.
-            select t.object_id, s.sure and t.condition = ''
-            from up u,
-            lateral (
-                select s.kind, s.conditions, u.sure and s.via = 0 and scale(u.hops) < 25 sure from permissions.fga_steps s
-                where s.model = request.model and s.target = u.node and s.via < 2 and s.node = goal.node
-                offset 0) s,
-            lateral (
-                select t.object_id, t.condition from permissions.fga_tuples t where t.subject_id = u.id and t.kind = s.kind
-                union all
-                select t.object_id, t.condition from unnest(request.tuples) t where t.subject_id = u.id and t.kind = s.kind
-                offset 0) t
-            where goal.node <> all(goal.reach) and t.condition = any(s.conditions)
-        )
-        select c.id from candidates c group by c.id
-        having bool_or(c.sure) or permissions._fga_decide(request, goal.node, c.id, loud));
+            select t.object_id, t.condition from unnest(request.tuples) t
+            where request.tuples is not null and t.subject_id = u.id and t.kind = s.kind
+            offset 0) t
+        where (u.node <> goal.node or u.node = any(goal.reach)) and t.condition = any(s.conditions)
+    )
+    select array_agg(id) filter (where sure), array_agg(id) filter (where not sure) into granted, doubtful
+    from up where node = goal.node;
+
+    if doubtful is not null then
+        granted := granted || array(
+            select id from (select unnest(doubtful) except select unnest(granted) offset 0) unsure (id)
+            where permissions._fga_decide(request, goal.node, id, loud));
+    end if;
+    return granted;
 end$$;
 
 -- Relations: queries ------------------------------------------------------------------------------
@@ -1224,14 +1231,14 @@ returns permissions.fga_nodes language plpgsql stable set search_path = pg_catal
 declare
     result permissions.fga_nodes;
 begin
-    select * into result from permissions.fga_nodes n where n.model = model and n.node = node and node not like '% %';
-    if not found and node like '%#%' then
+    select * into result from permissions.fga_nodes n where n.model = model and n.node = node;
+    if found and node not like '% %' then
+        return result;
+    elsif node like '%#%' then
         perform permissions._fga_node(model, split_part(node, '#', 1), number);
         perform permissions._fga_refuse(coalesce(number, 2022), format('relation %L is not in the model', node));
-    elsif not found then
-        perform permissions._fga_refuse(coalesce(number, 2021), format('type %L is not in the model', node));
     end if;
-    return result;
+    perform permissions._fga_refuse(coalesce(number, 2021), format('type %L is not in the model', node));
 end$$;
 
 create function permissions._fga_object(object text, out type text, out id text)
@@ -1274,8 +1281,8 @@ begin
     return request;
 end$$;
 
--- The request of the current subject; its model is null if there is no subject. The id is never
--- parsed, so no token can pass itself off as a userset.
+-- The request of the current subject, without a model; null if there is no subject. The id is
+-- never parsed, so no token can pass itself off as a userset.
 create function permissions._fga_current_request() returns permissions._fga_request
 language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 declare
@@ -1285,7 +1292,7 @@ begin
     if id is null or type like '%#%' then
         return null;
     end if;
-    return row(permissions._fga_model(null), type, id, array[type], null, '{}')::permissions._fga_request;
+    return row(null, type, id, array[type], null, '{}')::permissions._fga_request;
 end$$;
 
 create function permissions.fga_check(
@@ -1308,8 +1315,12 @@ declare
     request permissions._fga_request := permissions._fga_new_request(contextual_tuples, model_id, context);
     goal constant permissions.fga_nodes := permissions._fga_node(request.model, concat(type, '#', relation));
 begin
+    request := permissions._fga_ask_about(request, subject);
     return query
-    select type || ':' || unnest(permissions._fga_object_ids(permissions._fga_ask_about(request, subject), goal, true));
+    select distinct type || ':' || unnest(permissions._fga_object_ids(request, goal, i.node, true)) collate "default"
+    from permissions.fga_includes i
+    where i.model = request.model and i.part = request.subject and i.via < 2
+      and (i.node = any(goal.reach || goal.node) or i.node not like '%#%');
 end$$;
 
 -- A filter is a type, which also finds its wildcard, or a userset such as 'team#member'.
@@ -1348,46 +1359,74 @@ end$$;
 create function permissions.fga_check_current(relation text, object text) returns boolean
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
 declare
-    request constant permissions._fga_request := permissions._fga_current_request();
+    request permissions._fga_request := permissions._fga_current_request();
     type constant text := split_part(object, ':', 1);
     id constant text := substr(object, length(type) + 2);
     goal permissions.fga_nodes;
-    hops integer;
 begin
-    if request.model is null or object is null then
+    if request.subject is null or object is null then
         return false;
     end if;
-    goal := permissions._fga_node(request.model, concat(type, '#', relation), 2000);
-    if goal.plain then
-        hops := permissions._fga_distance(request, goal, id);
-        if hops is null or hops <= 25 then
-            return hops is not null;
-        end if;
+    select * into goal from permissions.fga_nodes where newest and node = type || '#' || relation;
+    if not found then
+        perform permissions._fga_node(permissions._fga_model(null), concat(type, '#', relation), 2000);
     end if;
-    return permissions._fga_decide(request, goal.node, id, false);
+    request.model := goal.model;
+    return coalesce(case when goal.plain then permissions._fga_reaches(request, goal, id, 0) end,
+                    permissions._fga_decide(request, goal.node, id, false));
 end$$;
 
-create function permissions._fga_current_ids(type text, relation text) returns text[]
-language plpgsql stable set search_path = pg_catalog, pg_temp as $$
-declare
-    request constant permissions._fga_request := permissions._fga_current_request();
-begin
-    if request.model is null then
-        return '{}';
-    end if;
-    return permissions._fga_object_ids(request, permissions._fga_node(request.model, concat(type, '#', relation)), false);
-end$$;
-
+-- Every list policy runs this, so a plain relation gets a leaner query than that of _fga_object_ids.
 create function permissions.fga_list_object_ids_current(type text, relation text) returns setof text
-language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable security definer
+set search_path = pg_catalog, pg_temp set plan_cache_mode = force_generic_plan
+set jit = off set enable_seqscan = off set enable_memoize = off as $$
+declare
+    request permissions._fga_request := permissions._fga_current_request();
+    goal permissions.fga_nodes;
 begin
-    return query select unnest(permissions._fga_current_ids(type, relation));
+    if request.subject is null then
+        return;
+    end if;
+    select * into goal from permissions.fga_nodes where newest and node = type || '#' || relation;
+    if not found then
+        perform permissions._fga_node(permissions._fga_model(null), concat(type, '#', relation));
+    end if;
+    if not goal.plain then
+        request.model := goal.model;
+        return query select unnest(permissions._fga_object_ids(request, goal, request.subject, false));
+        return;
+    end if;
+    return query
+    with recursive steps as materialized (
+        select s.node, s.target, s.kind from permissions.fga_steps s
+        where s.node = any(goal.reach || goal.node) and s.model = goal.model
+    ), up (node, id, hops) as (
+        values (request.subject collate "C", request.subject_id collate "C", 0::numeric), (request.subject || ':*', '*', 0)
+        union
+        select s.node, t.object_id, u.hops * 1.0
+        from up u,
+        lateral (select s.node, s.kind from steps s where s.target = u.node and s.node = any(goal.reach) offset 0) s,
+        lateral (
+            select t.object_id from permissions.fga_tuples t
+            where t.subject_id = u.id and t.kind = s.kind and t.condition = ''
+            offset 0) t
+    )
+    -- The last hop finds most of the rows, so it stays out of the recursion.
+    select distinct t.object_id
+    from up u,
+    lateral (select s.kind from steps s where s.target = u.node and s.node = goal.node offset 0) s,
+    lateral (
+        select t.object_id from permissions.fga_tuples t
+        where t.subject_id = u.id and t.kind = s.kind and t.condition = ''
+        offset 0) t
+    where scale(u.hops) < 25;
 end$$;
 
 create function permissions.fga_list_objects_current(type text, relation text) returns setof text
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
 begin
-    return query select type || ':' || unnest(permissions._fga_current_ids(type, relation));
+    return query select type || ':' || id from permissions.fga_list_object_ids_current(type, relation) id;
 end$$;
 
 -- Removing a subject ------------------------------------------------------------------------------

@@ -75,7 +75,7 @@ def _define(definition: Json, text: str) -> None:
 
 def _restriction(text: str) -> Json:
     kind, wildcard, relation, condition = _whole(_RESTRICTION, text).groups()
-    fields = {
+    fields: Json = {
         "type": kind,
         "wildcard": {} if wildcard else None,
         "relation": relation,

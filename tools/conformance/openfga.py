@@ -45,7 +45,7 @@ def _float(loader: _Loader, node: yaml.ScalarNode) -> float | str:
 
 
 _Loader.add_constructor("tag:yaml.org,2002:float", _float)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def load(path: Path) -> Any:
@@ -99,7 +99,8 @@ def suite(label: str, tests: list[Json], *, contextual: bool = False) -> Iterato
         yield "begin;"
         for number, stage in enumerate(test["stages"], 1):
             tuples = stage.get("tuples") or []
-            yield f"select from permissions.fga_write_authorization_model({_json(read_model(stage['model']))});"
+            model = _json(read_model(stage["model"]))
+            yield f"select from permissions.fga_write_authorization_model({model});"
             if not contextual:
                 yield f"select from permissions.fga_write({_json(tuples)});"
             for kind, key in kinds.items():
@@ -120,8 +121,8 @@ def validation(cases: list[Json]) -> Iterator[str]:
         faults = sorted({error["metadata"]["errorType"] for error in case.get("expected_errors") or []})
         wanted = _text("|".join(REFUSALS[fault] for fault in faults) or "^accepted$")
         yield (
-            f"select tap.is(said, case when said ~ {wanted} then said else {wanted} end, {_text('model ' + name)})"
-            f" from pg_temp.refusal({_json(model)}) said;"
+            f"select tap.is(said, case when said ~ {wanted} then said else {wanted} end,"
+            f" {_text('model ' + name)}) from pg_temp.refusal({_json(model)}) said;"
         )
 
 
