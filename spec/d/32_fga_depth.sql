@@ -27,7 +27,7 @@ create function pg_temp.limits(person text, type text, relation text) returns se
         ($c$fga_check(%L, %L, '%s:26')$c$, '2002 the relation resolves through over 25 tuples', 'fails at 26'),
         ($c$fga_check_current(%2$L, '%3$s:25')$c$, 'true', 'passes 25 tuples as the current subject'),
         ($c$fga_check_current(%2$L, '%3$s:26')$c$, 'false', 'is denied at 26 as the current subject'),
-        ($c$fga_list_object_ids_current(%3$L, %2$L)$c$, '% 24 25 %', 'is listed up to 25'),
+        ($c$fga_list_object_ids_current(%3$L, %2$L)$c$, '% 24 25%', 'is listed up to 25'),
         ($c$fga_list_objects(%1$L, %3$L, %2$L)$c$, '2002 %', 'cannot be listed in full'),
         ($c$fga_list_users('%3$s:26', %2$L, '{user}')$c$, '2002 %', 'has users too far away to list')
     ) cases (call, wanted, description)

@@ -143,10 +143,10 @@ def specs(data: Path) -> dict[str, Iterator[str]]:
     conditions = load(data / "openfga/assets/tests/abac_tests.yaml")["tests"]
     cases = load(data / "openfga-language/tests/data/dsl-semantic-validation-cases.yaml")
     return {
-        "60_fga_oracle": suite("stored", consolidated),
-        "61_fga_oracle_contextual": suite("contextual", consolidated, contextual=True),
-        "62_fga_oracle_models": validation(cases),
-        "63_fga_oracle_conditions": suite("conditions", conditions),
+        "60_fga_conformance": suite("stored", consolidated),
+        "61_fga_conformance_contextual": suite("contextual", consolidated, contextual=True),
+        "62_fga_conformance_models": validation(cases),
+        "63_fga_conformance_conditions": suite("conditions", conditions),
     }
 
 

@@ -66,7 +66,14 @@ PINS = (
         "cedar-policy/cedar-integration-tests",
         "f161e9f858a05134aeb74d5e13c91d85bc8c320d",
         "7a95cb5ecfbf539f9f6573a9fdf4b1d1fab8798963277e0be2bc940add5f7034",
-        ("LICENSE", "NOTICE", "sample-data/*/*.json", "sample-data/*/*.cedarschema", "tests/*/*.json", "tests/*/*.cedar"),
+        (
+            "LICENSE",
+            "NOTICE",
+            "sample-data/*/*.json",
+            "sample-data/*/*.cedarschema",
+            "tests/*/*.json",
+            "tests/*/*.cedar",
+        ),
     ),
 )
 
@@ -87,7 +94,10 @@ def _read_folder(pin: Pin, folder: Path) -> Files:
 
 def _download(pin: Pin, url: str) -> Files:
     files = {}
-    with urllib.request.urlopen(url, timeout=60) as response, tarfile.open(fileobj=response, mode="r|gz") as archive:
+    with (
+        urllib.request.urlopen(url, timeout=60) as response,
+        tarfile.open(fileobj=response, mode="r|gz") as archive,
+    ):
         for member in archive:
             path = member.name.partition("/")[2]
             if member.isfile() and pin.wants(path) and (content := archive.extractfile(member)):
@@ -105,7 +115,8 @@ def _verified(pin: Pin, source: Path | None, archives: str) -> Files:
         raise VendorError(f"{origin} has none of the files of {pin.repository}")
     if digest(files) != pin.sha256:
         raise VendorError(
-            f"{origin} is not {pin.repository} at {pin.commit}: its SHA-256 is {digest(files)}, not {pin.sha256}"
+            f"{origin} is not {pin.repository} at {pin.commit}:"
+            f" its SHA-256 is {digest(files)}, not {pin.sha256}"
         )
     return files
 
