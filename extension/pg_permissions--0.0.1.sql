@@ -1179,18 +1179,32 @@ begin
     return result.verdict = 'granted';
 end$$;
 
--- The ids of the objects on which the subject has a relation, found upwards from `origin`, a node that
--- includes the subject's. An object is checked on its own only if no path to it is sure: short enough,
--- and free of gates and conditions.
-create function permissions._fga_object_ids(
-    request permissions._fga_request, goal permissions.fga_nodes, origin text, loud boolean)
-returns text[] language plpgsql stable
+-- The objects that the subject can reach upwards from `origin`, a node that includes the subject's.
+-- One is sure if some path to it is short enough and has no condition and no undecided gate.
+create function permissions._fga_candidates(request permissions._fga_request, start text, origin text)
+returns table (id text, sure boolean) language plpgsql stable
 set search_path = pg_catalog, pg_temp set plan_cache_mode = force_generic_plan
 set jit = off set enable_seqscan = off set enable_memoize = off as $$
+#variable_conflict use_column
 declare
-    granted text[];
-    doubtful text[];
+    goal permissions.fga_nodes;
 begin
+    select * into goal from permissions.fga_nodes where model = request.model and node = start;
+    -- A gate on the listed objects themselves is decided for all at once, if its later operands are plain.
+    if not goal.plain and goal.operator in ('computedUserset', 'intersection', 'difference') and origin not like '%#%'
+       and not exists (
+           select from permissions.fga_nodes where model = request.model and node = any(goal.operands[2:]) and not plain)
+    then
+        return query
+        select c.id, bool_and(c.sure and (o.place = 1 or goal.operator = 'intersection'))
+        from unnest(goal.operands) with ordinality o (node, place), permissions._fga_candidates(request, o.node, origin) c
+        group by c.id
+        having case when goal.operator = 'difference' then min(o.place) = 1 and not bool_or(o.place = 2 and c.sure)
+                    else count(*) = cardinality(goal.operands) end;
+        return;
+    end if;
+
+    return query
     with recursive up (node, id, sure, hops) as (
         values (origin collate "C", request.subject_id collate "C", origin = any(request.aliases), 0::numeric),
                (request.subject || ':*', '*', true, 0)
@@ -1211,15 +1225,7 @@ begin
             offset 0) t
         where (u.node <> goal.node or u.node = any(goal.reach)) and t.condition = any(s.conditions)
     )
-    select array_agg(id) filter (where sure), array_agg(id) filter (where not sure) into granted, doubtful
-    from up where node = goal.node;
-
-    if doubtful is not null then
-        granted := granted || array(
-            select id from (select unnest(doubtful) except select unnest(granted) offset 0) unsure (id)
-            where permissions._fga_decide(request, goal.node, id, loud));
-    end if;
-    return granted;
+    select u.id, bool_or(u.sure) from up u where u.node = goal.node group by u.id;
 end$$;
 
 -- Relations: queries ------------------------------------------------------------------------------
@@ -1317,10 +1323,11 @@ declare
 begin
     request := permissions._fga_ask_about(request, subject);
     return query
-    select distinct type || ':' || unnest(permissions._fga_object_ids(request, goal, i.node, true)) collate "default"
-    from permissions.fga_includes i
+    select type || ':' || c.id collate "default"
+    from permissions.fga_includes i, permissions._fga_candidates(request, goal.node, i.node) c
     where i.model = request.model and i.part = request.subject and i.via < 2
-      and (i.node = any(goal.reach || goal.node) or i.node not like '%#%');
+      and (i.node = any(goal.reach || goal.node) or i.node not like '%#%')
+    group by c.id having bool_or(c.sure) or permissions._fga_decide(request, goal.node, c.id, true);
 end$$;
 
 -- A filter is a type, which also finds its wildcard, or a userset such as 'team#member'.
@@ -1376,7 +1383,7 @@ begin
                     permissions._fga_decide(request, goal.node, id, false));
 end$$;
 
--- Every list policy runs this, so a plain relation gets a leaner query than that of _fga_object_ids.
+-- Every list policy runs this, so a plain relation gets a leaner query than that of _fga_candidates.
 create function permissions.fga_list_object_ids_current(type text, relation text) returns setof text
 language plpgsql stable security definer
 set search_path = pg_catalog, pg_temp set plan_cache_mode = force_generic_plan
@@ -1394,7 +1401,9 @@ begin
     end if;
     if not goal.plain then
         request.model := goal.model;
-        return query select unnest(permissions._fga_object_ids(request, goal, request.subject, false));
+        return query
+        select c.id from permissions._fga_candidates(request, goal.node, request.subject) c
+        where c.sure or permissions._fga_decide(request, goal.node, c.id, false);
         return;
     end if;
     return query

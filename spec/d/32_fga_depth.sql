@@ -6,17 +6,20 @@ call fga_t.define($$
     folder#banned: [user]
     folder#viewer: [user, team#member] or viewer from parent
     folder#open: viewer but not banned
+    folder#guest: [user] but not viewer
     folder#guarded: [user] or guarded from parent but not banned
 $$, $$
     user:anne       member  team:1
     user:bob        viewer  folder:1
     user:bob        guarded folder:1
+    user:bob        guest   folder:26
+    user:bob        guest   folder:27
     team:10#member  viewer  folder:11
 $$);
 select count(permissions.fga_write(fga_t.keys(
     format(e'team:%1$s#member member team:%2$s\nfolder:%1$s parent folder:%2$s', n, n + 1))))
 from generate_series(1, 25) n;
-select tap.plan(47);
+select tap.plan(48);
 
 -- Object n is n tuples from its user.
 create function pg_temp.limits(person text, type text, relation text) returns setof text language sql as $$
@@ -41,6 +44,8 @@ select pg_temp.limits('bob', 'folder', 'open');
 select pg_temp.limits('bob', 'folder', 'guarded');
 select pg_temp.limits('anne', 'folder', 'viewer');
 
+set permissions.subject_id = 'bob';
+select fga_t.gives($$fga_list_object_ids_current('folder', 'guest')$$, '27', 'an exclusion that is too far away does not let through');
 select fga_t.gives($$fga_list_users('team:25', 'member', '{user}')$$, 'user:anne', 'a user 25 tuples away is listed');
 select fga_t.gives($$fga_check('user:carl', 'member', 'team:26')$$, 'false', 'a stranger to a deep team is simply denied');
 select permissions.fga_write(fga_t.keys(e'team:5#member member team:26\nteam:1#member viewer folder:26\nuser:bob member team:1'));
