@@ -1467,25 +1467,42 @@ begin
         permissions._cedar_lineage(me), permissions._cedar_lineage(permissions._cedar_read_uid(action)), resource, overlaid);
 end$$;
 
--- The entities of one type that are among "exact", or in one of "roots". A root of '' holds every
--- stored entity. All uids of a type sort between Type::" and Type::#.
+-- The types that have children. All uids of a type sort between Type::" and Type::#, so each
+-- takes one probe.
+create function permissions._cedar_container_types() returns text[]
+language plpgsql stable parallel safe set search_path = pg_catalog, pg_temp as $$
+begin
+    return array(
+        with recursive containers (type) as (
+            select split_part(min(parent), '::"', 1) from permissions.cedar_parents
+            union all
+            select (select split_part(min(parent), '::"', 1) from permissions.cedar_parents where parent > type || '::#')
+            from containers where type is not null)
+        select type from containers where type is not null);
+end$$;
+
+-- The entities of one type that are among "exact", or in one of "roots", some more than once. A root
+-- of '' holds every stored entity. The walk never reads the leaves of another type.
 create function permissions._cedar_within(type text, exact text[], roots text[]) returns setof text
 language plpgsql stable parallel safe set search_path = pg_catalog, pg_temp as $$
 declare
     prefix text := type || '::"';
     beyond text := type || '::#';
-    -- If nothing is in an entity of this type, the walk need not look under each one that it finds.
-    nests boolean := exists (select from permissions.cedar_parents where parent > prefix and parent < beyond);
+    containers text[] := permissions._cedar_container_types();
 begin
     return query
     with recursive down (node) as (
-        select unnest(roots) collate "C"
+        select root collate "C" from unnest(roots) root where split_part(root, '::"', 1) = any(containers)
         union
-        select p.child from down, lateral (select child from permissions.cedar_parents where parent = node offset 0) p
-        where nests or not starts_with(node, prefix))
-    select node from down where starts_with(node, prefix)
+        select p.child from down, lateral (
+            select child from unnest(containers) kind, lateral (
+                select child from permissions.cedar_parents
+                where parent = node and child > kind || '::"' and child < kind || '::#' offset 0) of_kind
+            offset 0) p)
+    select p.child from down, lateral (
+        select child from permissions.cedar_parents where parent = node and child > prefix and child < beyond offset 0) p
     union all
-    select node from unnest(exact) node where starts_with(node, prefix)
+    select node from unnest(exact || roots) node where starts_with(node, prefix)
     union all
     select uid from permissions.cedar_entities where '' = any(roots) and uid > prefix and uid < beyond;
 end$$;
