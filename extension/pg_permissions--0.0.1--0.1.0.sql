@@ -149,7 +149,7 @@ create function permissions._cedar_pieces(literal text) returns setof text
 language plpgsql immutable parallel safe set search_path = pg_catalog, pg_temp as $$
 begin
     return query
-    select (regexp_matches(substr(literal, 2, length(literal) - 2), $re$\\u\{[^}]*\}|\\x..|\\.|\r|[^\\\r]+$re$, 'g'))[1];
+    select (regexp_matches(substr(literal, 2, length(literal) - 2), $re$\\u\{\w*\}|\\x..|\\.|\r|[^\\\r]+$re$, 'g'))[1];
 end$$;
 
 -- The text of a string literal, given with its quotes.
@@ -847,7 +847,7 @@ language plpgsql immutable set search_path = pg_catalog, pg_temp as $$
 begin
     return array(
         select token[1] from regexp_matches(regexp_replace(source, $re$^\uFEFF$re$, '') collate "C",
-            $re$//[^\n\r]*|"(?:[^"\\]|\\[^\n])*"|\??[A-Za-z_][A-Za-z0-9_]*|[0-9]+|::|[=!<>]=|&&|\|\||\S$re$, 'g') token
+            $re$//[^\n\r]*|"(?:[^"\\]|\\[^\n])*"?|\??[A-Za-z_][A-Za-z0-9_]*|[0-9]+|::|[=!<>]=|&&|\|\||\S$re$, 'g') token
         where token[1] not like '//%') || ''::text;
 end$$;
 
@@ -885,13 +885,20 @@ begin
     return tokens[pos];
 end$$;
 
+-- A string literal with its quotes. The tokenizer lets an unclosed one through, so as never to rescan.
+create function permissions._cedar_literal(tokens text[], pos integer) returns text
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+begin
+    if tokens[pos] !~ $re$^"(?:[^"\\]|\\.)*"\Z$re$ then
+        perform permissions._cedar_unexpected(tokens, pos, 'a string');
+    end if;
+    return tokens[pos];
+end$$;
+
 create function permissions._cedar_string(tokens text[], pos integer) returns text
 language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 begin
-    if tokens[pos] not like '"%"' then
-        perform permissions._cedar_unexpected(tokens, pos, 'a string');
-    end if;
-    return permissions._cedar_unquote(tokens[pos]);
+    return permissions._cedar_unquote(permissions._cedar_literal(tokens, pos));
 end$$;
 
 -- A type, such as Shop::Order.
@@ -960,6 +967,8 @@ declare
     token text := tokens[pos];
     part record;
 begin
+    -- Brackets take more stack than operators, so they count as two levels.
+    depth := depth + 1;
     if tokens[pos + 1] = '::' then
         part := permissions._cedar_parse_entity(tokens, pos);
         node := jsonb_build_object('Value', jsonb_build_object('__entity', part.node));
@@ -1074,12 +1083,9 @@ end$$;
 create function permissions._cedar_parse_pattern(tokens text[], pos integer) returns jsonb
 language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 begin
-    if tokens[pos] not like '"%"' then
-        perform permissions._cedar_unexpected(tokens, pos, 'a pattern');
-    end if;
     return to_jsonb(array(
         select case when letter = '*' and piece <> e'\\*' then '"Wildcard"' else jsonb_build_object('Literal', letter) end
-        from permissions._cedar_pieces(tokens[pos]) piece,
+        from permissions._cedar_pieces(permissions._cedar_literal(tokens, pos)) piece,
              string_to_table(case piece when e'\\*' then '*' else permissions._cedar_unescape(piece) end, null) letter));
 end$$;
 

@@ -32,7 +32,7 @@ select tap.is(cedar_t.authz(:request, '{"mfa": true}'), 'allow a,b', 'an unsatis
 select tap.is(cedar_t.authz(:request), 'allow a,b !y !z', 'a forbid that fails is reported and skipped');
 select tap.is(cedar_t.authz('user::Bot::"x"', 'Action::"view"', 'Doc::"plan"'), 'allow b !z', 'a policy out of scope is not evaluated');
 
-select from permissions.cedar_delete_policy(policy_id => 'y'), permissions.cedar_delete_policy('z');
+select permissions.cedar_delete_policy(policy_id => 'y'), permissions.cedar_delete_policy('z');
 select from permissions.cedar_put_policy('a', 'forbid (principal == user::"bo", action, resource);');
 select tap.is(cedar_t.authz(:request), 'allow b', 'a replaced policy loses its old scope, and a deleted one is gone');
 select tap.is(cedar_t.authz('user::"bo"', 'Action::"view"', 'Tag::"x"'), 'deny a', 'a replaced policy has its new scope and effect');

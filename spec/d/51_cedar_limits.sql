@@ -6,7 +6,7 @@ create function nested(opening text, core text, closing text, depth integer) ret
 return repeat(opening, depth) || core || repeat(closing, depth);
 
 create table shapes (what, opening, closing, most) as values
-    ('brackets', '(', ')', 199),
+    ('brackets', '(', ')', 99),
     ('a chain', 'false || ', '', 198),
     ('if', 'if false then false else ', '', 199),
     ('method calls', '[true].contains(', ')', 99);
@@ -15,8 +15,8 @@ select cedar_t.gives(format('select cedar_t.eval(%L)', nested(opening, 'true', c
                      format('%s levels of %s', depth, what))
 from shapes, unnest(array[most + 2, 5000]) depth;
 
-select tap.is(cedar_t.eval(nested('[', 'principal', ']', 190) || ' != 1'), 'true', 'deep sets');
-select tap.is(cedar_t.eval(nested('{a: ', 'principal', '}', 190) || ' != 1'), 'true', 'deep records');
+select tap.is(cedar_t.eval(nested('[', 'principal', ']', 99) || ' != 1'), 'true', 'deep sets');
+select tap.is(cedar_t.eval(nested('{a: ', 'principal', '}', 99) || ' != 1'), 'true', 'deep records');
 select cedar_t.gives(format('select cedar_t.eval(%L)', 'context' || repeat('.a', 50000)), '54000', 'a long path');
 select cedar_t.gives(format('select cedar_t.eval(%L)', 'context has a' || repeat('.a', 50000)), '54000', 'a long path after has');
 select cedar_t.gives(format('select cedar_t.eval(%L)', nested('(', 'context', ' has a.b)', 60)),

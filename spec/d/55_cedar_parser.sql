@@ -66,8 +66,8 @@ select cedar_t.gives(format('select parsed(%L)', source), '42601 Cedar syntax er
     ('context["a"', '], found }'),
     ('ip', '(, found }'),
     ('A::B', '::, found }'),
-    ('"open', 'a string, found "'),
-    ('"" like context', 'a pattern, found context')) cases (source, problem);
+    ('"open', 'a string, found "open'),
+    ('"" like context', 'a string, found context')) cases (source, problem);
 
 select cedar_t.gives(format('select parsed(%L)', source), '22023 ' || problem, source) from (values
     ('9223372036854775808', 'long overflow'),
@@ -97,6 +97,7 @@ select cedar_t.gives(format('select permissions.cedar_put_policy(''p'', %L)', so
     ('permit (principal, action == [Action::"a"], resource);', 'a name, found ['),
     ('permit (principal, action is Action, resource);', ',, found is'),
     ('@a @a permit (principal, action, resource);', 'a new annotation name, found a'),
+    ('@a("open\"', 'a string, found "open'),
     ('@1 permit (principal, action, resource);', 'a new annotation name, found 1'),
     ('@a("x" permit (principal, action, resource);', '), found permit'),
     ('permit (principal, action, resource); forbid (principal, action, resource);', 'the end')) cases (source, problem);

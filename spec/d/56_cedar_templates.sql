@@ -22,8 +22,8 @@ select from permissions.cedar_put_template(template_id => 'share', template_json
     "resource": {"op": "==", "slot": "?resource"}, "conditions": [{"kind": "when", "body": {"Value": true}}]}');
 select tap.is(cedar_t.authz(:request), 'deny own', 'links take on the effect and scope of a replaced template');
 
-select from permissions.cedar_put_template('who', 'permit (principal == ?principal, action, resource in Folder::"q1");'),
-            permissions.cedar_put_template('what', 'permit (principal in Team::"red", action, resource == ?resource);');
+select from permissions.cedar_put_template('who', 'permit (principal == ?principal, action, resource in Folder::"q1");');
+select from permissions.cedar_put_template('what', 'permit (principal in Team::"red", action, resource == ?resource);');
 select permissions.cedar_link_template('own', 'who', principal => 'user::"ana"');
 select permissions.cedar_link_template('red', 'what', resource => 'Doc::"plan"');
 select tap.is(cedar_t.authz(:request), 'allow own,red', 'linking an id again replaces the link');

@@ -5,8 +5,8 @@ select tap.no_plan();
 call cedar_t.put('user::"ana"', array['Team::"red"'], '{"vip": true}');
 call cedar_t.put('user::"bo"', array['Team::"red"'], '{"vip": true}');
 select permissions.rbac_create_role('viewer'), permissions.rbac_assign_role('ana', 'viewer');
-select from permissions.cedar_put_template('share', 'permit (principal == ?principal, action, resource);'),
-            permissions.cedar_put_template('ban', 'forbid (principal == ?principal, action == Action::"edit", resource);');
+select from permissions.cedar_put_template('share', 'permit (principal == ?principal, action, resource);');
+select from permissions.cedar_put_template('ban', 'forbid (principal == ?principal, action == Action::"edit", resource);');
 select from (values
     ('written', 'permit (principal == user::"ana", action, resource);'),
     ('team', 'permit (principal in Team::"red", action, resource);'),
