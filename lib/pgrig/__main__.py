@@ -1,0 +1,5 @@
+"""`python -m pgrig`."""
+
+from pgrig.cli.program import main
+
+main()

@@ -1,0 +1,149 @@
+"""The cache: folders named by a hash of all that went into them, complete or absent, and bounded."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pgrig import scratch
+from pgrig.errors import PgrigError
+
+MAX_ENTRIES = 24  # of each kind
+MAX_BYTES = 2 * 2**30  # of each kind
+_COMPLETE = ".complete"
+_held: dict[Path, int] = {}
+
+
+def root() -> Path:
+    if chosen := os.environ.get("PGRIG_CACHE"):
+        folder = Path(chosen).resolve()
+    else:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pgrig")
+        if os.geteuid() == 0 and not (
+            os.environ.get("XDG_CACHE_HOME") and scratch.server_can_reach(folder.parent)
+        ):
+            folder = Path("/var/cache/pgrig")  # the server's account cannot enter root's home
+    if not folder.exists():
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise PgrigError(
+                f"cannot create the cache {folder}: {error.strerror}; set PGRIG_CACHE"
+            ) from error
+        scratch.share_with_server(folder)
+    if not scratch.server_can_reach(folder):
+        raise PgrigError(
+            f"as root, pgrig runs Postgres as 'nobody', who cannot enter {folder}; "
+            "set PGRIG_CACHE to a folder that is not under a private one"
+        )
+    return folder
+
+
+def key(*parts: object) -> str:
+    state = hashlib.sha256()
+    for part in parts:
+        data = part if isinstance(part, bytes) else repr(part).encode(errors="backslashreplace")
+        state.update(b"%d:" % len(data))
+        state.update(data)
+    return state.hexdigest()[:24]
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Exclude other threads and runs that lock the same file."""
+    with path.open("a") as handle:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def folder_of(kind: str | Path) -> Path:
+    """A kind of entry is a name within the cache, or a folder elsewhere."""
+    folder = kind if isinstance(kind, Path) else root() / kind
+    if not folder.exists():
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o755)
+    return folder
+
+
+def find(kind: str | Path, name: str) -> Path | None:
+    """A complete entry, which no run evicts while this one lives."""
+    folder = folder_of(kind) / name
+    try:
+        descriptor = os.open(folder / _COMPLETE, os.O_RDONLY)
+    except FileNotFoundError:
+        return None
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    if not os.fstat(descriptor).st_nlink:  # evicted while we waited
+        os.close(descriptor)
+        return None
+    os.utime(descriptor)
+    if _held.setdefault(folder, descriptor) != descriptor:
+        os.close(descriptor)
+    return folder
+
+
+def holds(folder: Path) -> list[int]:
+    """Descriptors that protect the entry at or above `folder`, for a child that may outlive us."""
+    return [descriptor for held, descriptor in list(_held.items()) if folder.is_relative_to(held)]
+
+
+def entry(kind: str | Path, name: str, fill: Callable[[Path], object], keep: int = MAX_ENTRIES) -> Path:
+    """The entry's folder. If it is absent, `fill` makes its content in place, in one run at a time."""
+    if found := find(kind, name):
+        return found
+    folder = folder_of(kind) / name
+    with locked(folder.parent / f".{name}.lock"):
+        if not (folder / _COMPLETE).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            folder.chmod(0o755)
+            try:
+                fill(folder)
+            except BaseException:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
+            (folder / _COMPLETE).write_text(str(_size(folder)))
+        found = find(kind, name)
+    _evict(folder.parent, keep)
+    return found or entry(kind, name, fill, keep)
+
+
+def _size(folder: Path) -> int:
+    return sum(os.lstat(f"{parent}/{name}").st_size for parent, _, names in os.walk(folder) for name in names)
+
+
+def _evict(kind: Path, keep: int) -> None:
+    """Remove the least recently used entries beyond the limits, and what interrupted runs left."""
+    entries = []
+    for lock in kind.glob(".*.lock"):
+        folder = kind / lock.stem[1:]
+        try:
+            entries.append(
+                ((folder / _COMPLETE).stat().st_mtime, int((folder / _COMPLETE).read_text()), lock)
+            )
+        except (OSError, ValueError):
+            entries.append((0, MAX_BYTES + 1, lock))
+    total = 0
+    for rank, (_, size, lock) in enumerate(sorted(entries, reverse=True)):
+        total += size
+        if rank >= keep or total > MAX_BYTES:
+            with suppress(OSError):
+                _remove_unused(kind / lock.stem[1:], lock)
+
+
+def _remove_unused(folder: Path, lock: Path) -> None:
+    with lock.open() as filling:
+        fcntl.flock(filling, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with suppress(FileNotFoundError), (folder / _COMPLETE).open() as using:
+            fcntl.flock(using, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            (folder / _COMPLETE).unlink()
+        shutil.rmtree(folder, ignore_errors=True)
+        lock.unlink()

@@ -1,0 +1,1 @@
+"""Cases: named things that run against a lent database."""

@@ -1,0 +1,94 @@
+"""What a Case is, and what it is given to work with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pgrig.extension.build import Build, Builder, Step, tap_step
+from pgrig.postgres.database import Database
+from pgrig.project import Project
+from pgrig.results import Result
+from pgrig.servers import Server
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is under test: the Build that installs it, and the Builds that cases derive from that."""
+
+    builder: Builder
+    build: Build
+    impl_path: Path  # the script that it comes from
+    _derived: dict[tuple[object, ...], Build] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    @property
+    def project(self) -> Project:
+        return self.builder.project
+
+    def variant(
+        self, *, tap: bool = False, pgtap: bool = False, without: frozenset[str] = frozenset()
+    ) -> Build:
+        """The Build with assertions added, leaving out the extensions that a file creates itself."""
+        if (key := (tap, pgtap, without)) not in self._derived:
+            build = self.build
+            own = [
+                n for n, step in enumerate(build.steps) if step.extension and step.extension.name in without
+            ]
+            if own:  # the set-up scripts that follow it would need it
+                build = replace(build, steps=build.steps[: own[0]])
+            if pgtap or "pgtap" in without:
+                build = self.builder.providing(build, ["pgtap"])
+            if pgtap and "pgtap" not in without:
+                build = build.then(Step("create extension if not exists pgtap"))
+            self._derived.setdefault(key, build.then(tap_step()) if tap else build)
+        return self._derived[key]
+
+
+@dataclass(frozen=True)
+class Context:
+    subject: Subject
+    server: Server
+    timeout: float
+    verbose: bool = False  # keep the passing checks too
+    accept: bool = False
+    env: Mapping[str, str] = field(default_factory=dict)  # for cases, such as the addresses of services
+    # Sees each result while its database is still as the case left it.
+    inspect: Callable[[Result, Database], object] = lambda result, database: None
+
+    @property
+    def project(self) -> Project:
+        return self.subject.project
+
+    def lend(self, build: Build, *, alone: bool = False) -> AbstractContextManager[Database]:
+        return self.server.lend(build, alone=alone)
+
+
+class Case(ABC):
+    """One file, or several that must run in order in one database."""
+
+    design: str | None = None  # None: it belongs to every design
+    in_spec_folder = False  # then only to those that run the shared specs
+
+    def __init__(self, members: Mapping[str, Path | None]) -> None:
+        self.members = dict(members)  # the name of each Result that it yields, in order, and its file
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.members))
+
+    def narrow(self, chosen: Callable[[str], bool]) -> bool:
+        """Drop the members after the last chosen one, which may need those before. False if none is left."""
+        names = list(self.members)
+        while names and not chosen(names[-1]):
+            del self.members[names.pop()]
+        return bool(names)
+
+    def prepare(self) -> None:  # noqa: B027
+        """Called on the selected cases before any runs."""
+
+    @abstractmethod
+    def run(self, context: Context) -> Iterator[Result]:
+        """Yield one Result for each member. Raise PgrigError only if the whole run cannot go on."""

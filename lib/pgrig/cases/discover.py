@@ -1,0 +1,139 @@
+"""Finding a project's cases."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from pathlib import Path
+
+from pgrig.cases.base import Case, Subject
+from pgrig.cases.command import CommandCase
+from pgrig.cases.generated import Generated, Output
+from pgrig.cases.spec import Spec, Specs
+from pgrig.cases.sync import sync_cases
+from pgrig.config import Suite
+from pgrig.files import walk
+
+SPEC_FOLDER = "spec"
+PGTAP_FOLDERS = ("t", "test", "tests", "supabase/tests")
+_SCRIPT_SUFFIXES = (".sql", ".pg")
+# Kinds of case that take one file each: a class built from (name, path), imported only when needed.
+_FILE_KINDS = {
+    "docs": "pgrig.cases.docs:Page",
+    "isolation": "pgrig.cases.golden:IsolationSpec",
+    "contract": "pgrig.cases.contract:ContractCase",
+    "differential": "pgrig.cases.differential:Differential",
+}
+_KIND_BY_ENDING = {
+    ".spec": "isolation",
+    ".contract.toml": "contract",
+    ".contract.json": "contract",
+    ".differential.toml": "differential",
+}
+
+
+def discover(subject: Subject, *, is_extension: bool) -> list[Case]:
+    """Every case of every design, in the order of the report."""
+    return _Discovery(subject, is_extension).cases()
+
+
+class _Discovery:
+    def __init__(self, subject: Subject, is_extension: bool) -> None:
+        self.subject, self.project, self.root = subject, subject.project, subject.project.root
+        self.extension = subject.builder.extension if is_extension else None
+        self.homes = list(dict.fromkeys([self.root, *([self.extension.folder] if self.extension else [])]))
+        self.taken: set[Path] = set(self.extension.files.values()) if self.extension else {subject.impl_path}
+
+    def cases(self) -> list[Case]:
+        config = self.project.config
+        self.taken.update(self.project.matching([*config.before_install, *config.setup]))
+        ignored = [pattern for suite in config.suites if suite.kind == "ignore" for pattern in suite.files]
+        self.taken.update(self.project.matching(ignored))
+        goldens = self._goldens()
+        configured = [case for suite in config.suites for case in self._configured(suite)]
+        found = [case for home in self.homes for case in self._specs(home / SPEC_FOLDER)]
+        for name, generator in config.generators.items():
+            output = Output(name, generator, self.project)
+            found += [Generated(output, stem) for stem in generator.files]
+        found.sort(key=self._order)
+        for name, command in config.commands.items():
+            configured.append(case := CommandCase(name, command.run))
+            case.design = command.design
+        pgtap = [] if any(suite.kind == "pgtap" for suite in config.suites) else list(self._pgtap())
+        cases = [*(sync_cases(self.subject) if self.extension else []), *found, *goldens, *pgtap, *configured]
+        if twice := [
+            name for name, n in Counter(name for case in cases for name in case.members).items() if n > 1
+        ]:
+            raise self.project.error(f"two tests are named {twice[0]}; rename one")
+        return cases
+
+    def _order(self, case: Case) -> tuple[str, str]:
+        """A design's files stand among the shared ones, by their own names."""
+        return case.name.removeprefix(f"{case.design}/"), case.name
+
+    def _name(self, path: Path) -> str:
+        folder = self.root / SPEC_FOLDER
+        name = os.path.relpath(path, folder if path.is_relative_to(folder) else self.root)
+        twin = path.suffix != ".sql" and path.with_suffix(".sql").exists()
+        return name if twin else name.removesuffix(path.suffix)
+
+    def _claim(self, paths: Iterable[Path]) -> list[Path]:
+        free = [path for path in paths if path not in self.taken]
+        self.taken.update(free)
+        return free
+
+    def _file_case(self, kind: str, path: Path) -> Case:
+        module, _, name = _FILE_KINDS[kind].partition(":")
+        case: Case = getattr(import_module(module), name)(self._name(path), path)
+        return case
+
+    def _scripts(self, paths: Iterable[Path], cwd: Path, *, foreign: bool) -> list[Spec]:
+        """Without the files that are only there to be included."""
+        specs = [Spec(self._name(path), path, cwd, foreign) for path in paths]
+        included = {path for spec in specs for path in spec.sources if path != spec.path}
+        if not included:
+            return specs
+        return [spec for spec in specs if spec.path.resolve() not in included or spec.is_whole_test]
+
+    def _specs(self, folder: Path) -> Iterator[Case]:
+        paths = self._claim(walk(folder, follow_links=True))
+        scripts = [path for path in paths if path.suffix.lower() in _SCRIPT_SUFFIXES]
+        cases: list[Case] = [Specs([spec]) for spec in self._scripts(scripts, self.root, foreign=False)]
+        for ending, kind in _KIND_BY_ENDING.items():
+            cases += [self._file_case(kind, path) for path in paths if path.name.lower().endswith(ending)]
+        for case in cases:
+            top, nested, _ = case.name.partition("/")
+            case.design = top if nested and top in self.project.config.designs else None
+            case.in_spec_folder = True
+            yield case
+
+    def _configured(self, suite: Suite) -> list[Case]:
+        paths = self._claim(self.project.matching(suite.files))
+        cases: list[Case]
+        if suite.kind in _FILE_KINDS:
+            cases = [self._file_case(suite.kind, path) for path in paths]
+        else:
+            specs = self._scripts(paths, self.root, foreign=suite.kind == "pgtap")
+            cases = [Specs(specs)] if suite.ordered and specs else [Specs([spec]) for spec in specs]
+        for case in cases:
+            case.design = suite.design
+        return cases
+
+    def _goldens(self) -> list[Case]:
+        if not self.extension or not (self.extension.goldens or self.extension.not_run):
+            return []
+        from pgrig.cases.golden import makefile_cases
+
+        cases, folders = makefile_cases(self.extension)
+        self.taken.update(path for folder in folders for path in walk(folder))
+        return cases
+
+    def _pgtap(self) -> Iterator[Case]:
+        for home in self.homes:
+            paths = [path for folder in PGTAP_FOLDERS for path in walk(home / folder, follow_links=True)]
+            paths += [path for name in ("test.sql", "tests.sql") if (path := home / name).is_file()]
+            scripts = self._claim(path for path in paths if path.suffix.lower() in _SCRIPT_SUFFIXES)
+            specs = self._scripts(scripts, home, foreign=True)
+            # A folder with no test in it holds fixtures, or belongs to another tool.
+            folders = {spec.path.parent for spec in specs if spec.looks_like_a_test}
+            yield from (Specs([spec]) for spec in specs if spec.path.parent in folders)

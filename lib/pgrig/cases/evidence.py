@@ -1,0 +1,50 @@
+"""Turning what psql and the server said into parts of a Result."""
+
+from pathlib import Path
+
+from pgrig.cases.base import Context
+from pgrig.errors import locate
+from pgrig.postgres.cluster import CRASH
+from pgrig.postgres.database import Database
+from pgrig.postgres.psql import Outcome
+from pgrig.results import Check, Result, Status
+
+MAX_LOG_LINES = 40
+_CONNECTION_LOST = 2  # psql's exit status
+
+
+def add_outcome(result: Result, outcome: Outcome, cwd: Path, *, errors_count: bool = True) -> None:
+    """Fail the result for each SQL error, and for any end of psql that was not clean."""
+    errors = outcome.messages.errors if errors_count or outcome.status else []
+    for error in errors:
+        path = locate((cwd / error.path).resolve()) if error.path else result.path
+        state = [f"SQLSTATE: {error.sqlstate}"] if error.sqlstate else []
+        result.checks.append(Check(error.text, Status.FAIL, path, error.line, [*error.details, *state]))
+        result.status = Status.FAIL
+    if outcome.overrun:
+        result.fail(outcome.overrun)
+    elif outcome.status and not errors:
+        result.fail(f"psql ended with status {outcome.status}")
+    for notice in outcome.messages.notices:
+        place = f"{locate((cwd / notice.path).resolve(), notice.line)}  " if notice.path else ""
+        result.notices += [place + notice.text[:1000], *notice.details]
+
+
+def conclude(result: Result, database: Database, context: Context, *, lost: bool = False) -> Result:
+    """Add what the server logged since the last result. `lost` says that a connection broke."""
+    if cluster := database.cluster:
+        if lost:
+            cluster.await_crash()
+        log = cluster.take_log()
+        if crashes := [line for line in log if CRASH.search(line)]:
+            result.fail(f"the server crashed: {crashes[0].partition(':  ')[2]}")
+        if result.failed:
+            result.log = [line[:1000] for line in log[-MAX_LOG_LINES:]]
+    if not result.failed and not context.verbose:
+        result.notices = []
+    context.inspect(result, database)
+    return result
+
+
+def lost_connection(outcome: Outcome) -> bool:
+    return outcome.status == _CONNECTION_LOST

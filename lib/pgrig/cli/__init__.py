@@ -1,0 +1,1 @@
+"""The command line. Tasks and sessions only translate arguments."""

@@ -1,0 +1,121 @@
+"""The `test` pipeline: plan, run, report."""
+
+import shlex
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pgrig.cases.base import Context
+from pgrig.project import Project
+from pgrig.report.terminal import Terminal
+from pgrig.results import Result, exit_status
+from pgrig.run.history import load_durations, save_durations
+from pgrig.run.plan import Plan, Selection, Target, make_plan
+from pgrig.run.schedule import default_jobs, run_cases
+from pgrig.servers import Server
+from pgrig.servers.throwaway import Throwaway
+
+
+@dataclass(frozen=True)
+class Running:
+    jobs: int | None = None
+    timeout: float | None = None
+    verbose: bool = False
+    fail_fast: bool = False
+    keep: bool = False
+    accept: bool = False
+    external: bool = False
+
+
+@dataclass(frozen=True)
+class Reports:
+    junit: Path | None = None
+    json: Path | None = None
+    folder: Path | None = None
+
+
+def list_tests(project: Project, target: Target, selection: Selection) -> int:
+    Terminal().say(*make_plan(project, target, selection).names)
+    return 0
+
+
+def run_tests(
+    project: Project, target: Target, selection: Selection, running: Running, reports: Reports
+) -> int:
+    terminal = Terminal(verbose=running.verbose)
+    forget_reports(reports)
+    plan = make_plan(project, target, selection)
+    flags = [*target.flags(), *(word for name in selection.include for word in ("--with", name))]
+    with closing(open_server(plan, running, terminal)) as server:
+        results = run_plan(plan, server, running, terminal, flags)
+    write_reports(plan, results, reports)
+    return exit_status(results)
+
+
+def open_server(plan: Plan, running: Running, terminal: Terminal) -> Server:
+    build = plan.subject.build
+    if running.external:
+        from pgrig.servers.external import External
+
+        return External(build, terminal.say)
+    terminal.say(f"{build.name} on Postgres {build.installation.version}")
+    return Throwaway()
+
+
+def run_plan(
+    plan: Plan, server: Server, running: Running, terminal: Terminal, flags: list[str]
+) -> list[Result]:
+    """Run the cases, printing each result and then the summary. `flags` go into the rerun commands."""
+    project = plan.subject.project
+    context = Context(
+        plan.subject, server, running.timeout or project.config.timeout, running.verbose, running.accept
+    )
+    if running.keep and plan.cases:
+        from pgrig.run.keep import Keep
+
+        context = replace(context, inspect=Keep(project, plan.names[-1]))
+    jobs = running.jobs or default_jobs()
+    ordered = jobs > 1 and len(plan.cases) > jobs
+    results = []
+    with terminal.tracking(len(plan.names)) as progress:
+        for result in run_cases(
+            plan.cases,
+            context,
+            jobs=jobs,
+            fail_fast=running.fail_fast,
+            durations=load_durations(project) if ordered else None,
+            on_start=progress.started,
+            on_result=progress.finished,
+        ):
+            if result.failed:
+                words = ["pgrig", "test", result.name, *flags, "--external" if running.external else "--keep"]
+                result.rerun = result.rerun or shlex.join(words)
+            terminal.result(result)
+            results.append(result)
+    for result in plan.left_out:
+        terminal.result(result)
+    if ordered:
+        save_durations(project, results)
+    terminal.summary(results + plan.left_out)
+    if any(result.connect for result in results) and not running.external:
+        terminal.say("Kept servers run until `pgrig cluster.clean`, or the next --keep.")
+    return results + plan.left_out
+
+
+def forget_reports(reports: Reports) -> None:
+    """A run that ends early must not leave an earlier run's verdict to be taken for its own."""
+    for path in filter(None, (reports.junit, reports.json)):
+        if path.is_file():
+            path.write_bytes(b"")
+
+
+def write_reports(plan: Plan, results: list[Result], reports: Reports) -> None:
+    build = plan.subject.build
+    if reports.junit:
+        from pgrig.report.junit import write_junit
+
+        write_junit(reports.junit, results, build.name)
+    if reports.json:
+        from pgrig.report.json import write_json
+
+        write_json(reports.json, results, build.installation.version)

@@ -1,0 +1,80 @@
+"""`pgrig.toml`, decoded into typed structs. An unknown key is an error."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from pgrig.config.strength import MutateConfig
+from pgrig.config.table import Command, Settings, Table
+from pgrig.config.upgrade import UpgradeConfig
+from pgrig.config.verify import Service
+
+
+class Design(Table):
+    """One implementation with a spec folder of its own, `spec/NAME`."""
+
+    extension: bool = False  # the design of the extension itself, rather than of an --impl file
+    shared: bool = True  # also run the specs outside the designs' folders
+    impl: str | None = None  # its file, for nox and Docker
+
+
+class Requirement(Table):
+    """Another extension to build and stage: a folder, or a commit of a git repository."""
+
+    path: str | None = None
+    git: str | None = None
+    commit: Annotated[str, Meta(pattern="^[0-9a-fA-F]{40}$")] | None = None
+    make: list[str] = []
+
+    def __post_init__(self) -> None:
+        if bool(self.path) == bool(self.git) or bool(self.git) != bool(self.commit):
+            raise ValueError("give either `path`, or `git` with a full `commit`")
+
+
+class Suite(Table):
+    """Files to run besides, or differently from, those that pgrig finds by itself."""
+
+    files: list[str]
+    kind: Literal["spec", "pgtap", "docs", "contract", "differential", "ignore"] = "spec"
+    ordered: bool = False  # run them in order, in one database
+    design: str | None = None
+
+
+class CommandCase(Table):
+    run: Command
+    design: str | None = None
+
+
+class Generator(Table):
+    """A program that writes specs into the folder `$PGRIG_OUTPUT`."""
+
+    command: Command
+    files: list[str]
+    assertions: Annotated[int, Meta(gt=0)]
+    inputs: list[str] = []
+    env: list[str] = []
+    design: str | None = None
+    default: bool = True
+    divergences: dict[str, Annotated[str, Meta(min_length=1)]] = {}
+
+
+class Config(Table):
+    extension: str | None = None
+    schema: str | None = None
+    make: list[str] = []
+    roles: list[str] | dict[str, str] = []
+    before_install: list[str] = []
+    setup: list[str] = []
+    settings: Settings = {}
+    timeout: Annotated[float, Meta(gt=0)] = 300
+    majors: list[int] = field(default_factory=lambda: [16, 17, 18])
+    expected_tests: int | None = None
+    requires: dict[str, Requirement] = {}
+    designs: dict[str, Design] = {}
+    suites: list[Suite] = []
+    commands: dict[str, CommandCase] = {}
+    generators: dict[str, Generator] = {}
+    variants: dict[str, Settings] = {}
+    services: dict[str, Service] = {}
+    upgrade: UpgradeConfig = field(default_factory=UpgradeConfig)
+    mutate: MutateConfig = field(default_factory=MutateConfig)

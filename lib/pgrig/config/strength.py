@@ -1,0 +1,7 @@
+"""The `[mutate]` table."""
+
+from pgrig.config.table import Table
+
+
+class MutateConfig(Table):
+    pass

@@ -1,0 +1,7 @@
+"""The `[upgrade]` table."""
+
+from pgrig.config.table import Table
+
+
+class UpgradeConfig(Table):
+    seeds: list[str] = []

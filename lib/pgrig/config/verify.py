@@ -1,0 +1,7 @@
+"""The `[services]` tables."""
+
+from pgrig.config.table import Table
+
+
+class Service(Table):
+    pass

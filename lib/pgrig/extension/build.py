@@ -1,0 +1,186 @@
+"""A Build: a recipe for getting the extension into a database."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib import resources
+from pathlib import Path
+
+from pgrig import cache
+from pgrig.config.table import Settings
+from pgrig.errors import PgrigError
+from pgrig.extension import find
+from pgrig.extension.model import Extension
+from pgrig.postgres import script
+from pgrig.postgres.database import identifier, literal
+from pgrig.postgres.installation import Installation
+from pgrig.project import Project
+
+
+@dataclass(frozen=True)
+class Step:
+    """SQL, or a psql script, that the superuser runs in a session of its own."""
+
+    source: str | Path
+    scripts: tuple[Path, ...] = ()  # the extension scripts that it makes the server run
+    extension: Extension | None = field(default=None, repr=False, compare=False)  # whose scripts they are
+
+
+@dataclass(frozen=True, eq=False)
+class Build:
+    """Derive one from another with `then`, `with_files`, `with_settings` or `dataclasses.replace`."""
+
+    name: str
+    installation: Installation
+    root: Path  # where psql runs
+    files: Mapping[str, Path | bytes]  # staged for the server, named as in Extension.files
+    steps: tuple[Step, ...] = ()
+    roles: Mapping[str, str] = field(default_factory=dict)  # name and options, created first
+    settings: Mapping[str, str] = field(default_factory=dict)
+    conf: str = ""  # more text for postgresql.conf
+
+    def then(self, *steps: Step) -> "Build":
+        return replace(self, steps=self.steps + steps)
+
+    def with_files(self, files: Mapping[str, Path | bytes]) -> "Build":
+        return replace(self, files={**self.files, **files})
+
+    def with_settings(self, settings: Settings) -> "Build":
+        return replace(
+            self, settings={**self.settings, **{name: str(value) for name, value in settings.items()}}
+        )
+
+    @cached_property
+    def contents(self) -> dict[str, bytes]:
+        """The staged files, read once so that a key and a stage cannot disagree."""
+        return {
+            name: it if isinstance(it, bytes) else it.read_bytes() for name, it in sorted(self.files.items())
+        }
+
+    @cached_property
+    def step_texts(self) -> list[str]:
+        """The SQL of every step, with that of each file that it includes."""
+        texts: list[str] = []
+        for step in self.steps:
+            texts += (
+                [step.source]
+                if isinstance(step.source, str)
+                else script.sources(step.source, self.root).values()
+            )
+        return texts
+
+    @cached_property
+    def files_key(self) -> str:
+        return cache.key(
+            self.installation.identity, *(part for item in self.contents.items() for part in item)
+        )
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for two Builds only if they give the same cluster."""
+        return cache.key(self.files_key, self.step_texts, dict(self.roles), dict(self.settings), self.conf)
+
+
+def tap_step() -> Step:
+    """pgrig's own assertions, in schema `tap`."""
+    return Step(Path(str(resources.files("pgrig") / "cases" / "tap.sql")))
+
+
+@dataclass(frozen=True)
+class Builder:
+    """Makes the Builds of one project for one Postgres installation."""
+
+    project: Project
+    installation: Installation
+
+    @cached_property
+    def extension(self) -> Extension:
+        config = self.project.config
+        return find.find_extension(self.project.root, self.installation, config.extension, config.make)
+
+    @cached_property
+    def required(self) -> dict[str, Extension]:
+        wanted = self.project.config.requires.items()
+        return {
+            name: find.required_extension(self.project, name, it, self.installation) for name, it in wanted
+        }
+
+    def bare(self, *, staged: bool = True) -> Build:
+        """The roles and settings, with the extension there to be created, but nothing installed."""
+        config = self.project.config
+        files: dict[str, Path | bytes] = {}
+        for extension in (*self.required.values(), *([self.extension] if staged else [])):
+            files.update(extension.files)
+        roles = config.roles if isinstance(config.roles, dict) else dict.fromkeys(config.roles, "")
+        build = Build("nothing installed", self.installation, self.project.root, files, roles=roles)
+        return self.providing(build, self.extension.requires() if staged else []).with_settings(
+            config.settings
+        )
+
+    def providing(self, build: Build, names: Iterable[str]) -> Build:
+        """The build, with these extensions there to be created."""
+        for name in names:
+            if f"share/extension/{name}.control" not in build.files and not self.installation.has_extension(
+                name
+            ):
+                if not (files := find.borrowed_pgtap() if name == "pgtap" else {}):
+                    raise find.missing_extension(name, self.installation)
+                build = build.with_files(files)
+        return build
+
+    def fresh(self, version: str | None = None) -> Build:
+        """CREATE EXTENSION, between the project's before-install and set-up scripts."""
+        name = f"{self.extension.name} {version or self.extension.version}"
+        return self._prepared(self.bare(), name, self.create_step(version))
+
+    def upgraded(self, start: str) -> Build:
+        """An older version, updated to the current one."""
+        extension = self.extension
+        if start == extension.version or (route := extension.upgrade_path(start)) is None:
+            older = [v for v in extension.versions if v != extension.version and extension.upgrade_path(v)]
+            raise PgrigError(
+                f"no upgrade scripts lead from {start} to {extension.version}; "
+                f"versions with a path: {', '.join(older) or 'none'}"
+            )
+        # Without the scripts that offer a shorter way, a test's own CREATE EXTENSION takes this route too.
+        needed = extension.install_path(start)
+        shortcuts = {
+            f"{extension.name}--{version}.sql"
+            for version, path in extension.install_scripts.items()
+            if path != needed[0] and (other := extension.upgrade_path(version)) is not None
+            if len(other) < len(needed) + len(route)
+        }
+        bare = self.bare()
+        bare = replace(
+            bare, files={name: it for name, it in bare.files.items() if Path(name).name not in shortcuts}
+        )
+        name = f"{extension.name} {start} updated to {extension.version}"
+        return self._prepared(bare, name, self.create_step(start), self.update_step(start))
+
+    def plain(self, path: Path) -> Build:
+        """A SQL file in the place of the extension."""
+        if not path.is_file():
+            raise PgrigError(f"--impl: there is no file {path}")
+        return self._prepared(self.bare(staged=False), path.name, Step(path.resolve()))
+
+    def create_step(self, version: str | None = None, extension: Extension | None = None) -> Step:
+        extension = extension or self.extension
+        version = version or extension.version
+        statement = f"create extension {identifier(extension.name)} version {literal(version)} cascade"
+        if schema := self.project.config.schema:
+            statement = (
+                f"create schema if not exists {identifier(schema)}; {statement} schema {identifier(schema)}"
+            )
+        return Step(statement, tuple(extension.install_path(version)), extension)
+
+    def update_step(self, start: str) -> Step:
+        extension = self.extension
+        statement = f"alter extension {identifier(extension.name)} update to {literal(extension.version)}"
+        return Step(statement, tuple(extension.upgrade_path(start) or ()), extension)
+
+    def _prepared(self, build: Build, name: str, *install: Step) -> Build:
+        config = self.project.config
+        before, after = (
+            [Step(path) for path in self.project.matching(it)] for it in (config.before_install, config.setup)
+        )
+        return replace(build, name=name).then(*before, *install, *after)

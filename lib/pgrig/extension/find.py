@@ -1,0 +1,135 @@
+"""Finding an extension in a folder, and those that it requires."""
+
+import re
+from pathlib import Path
+
+from pgrig import cache, process
+from pgrig.config import Requirement
+from pgrig.errors import PgrigError, locate
+from pgrig.extension.model import MAKEFILES, Extension, read_control
+from pgrig.files import walk
+from pgrig.postgres.installation import Installation, local_installations
+from pgrig.project import Project, control_files
+
+_PGXS = re.compile(rb"(?mi)^[^#\n]*(--pgxs|include\s.*pgxs)")
+_TEST_FOLDERS = {"t", "test", "tests", "spec", "fixtures", "examples", "vendor"}
+
+
+def name_of(control: Path) -> str:
+    return control.name.removesuffix(".in").removesuffix(".control")
+
+
+def find_control(root: Path, name: str | None = None) -> Path:
+    """The control file nearest to the root, or the one of the named extension."""
+    controls = [path for path in control_files(root) if name in (None, name_of(path))]
+    controls = [p for p in controls if _TEST_FOLDERS.isdisjoint(p.relative_to(root).parts)] or controls
+    if not controls:
+        raise PgrigError(
+            f"found no {name or 'NAME'}.control in or under {root}; run pgrig in the extension's repository, "
+            "or load a plain SQL file with --impl FILE"
+        )
+    nearest = [path for path in controls if len(path.parts) == len(controls[0].parts)]
+    if len({name_of(path) for path in nearest}) > 1:
+        nearest = [p for p in nearest if name_of(p) == root.name] or _first_in_makefile(nearest) or nearest
+    if len(names := sorted({name_of(path) for path in nearest})) > 1:
+        raise PgrigError(
+            f"found several extensions ({', '.join(names)}); "
+            f'choose one in pgrig.toml, for example extension = "{names[0]}"'
+        )
+    return nearest[0]
+
+
+def _first_in_makefile(controls: list[Path]) -> list[Path]:
+    makefile = pgxs_makefile(controls[0].parent, controls[0].parent)
+    first = makefile and re.search(r"(?m)^EXTENSION\s*[:?]?=\s*(\S+)", makefile.read_text(errors="replace"))
+    return [path for path in controls if first and name_of(path) == first[1]]
+
+
+def pgxs_makefile(folder: Path, root: Path) -> Path | None:
+    """The PGXS Makefile in a folder, or above it within the root."""
+    for candidate in (here / name for here in (folder, *folder.parents) for name in MAKEFILES):
+        if candidate.is_relative_to(root) and candidate.is_file() and _PGXS.search(candidate.read_bytes()):
+            return candidate
+    return None
+
+
+def find_extension(
+    root: Path,
+    installation: Installation,
+    name: str | None = None,
+    make: list[str] | None = None,
+    *,
+    suites: bool = True,
+) -> Extension:
+    """The extension under a folder, built for an installation if it has a PGXS Makefile."""
+    control = find_control(root, name)
+    if makefile := pgxs_makefile(control.parent, root):
+        from pgrig.extension.pgxs import build
+
+        return build(name_of(control), root, makefile, installation, make or [], suites=suites)
+    return unbuilt_extension(root, control)
+
+
+def unbuilt_extension(root: Path, control: Path) -> Extension:
+    """The control files and scripts just as they lie in the tree, with no make."""
+    name = name_of(control)
+    siblings = {name_of(path): path for path in reversed(control_files(root)) if path.suffix == ".control"}
+    files = {}
+    tree = sorted(walk(root), key=lambda path: (not path.is_relative_to(control.parent), len(path.parts)))
+    for member, path in (siblings | {name: control}).items():
+        files[f"share/extension/{member}.control"] = path
+        directory = read_control(path).get("directory", "extension")
+        if Path(directory).is_absolute() or ".." in Path(directory).parts:
+            raise PgrigError(f"{locate(path)}: directory = '{directory}' lies outside the share folder")
+        for script in tree:
+            if script.name.startswith(f"{member}--") and script.suffix in (".sql", ".control"):
+                files.setdefault(f"share/{directory}/{script.name}", script)
+    return Extension(name, control.parent, files)
+
+
+def required_extension(
+    project: Project, name: str, wanted: Requirement, installation: Installation
+) -> Extension:
+    folder = (project.root / Path(wanted.path).expanduser()).resolve() if wanted.path else _checkout(wanted)
+    if not folder.is_dir():
+        raise project.error(f"requires.{name}: there is no folder {folder}")
+    return find_extension(folder, installation, name, wanted.make, suites=False)
+
+
+def _checkout(wanted: Requirement) -> Path:
+    def fill(folder: Path) -> None:
+        failure = f"could not get commit {wanted.commit} of a required extension:"
+        env = process.environment({"GIT_TERMINAL_PROMPT": "0"})
+        for command in (
+            ["init", "-q", "."],
+            ["fetch", "-q", "--depth=1", "--", str(wanted.git), str(wanted.commit)],
+            ["checkout", "-q", "FETCH_HEAD"],
+        ):
+            try:
+                process.output(["git", *command], cwd=folder, env=env, failure=failure)
+            except PgrigError as error:
+                raise PgrigError(re.sub(r"://[^/\s]*@", "://", str(error))) from None
+        (folder / ".git" / "FETCH_HEAD").unlink()  # it holds the URL, which may hold a token
+
+    return cache.entry("sources", cache.key(wanted.git, wanted.commit), fill)
+
+
+def borrowed_pgtap() -> dict[str, Path]:
+    """pgTAP is plain SQL, so the copy in any local installation serves every server."""
+    for other in local_installations():
+        if other.has_extension("pgtap"):
+            folder = other.sharedir / "extension"
+            version = read_control(folder / "pgtap.control")["default_version"]
+            return {
+                f"share/extension/{name}": folder / name
+                for name in ("pgtap.control", f"pgtap--{version}.sql")
+            }
+    return {}
+
+
+def missing_extension(name: str, installation: Installation) -> PgrigError:
+    return PgrigError(
+        f"the extension '{name}' is needed, but neither this project nor Postgres {installation.major} has it.\n"
+        "Install it there, or say in pgrig.toml where its source is:\n"
+        f'  [requires.{name}]\n  path = "../{name}"    # or: git = "URL" and commit = "FULL HASH"'
+    )

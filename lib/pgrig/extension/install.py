@@ -1,0 +1,98 @@
+"""Running a Build's steps in a database, and saying where one went wrong."""
+
+import re
+from pathlib import Path
+
+from pgrig.errors import InstallError, PgrigError, locate
+from pgrig.extension.build import Build, Step
+from pgrig.postgres import psql
+from pgrig.postgres.database import Database, identifier
+from pgrig.scratch import Scratch
+
+INSTALL_TIMEOUT = 3600
+
+
+def role_statement(name: str, options: str) -> str:
+    return f"create role {identifier(name)} {options}"
+
+
+def install(build: Build, database: Database, timeout: float = INSTALL_TIMEOUT) -> None:
+    """Run the Build's steps. Its roles must exist."""
+    for step in build.steps:
+        run_step(step, database, build.root, timeout)
+
+
+def run_step(step: Step, database: Database, cwd: Path, timeout: float = INSTALL_TIMEOUT) -> None:
+    """Raises InstallError, with the script and line at fault."""
+    flag = "-f" if isinstance(step.source, Path) else "-c"
+    outcome = psql.run(database, flag, step.source, cwd=cwd, timeout=timeout)
+    if outcome.clean:
+        return
+    error = (outcome.messages.errors or [psql.Message(outcome.overrun or "psql failed")])[0]
+    if error.path:
+        place = locate(cwd / error.path, error.line)
+    elif step.scripts:
+        place = _culprit(step, error, database, timeout)
+    else:
+        place = locate(step.source) if isinstance(step.source, Path) else step.source[:200]
+    details = [*error.details[:8], *_hints(step, error)]
+    if database.cluster and error.sqlstate is None and database.cluster.await_crash():
+        details += database.cluster.take_log()[-8:]
+    raise InstallError("\n  ".join([f"{place}: {error.text}", *(line[:300] for line in details)]))
+
+
+def _hints(step: Step, error: psql.Message) -> list[str]:
+    hints = []
+    for path in (*step.scripts, *([step.extension.control_path] if step.extension else [])):
+        if "\ufeff" in error.text and path.read_bytes().startswith(b"\xef\xbb\xbf"):
+            hints.append(
+                f"{locate(path)} starts with a byte order mark, which Postgres rejects; save it without"
+            )
+    if missing := re.search(r'extension "(.+)" is not available', error.text):
+        hints.append(
+            f"say in pgrig.toml where its source is: [requires.{missing[1]}] with path, or git and commit"
+        )
+    if "shared_preload_libraries" in error.text + "".join(error.details):
+        hints.append('set it in pgrig.toml: [settings] with shared_preload_libraries = "NAME"')
+    return hints
+
+
+def plain_script(step: Step) -> list[str]:
+    """What the server would do for a step, as psql commands: one to prepare, then one for each script."""
+    assert step.extension
+    named = re.search(r'cascade schema (".*")$', str(step.source))
+    schema = named[1] if named else identifier(step.extension.control.get("schema", "public"))
+    prepare = [
+        f"create extension if not exists {identifier(it)} cascade;" for it in step.extension.requires()
+    ]
+    if schema != '"pg_catalog"':
+        prepare.append(f"create schema if not exists {schema};")
+    prepare += [f"set search_path = {schema}, public;", "set check_function_bodies = off;"]
+    return [" ".join(prepare), *(step.extension.as_plain_sql(path, schema) for path in step.scripts)]
+
+
+def _culprit(step: Step, error: psql.Message, database: Database, timeout: float) -> str:
+    """Before 18 the server names no line. Replay the scripts with psql, which does, and roll back."""
+    try:
+        prepare, *texts = plain_script(step)
+        with Scratch() as scratch:
+            arguments: list[str | Path] = ["-c", "begin", "-c", prepare]
+            for number, text in enumerate(texts):
+                (path := scratch.path / str(number)).write_text(_replayable(text), encoding="utf-8")
+                arguments += ["-f", path]
+            again = psql.run(database, *arguments, timeout=timeout).messages.errors
+        if again and again[0].text == error.text and again[0].path:
+            return locate(step.scripts[int(Path(again[0].path).name)], again[0].line)
+    except PgrigError:
+        pass
+    named = re.search(r'extension script file "(.+)", near line (\d+)', "\n".join(error.details))
+    for path in step.scripts:
+        if named and path.name == named[1]:
+            return locate(path, int(named[2]))
+    return " or ".join(locate(path) for path in step.scripts)
+
+
+def _replayable(text: str) -> str:
+    """Without the calls that work only inside CREATE EXTENSION, and with nothing that would commit."""
+    text = re.sub(r"(?i)(pg_catalog\.)?pg_extension_config_dump(?=\s*\()", "pg_catalog.concat", text)
+    return re.sub(r"(?im)^(\\.*|commit\s*;)", "", text)

@@ -1,0 +1,147 @@
+"""An extension as the server will see it: a control file, scripts and the paths between versions."""
+
+import re
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from pgrig.errors import PgrigError, SourceError
+from pgrig.files import read_text
+
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_ASSIGNMENT = re.compile(r"\s*(?:([\w.]+)\s*=?\s*(?:'((?:[^'\\]|\\.|'')*)'|([^\s#']+))\s*)?(?:#.*)?")
+
+
+def read_control(path: Path) -> dict[str, str]:
+    control = {}
+    # Postgres takes any bytes in a comment, and Latin-1 maps every byte.
+    text = path.read_bytes().removeprefix(b"\xef\xbb\xbf").decode("latin-1")
+    for number, line in enumerate(text.split("\n"), 1):
+        if not (found := _ASSIGNMENT.fullmatch(line)):
+            raise SourceError(path, number, f"expected name = 'value', not {line.strip()!r}")
+        if found[1]:
+            control[found[1]] = found[3] or re.sub(r"'(')|\\(.)", r"\1\2", found[2])
+    return control
+
+
+def version_key(version: str) -> list[tuple[int, int, str]]:
+    """Sorts 1.9 before 1.10, and 1.0-beta before 1.0. Postgres itself gives versions no order."""
+    parts = re.findall(r"\d+|[^\W\d_]+", version)
+    return [(2, int(part), "") if part.isdigit() else (0, 0, part) for part in parts] + [(1, 0, "")]
+
+
+@dataclass(frozen=True)
+class Golden:
+    """What `make installcheck` would pass to pg_regress or pg_isolation_regress."""
+
+    program: str
+    arguments: list[str]
+
+
+@dataclass(frozen=True)
+class Extension:
+    name: str
+    folder: Path  # in the working tree: where its Makefile, or else its control file, is
+    # What gets installed, as `share/extension/NAME.control` or `lib/NAME.so`, and the file that holds it.
+    # That is the working tree's own file unless make generated it.
+    files: Mapping[str, Path]
+    goldens: list[Golden] = field(default_factory=list)
+    sources: Mapping[str, Path] = field(
+        default_factory=dict
+    )  # of a PGXS project after make, by relative name
+    workdir: str = "."  # the Makefile's folder among `sources`
+    not_run: Mapping[str, str] = field(default_factory=dict)  # parts of `make installcheck`, with the reason
+
+    @property
+    def control_path(self) -> Path:
+        return self.files[f"share/extension/{self.name}.control"]
+
+    @cached_property
+    def control(self) -> dict[str, str]:
+        return read_control(self.control_path)
+
+    def control_of(self, version: str) -> dict[str, str]:
+        secondary = self._versioned(".control").get((version,))
+        return self.control | (read_control(secondary) if secondary else {})
+
+    @property
+    def version(self) -> str:
+        if "default_version" not in self.control:
+            raise SourceError(
+                self.control_path, None, "no default_version; add one, such as default_version = '1.0'"
+            )
+        return self.control["default_version"]
+
+    def requires(self, version: str | None = None) -> list[str]:
+        listed = self.control_of(version or self.version).get("requires", "")
+        return [name.strip().strip('"') for name in listed.split(",") if name.strip()]
+
+    @property
+    def has_library(self) -> bool:
+        return any(name.startswith("lib/") for name in self.files)
+
+    def _versioned(self, suffix: str) -> dict[tuple[str, ...], Path]:
+        names = {Path(name).name: path for name, path in self.files.items()}
+        return {
+            tuple(name.removesuffix(suffix).split("--")[1:]): path
+            for name, path in names.items()
+            if name.startswith(f"{self.name}--") and name.endswith(suffix)
+        }
+
+    @cached_property
+    def install_scripts(self) -> dict[str, Path]:
+        return {versions[0]: path for versions, path in self._versioned(".sql").items() if len(versions) == 1}
+
+    @cached_property
+    def upgrade_scripts(self) -> dict[tuple[str, str], Path]:
+        return {(v[0], v[1]): path for v, path in self._versioned(".sql").items() if len(v) == 2}
+
+    @property
+    def versions(self) -> list[str]:
+        named = {*self.install_scripts, *(version for pair in self.upgrade_scripts for version in pair)}
+        return sorted(named, key=version_key)
+
+    def upgrade_path(self, start: str, target: str | None = None) -> list[Path] | None:
+        """The scripts that ALTER EXTENSION UPDATE runs: the fewest, with ties broken as in Postgres."""
+        target = target or self.version
+        before: dict[str, tuple[int, str]] = {start: (0, start)}
+        queue = deque([start])
+        while queue:
+            here = queue.popleft()
+            for there in (new for old, new in self.upgrade_scripts if old == here):
+                offer = (before[here][0] + 1, here)
+                if there not in before:
+                    queue.append(there)
+                before[there] = min(before.get(there, offer), offer)
+        if target not in before:
+            return None
+        scripts = []
+        while target != start:
+            scripts.append(self.upgrade_scripts[before[target][1], target])
+            target = before[target][1]
+        return scripts[::-1]
+
+    def install_path(self, version: str | None = None) -> list[Path]:
+        """The scripts that CREATE EXTENSION runs for a version."""
+        version = version or self.version
+        routes = [
+            [script, *route]
+            for start, script in sorted(self.install_scripts.items(), reverse=True)
+            if (route := self.upgrade_path(start, version)) is not None
+        ]
+        if not routes:
+            known = ", ".join(self.versions) or "none"
+            raise PgrigError(
+                f"cannot install {self.name} {version}: found no {self.name}--{version}.sql, "
+                f"and no upgrade scripts that lead to it (versions found: {known})"
+            )
+        return min(routes, key=len)
+
+    def as_plain_sql(self, script: Path, schema: str) -> str:
+        """A script with the substitutions that CREATE EXTENSION makes, line for line."""
+        text = re.sub(r"(?m)^\\echo.*", "", read_text(script))
+        text = re.sub(r"@extschema:[^@\s]+@", "public", text.replace("@extschema@", schema))
+        module = self.control.get("module_pathname", "MODULE_PATHNAME")
+        return text.replace("@extowner@", "current_user").replace("MODULE_PATHNAME", module)

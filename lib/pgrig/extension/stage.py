@@ -1,0 +1,93 @@
+"""Making a Build's files visible to a server without writing into its installation.
+
+Postgres finds its share and library folders relative to its own binary. So a stage is a copy of that binary
+in a tree of the same shape, where links to the installation's files stand beside the Build's.
+"""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from pgrig import cache, process
+from pgrig.extension.build import Build
+
+_PADDING = 64
+
+
+def stage(build: Build) -> Path:
+    """The bin folder of a server that sees the Build's files."""
+    installation = build.installation
+    if not build.files:
+        return installation.bindir
+    tree = cache.entry("stages", build.files_key, lambda folder: _fill(folder, build))
+    return staged_path(tree, build, installation.bindir)
+
+
+def staged_path(tree: Path, build: Build, real: Path) -> Path:
+    it = build.installation
+    return tree / real.relative_to(os.path.commonpath([it.bindir, it.sharedir, it.pkglibdir, it.libdir]))
+
+
+def staged_sharedir(bindir: Path, build: Build) -> Path:
+    return Path(
+        os.path.normpath(bindir / os.path.relpath(build.installation.sharedir, build.installation.bindir))
+    )
+
+
+def _fill(tree: Path, build: Build) -> None:
+    installation = build.installation
+    homes = {"share": installation.sharedir, "lib": installation.pkglibdir}
+    own = {
+        homes[name.partition("/")[0]] / name.partition("/")[2]: data for name, data in build.contents.items()
+    }
+    server = (installation.bindir / "postgres").read_bytes()
+    relocated = server
+    for real in homes.values():
+        relocated = _repoint(relocated, real, staged_path(tree, build, real))
+    own[installation.bindir / "postgres"] = relocated
+    own[installation.bindir / "pg_ctl"] = (
+        installation.bindir / "pg_ctl"
+    ).read_bytes()  # it starts its neighbour
+
+    for real, data in own.items():
+        _make_folder(tree, (path := staged_path(tree, build, real)).parent)
+        path.write_bytes(data)
+        path.chmod(0o755)
+    # An installed copy of a staged extension must not lend it scripts that the working tree lacks.
+    hidden = tuple(f"{real.stem}--" for real in own if real.suffix == ".control")
+    for real in (installation.bindir, *homes.values(), installation.libdir):
+        _link_the_rest(tree, real, staged_path(tree, build, real), hidden)
+    if relocated != server and sys.platform == "darwin":
+        binary = staged_path(tree, build, installation.bindir / "postgres")
+        process.output([shutil.which("codesign") or "codesign", "--force", "--sign", "-", binary])
+
+
+def _repoint(binary: bytes, real: Path, staged: Path) -> bytes:
+    """conda-forge's binaries look only where they were installed, but leave room to write another path."""
+    new = os.fsencode(staged)
+    padded = re.compile(re.escape(os.fsencode(real)) + b"\0{%d,}" % _PADDING)
+    return padded.sub(lambda old: new.ljust(len(old[0]), b"\0") if len(new) < len(old[0]) else old[0], binary)
+
+
+def _make_folder(tree: Path, folder: Path) -> None:
+    if not folder.exists():
+        _make_folder(tree, folder.parent)
+        folder.mkdir()
+        folder.chmod(0o755)
+
+
+def _link_the_rest(tree: Path, real: Path, staged: Path, hidden: tuple[str, ...]) -> None:
+    if staged.is_symlink() or not real.is_dir() or not staged.resolve().is_relative_to(tree):
+        return
+    if not staged.exists():
+        _make_folder(tree, staged.parent)
+        staged.symlink_to(real)
+        return
+    present = set(os.listdir(staged))
+    for name in os.listdir(real):
+        if name in present:
+            _link_the_rest(tree, real / name, staged / name, hidden)
+        elif not name.startswith(hidden):
+            os.symlink(f"{real}/{name}", f"{staged}/{name}")

@@ -1,0 +1,1 @@
+"""Postgres itself: installations, clusters and psql."""

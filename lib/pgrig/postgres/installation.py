@@ -1,0 +1,114 @@
+"""Finding a Postgres installation, and the facts about one."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from glob import glob
+from pathlib import Path
+
+from pgrig import process, scratch
+from pgrig.errors import PgrigError, ServerError
+from pgrig.postgres.fetch import PINNED, fetch
+
+_USUAL_PLACES = (
+    "/usr/lib/postgresql/*/bin",
+    "/usr/pgsql-*/bin",
+    "/opt/homebrew/opt/postgresql*/bin",
+    "/usr/local/opt/postgresql*/bin",
+    "/Applications/Postgres.app/Contents/Versions/*/bin",
+    "/usr/local/pgsql/bin",
+)
+_ESSENTIALS = ("postgres", "initdb", "psql", "pg_config")
+_MAJORS = f"{min(PINNED)} to {max(PINNED)}"
+
+
+@dataclass(frozen=True)
+class Installation:
+    bindir: Path
+    sharedir: Path
+    libdir: Path
+    pkglibdir: Path
+    pgxs: Path
+    compiler: str
+    version: str
+
+    @property
+    def major(self) -> int:
+        return int(re.split(r"\D", self.version)[0])
+
+    @cached_property
+    def identity(self) -> tuple[object, ...]:
+        """Changes when the server, or any extension installed in it, does."""
+        entries = [*os.scandir(self.sharedir / "extension"), *os.scandir(self.pkglibdir)]
+        stats = [os.stat(self.bindir / "postgres"), *(entry.stat() for entry in entries if entry.is_file())]
+        return str(self.bindir), self.version, len(stats), sum(s.st_mtime_ns + s.st_size for s in stats)
+
+    def program(self, name: str) -> Path:
+        tests = self.pgxs.parent.parent / "test"
+        for folder in (self.bindir, tests / "regress", tests / "isolation"):
+            if (folder / name).is_file():
+                return folder / name
+        raise PgrigError(
+            f"the Postgres in {self.bindir} has no {name}; install its development package, "
+            "or set PGRIG_PINNED=1 to use pgrig's own build"
+        )
+
+    def has_extension(self, name: str) -> bool:
+        return (self.sharedir / "extension" / f"{name}.control").is_file()
+
+
+@cache
+def describe(bindir: Path) -> Installation:
+    answer = process.output([bindir / "pg_config"], env=process.environment())
+    facts = dict(line.partition(" = ")[::2] for line in answer.splitlines())
+    folders = {
+        name: Path(facts[name.upper()]) for name in ("bindir", "sharedir", "libdir", "pkglibdir", "pgxs")
+    }
+    return Installation(**folders, compiler=facts["CC"], version=facts["VERSION"].split()[1])
+
+
+def local_installations() -> Iterator[Installation]:
+    """Usable installations: the one on PATH, then the usual places, newest first."""
+    on_path = [
+        Path(found).resolve().parent for name in ("postgres", "pg_ctl") if (found := shutil.which(name))
+    ]
+    usual = [Path(folder) for pattern in _USUAL_PLACES for folder in glob(pattern)]
+    usual.sort(key=lambda folder: [int(number) for number in re.findall(r"\d+", str(folder))], reverse=True)
+    for bindir in dict.fromkeys(on_path + usual):
+        if all((bindir / name).is_file() for name in _ESSENTIALS) and scratch.server_can_reach(bindir):
+            installation = describe(bindir)
+            if installation.major >= min(PINNED):
+                yield installation
+
+
+def locate(major: int | None = None) -> Installation:
+    """PGBIN, else a local installation, else the pinned build. PGRIG_PINNED=1 goes straight to the last."""
+    if os.environ.get("PGRIG_PINNED", "") in ("", "0"):
+        if chosen := os.environ.get("PGBIN"):
+            return _from_pgbin(Path(chosen).resolve(), major)
+        for installation in local_installations():
+            if major in (None, installation.major):
+                return installation
+    if major is not None and major not in PINNED:
+        raise ServerError(f"Postgres {major} is not available; choose one of {_MAJORS}")
+    return describe(fetch(major or max(PINNED)) / "bin")
+
+
+def _from_pgbin(bindir: Path, major: int | None) -> Installation:
+    if missing := [name for name in _ESSENTIALS if not (bindir / name).is_file()]:
+        raise ServerError(
+            f"PGBIN is {bindir}, which has no {missing[0]}; name a Postgres bin folder, or unset it"
+        )
+    if not scratch.server_can_reach(bindir):
+        raise ServerError(f"as root, pgrig runs Postgres as 'nobody', who cannot enter PGBIN ({bindir})")
+    installation = describe(bindir)
+    if installation.major < min(PINNED):
+        raise ServerError(f"PGBIN holds Postgres {installation.version}; pgrig supports {_MAJORS}")
+    if major not in (None, installation.major):
+        raise ServerError(
+            f"PGBIN holds Postgres {installation.version}, not {major}; unset PGBIN to get that one"
+        )
+    return installation

@@ -1,0 +1,129 @@
+"""Running psql scripts, and reading what psql says about them."""
+
+import re
+import subprocess
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from pgrig import process
+from pgrig.errors import ServerError
+from pgrig.postgres.database import Database
+
+MAX_MESSAGES = 50
+MAX_MESSAGE_LINES = 40
+_MESSAGE = re.compile(
+    r"psql:(?:(?P<path>.+?):(?P<line>\d+):)? (?P<rest>.*)|(?P<bare>(?:ERROR|FATAL|NOTICE):  .*)"
+)
+_HARMLESS = re.compile(r"(NOTICE|WARNING|INFO|LOG|DEBUG|STATEMENT|warning|hint|detail): ")
+_SQLSTATE = re.compile(r"(?<=^[A-Z]{5}:  )([0-9A-Z]{5}): |(?<=^[A-Z]{6}:  )([0-9A-Z]{5}): ")
+_VERBOSE_ONLY = ("LOCATION:  ", "SCHEMA NAME:  ", "TABLE NAME:  ", "COLUMN NAME:  ", "CONSTRAINT NAME:  ")
+
+
+@dataclass
+class Message:
+    text: str
+    path: str | None = None
+    line: int | None = None
+    sqlstate: str | None = None
+    details: list[str] = field(default_factory=list)
+
+
+class Messages:
+    """A sink for psql's standard error: its first errors and its last notices."""
+
+    def __init__(self) -> None:
+        self.errors: list[Message] = []
+        self.notices: deque[Message] = deque(maxlen=MAX_MESSAGES)
+        self._last: Message | None = None
+
+    def feed(self, line: str) -> None:
+        if found := _MESSAGE.match(line):
+            text = found["bare"] or found["rest"]
+            state = _SQLSTATE.search(text)
+            self._last = Message(
+                re.sub(r"^([A-Z]+:)  (?:[0-9A-Z]{5}: )?", r"\1 ", text),
+                found["path"],
+                int(found["line"]) if found["line"] else None,
+                state[1] or state[2] if state else None,
+            )
+            if _HARMLESS.match(text):
+                self.notices.append(self._last)
+            elif len(self.errors) < MAX_MESSAGES:
+                self.errors.append(self._last)
+        elif self._last is None:
+            self.notices.append(Message(line))
+        elif len(self._last.details) < MAX_MESSAGE_LINES and not line.startswith(_VERBOSE_ONLY):
+            self._last.details.append(line[:1000])
+
+
+@dataclass
+class Outcome:
+    status: int | None  # None if it was stopped
+    messages: Messages
+    overrun: str | None = None
+
+    @property
+    def clean(self) -> bool:
+        return self.status == 0 and not self.messages.errors
+
+
+def run(
+    database: Database,
+    *arguments: str | Path,
+    stdout: process.LineSink = len,
+    stderr: process.LineSink = len,
+    cwd: Path | None = None,
+    timeout: float | None = None,
+    env: dict[str, str] | None = None,
+) -> Outcome:
+    """Run psql with `-f` or `-c` arguments. The sinks see each line as it comes."""
+    messages = Messages()
+
+    def both(line: str) -> None:
+        messages.feed(line)
+        stderr(line)
+
+    command = database.psql("-v", "VERBOSITY=verbose", *arguments)
+    environment = database.env | env if env else database.env
+    try:
+        return Outcome(
+            process.stream(command, stdout, both, cwd=cwd, timeout=timeout, env=environment), messages
+        )
+    except process.Overrun as overrun:
+        return Outcome(None, messages, str(overrun))
+
+
+class Session:
+    """A psql that stays connected, for pgrig's own short questions. Any error ends it."""
+
+    _END = b"pgrig:end\n"
+
+    def __init__(self, database: Database) -> None:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        self._psql = process.spawn(database.psql(), stop_with="KILL", env=database.env, **pipes)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def ask(self, script: str) -> str:
+        assert self._psql.stdin and self._psql.stdout
+        lines: list[bytes] = []
+        try:
+            self._psql.stdin.write(script.encode() + b"\n\\echo " + self._END)
+            self._psql.stdin.flush()
+        except BrokenPipeError as error:
+            raise ServerError("lost the connection to Postgres") from error
+        while (line := self._psql.stdout.readline()) != self._END:
+            if not line:
+                raise ServerError(b"".join(lines).decode(errors="replace"))
+            lines.append(line)
+        return b"".join(lines).decode(errors="replace").rstrip("\n")
+
+    def close(self) -> None:
+        self._psql.communicate()
+        process.release(self._psql)

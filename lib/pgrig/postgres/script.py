@@ -1,0 +1,108 @@
+"""psql scripts as psql reads them: statements, backslash commands and included files."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+_INCLUDE = re.compile(r"""\\(i|ir|include|include_relative)[ \t]+(?:'((?:[^'\n]|'')*)'|([^\s\\;]+))""")
+_LINE_COMMENT = re.compile(r"^[ \t]*--.*", re.MULTILINE)
+_TOKEN = re.compile(
+    r"""
+      (?P<blank>   \s+ | --[^\n]* )
+    | (?P<comment> /\* )
+    | (?P<dollar>  \$(?:[^\W\d]\w*)?\$ )
+    | (?P<command> \\[^\n]* )
+    | [eE]'(?:[^'\\]+|\\.|'')*+' | '[^']*' | "[^"]*" | \w[\w$]* | .
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
+_COPY_IN = re.compile(r"\\?copy\b.*\bfrom\s+stdin\b", re.IGNORECASE | re.DOTALL)
+_COPY_END = re.compile(r"^\\\.$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """SQL without its closing semicolon, or a backslash command."""
+
+    path: Path
+    line: int
+    text: str
+
+
+def read(path: Path) -> str:
+    """A script's text for inspection. psql itself reads the file, and reports what is wrong with it."""
+    with suppress(OSError):
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    return ""
+
+
+def _included(command: re.Match[str], path: Path, cwd: Path) -> Path:
+    name = command[3] or command[2].replace("''", "'")
+    return ((cwd if command[1] in ("i", "include") else path.parent) / name).resolve()
+
+
+def sources(path: Path, cwd: Path) -> dict[Path, str]:
+    """The text of a script and of each file that it includes. A name with a variable in it gives no text."""
+    found: dict[Path, str] = {}
+    pending = [path]
+    while pending:
+        if (current := pending.pop()) not in found:
+            text = found[current] = read(current)
+            if "\\i" in text:
+                pending += [
+                    _included(m, current, cwd) for m in _INCLUDE.finditer(_LINE_COMMENT.sub("", text))
+                ]
+    return found
+
+
+def statements(path: Path, cwd: Path, within: tuple[Path, ...] = ()) -> Iterator[Statement]:
+    """In the order that psql meets them, with those of included files in their place."""
+    for statement in split(read(path), path):
+        yield statement
+        command = _INCLUDE.match(statement.text)
+        if command and (target := _included(command, path, cwd)) not in (*within, path):
+            yield from statements(target, cwd, (*within, path))
+
+
+def split(text: str, path: Path) -> Iterator[Statement]:
+    position = counted = depth = 0
+    line = 1
+    start: int | None = None
+
+    def cut(begin: int, end: int) -> Statement:
+        nonlocal line, counted
+        line += text.count("\n", counted, begin)
+        counted = begin
+        return Statement(path, line, text[begin:end].strip())
+
+    while token := _TOKEN.match(text, position):
+        kind, position = token.lastgroup, token.end()
+        if kind == "comment":
+            position = _after_comment(text, position)
+        elif kind == "command" or (token[0] == ";" and depth <= 0):
+            ended = [] if start is None else [cut(start, token.start())]
+            ended += [cut(*token.span())] if kind == "command" else []
+            yield from ended
+            start, depth = None, 0
+            if ended and _COPY_IN.match(ended[-1].text):
+                position = data_end.end() if (data_end := _COPY_END.search(text, position)) else len(text)
+        elif kind != "blank":
+            start = token.start() if start is None else start
+            depth += (token[0] == "(") - (token[0] == ")")
+            if kind == "dollar":
+                closing = text.find(token[0], position)
+                position = closing + len(token[0]) if closing >= 0 else len(text)
+    if start is not None:
+        yield cut(start, len(text))
+
+
+def _after_comment(text: str, position: int) -> int:
+    depth = 1
+    for edge in _COMMENT_EDGE.finditer(text, position):
+        depth += 1 if edge[0] == "/*" else -1
+        if not depth:
+            return edge.end()
+    return len(text)

@@ -1,0 +1,1 @@
+"""Reports: each renders Results."""

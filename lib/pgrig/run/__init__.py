@@ -1,0 +1,1 @@
+"""A run: plan it, schedule it."""

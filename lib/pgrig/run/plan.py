@@ -1,0 +1,169 @@
+"""From the user's choices to a list of cases: load, discover, filter."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pgrig.cases.base import Case, Subject
+from pgrig.cases.discover import PGTAP_FOLDERS, SPEC_FOLDER, discover
+from pgrig.cases.generated import Generated
+from pgrig.errors import PgrigError, locate
+from pgrig.extension.build import Builder
+from pgrig.postgres.installation import locate as locate_postgres
+from pgrig.project import Project
+from pgrig.results import Result, Status
+
+NO_DESIGN = "none"
+
+
+@dataclass(frozen=True)
+class Target:
+    """Which Build to test, on which Postgres."""
+
+    pg: int | None = None
+    impl: Path | None = None
+    design: str | None = None
+    upgrade_from: str | None = None
+    variant: str | None = None
+    tle: bool = False
+
+    def flags(self) -> list[str]:
+        """The command line that chooses it again."""
+        words = []
+        for name, value in vars(self).items():
+            if value:
+                words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+        return words
+
+
+@dataclass(frozen=True)
+class Selection:
+    patterns: list[str] = field(default_factory=list)
+    skip: list[str] = field(default_factory=list)  # generators
+    include: list[str] = field(default_factory=list)  # generators that do not run by default
+    shard: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    subject: Subject
+    cases: list[Case]
+    left_out: list[Result] = field(default_factory=list)  # reported without being run
+
+    @property
+    def names(self) -> list[str]:
+        return [name for case in self.cases for name in case.members]
+
+
+def subject_of(project: Project, target: Target) -> Subject:
+    builder = Builder(project, locate_postgres(target.pg))
+    if target.impl and (target.upgrade_from or target.tle):
+        raise PgrigError("--impl loads a plain SQL file, so it cannot go with --upgrade-from or --tle")
+    if target.tle:
+        from pgrig.extension.tle import tle_build
+
+        build = tle_build(builder, target.upgrade_from)
+    elif target.impl:
+        build = builder.plain(target.impl)
+    else:
+        build = builder.upgraded(target.upgrade_from) if target.upgrade_from else builder.fresh()
+    if target.variant:
+        variants = project.config.variants
+        if target.variant not in variants:
+            raise project.error(f"no variant '{target.variant}'; it has: {', '.join(variants) or 'none'}")
+        build = build.with_settings(variants[target.variant])
+    return Subject(
+        builder, build, target.impl.resolve() if target.impl else builder.extension.install_path()[0]
+    )
+
+
+def design_of(project: Project, target: Target) -> str:
+    """The chosen design, else the one that the implementation's file name implies."""
+    designs = project.config.designs
+    if target.design:
+        if target.design not in (*designs, NO_DESIGN):
+            raise project.error(
+                f"no design '{target.design}'; choose from: {', '.join([*designs, NO_DESIGN])}"
+            )
+        return target.design
+    if not target.impl or "--" in target.impl.name:
+        return next((name for name, design in designs.items() if design.extension), NO_DESIGN)
+    prefix = target.impl.stem.partition("-")[0].lower()
+    return prefix if prefix in designs else NO_DESIGN
+
+
+def make_plan(project: Project, target: Target, selection: Selection, subject: Subject | None = None) -> Plan:
+    subject = subject or subject_of(project, target)
+    design = design_of(project, target)
+    shared = design == NO_DESIGN or project.config.designs[design].shared
+    found = discover(subject, is_extension=not target.impl)
+    cases = [
+        case
+        for case in found
+        if case.design == design or (case.design is None and (shared or not case.in_spec_folder))
+    ]
+    if not cases:
+        folders = ", ".join(f"{name}/" for name in (SPEC_FOLDER, *PGTAP_FOLDERS))
+        raise PgrigError(
+            f"found no tests in {folders} or a Makefile's REGRESS; `pgrig init` writes a first one"
+        )
+    plan = _without_generators(Plan(subject, _matching(cases, selection.patterns)), selection)
+    if not plan.cases:
+        raise PgrigError(
+            "every test that matches comes from a generator that is left out; see --with and --skip"
+        )
+    return _shard(plan, *selection.shard) if selection.shard else plan
+
+
+def _matching(cases: list[Case], patterns: list[str]) -> list[Case]:
+    if not patterns:
+        return cases
+    chosen: set[str] = set()
+    members = {name: path for case in cases for name, path in case.members.items()}
+    for pattern in patterns:
+        named = Path(pattern).resolve()
+        hits = {
+            name
+            for name, path in members.items()
+            if pattern in name
+            or (
+                path
+                and ("/" in pattern or "." in pattern)
+                and (path.is_relative_to(named) or pattern in locate(path))
+            )
+        }
+        if not hits:
+            raise PgrigError(f"no test matches '{pattern}'; --list shows their names")
+        chosen |= hits
+    return [case for case in cases if case.narrow(chosen.__contains__)]
+
+
+def _without_generators(plan: Plan, selection: Selection) -> Plan:
+    project = plan.subject.project
+    generators = project.config.generators
+    for name in (*selection.skip, *selection.include):
+        if name not in generators:
+            raise project.error(f"no generator '{name}'; it has: {', '.join(generators) or 'none'}")
+    cases, left_out = [], []
+    for case in plan.cases:
+        if not isinstance(case, Generated):
+            cases.append(case)
+        elif case.output.name in selection.skip:
+            left_out.append(Result(case.name, Status.SKIP, reason=f"--no-{case.output.name}"))
+        elif case.output.generator.default or case.output.name in selection.include:
+            cases.append(case)
+    return replace(plan, cases=cases, left_out=left_out)
+
+
+def _shard(plan: Plan, index: int, count: int) -> Plan:
+    """Deal out whole cases, largest first. It depends on names alone, so every machine deals alike."""
+    loads = [0] * count
+    mine = []
+    for case in sorted(plan.cases, key=lambda case: (-len(case.members), case.name)):
+        lightest = loads.index(min(loads))
+        loads[lightest] += len(case.members)
+        if lightest == index - 1:
+            mine.append(case)
+    chosen = set(mine)
+    return Plan(
+        plan.subject, [case for case in plan.cases if case in chosen], plan.left_out if index == 1 else []
+    )

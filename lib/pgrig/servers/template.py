@@ -1,0 +1,103 @@
+"""A stopped cluster with a Build installed, to copy for each worker."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from pgrig import cache
+from pgrig.errors import InstallError, PgrigError, ServerError
+from pgrig.extension.build import Build
+from pgrig.extension.install import INSTALL_TIMEOUT, install, role_statement
+from pgrig.extension.stage import stage, staged_sharedir
+from pgrig.postgres.cluster import DATABASE, Cluster, copy_data
+from pgrig.servers import pristine
+
+# Steps that read more than their own text, which is all that the cache's key covers.
+_OUTSIDE_INPUT = re.compile(
+    r"\\(!|copy|getenv|lo_import|i\w*\s+[^\n]*:)|\\[^\n]*`|\bfrom\s+(program\b|')|\b(pg_read_\w*file|lo_import|dblink)\b",
+    re.IGNORECASE,
+)
+_CLOCK_OR_CHANCE = re.compile(
+    rb"\b(now|today|current_(date|time\w*)|localtime\w*|\w+_timestamp|timeofday|\w*random\w*|uuid(v\d|_gen\w*))\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Template:
+    data: Path
+    baseline: pristine.Baseline
+
+
+@contextmanager
+def new_cluster(
+    build: Build, *, on_disk: bool = False, timeout: float = INSTALL_TIMEOUT
+) -> Iterator[Cluster]:
+    """A running cluster, never cached, whose `database()` has the Build installed."""
+    with Cluster(build.installation, stage(build), on_disk=on_disk) as cluster:
+        set_up(cluster, build, timeout)
+        yield cluster
+
+
+def set_up(cluster: Cluster, build: Build, timeout: float = INSTALL_TIMEOUT) -> None:
+    cluster.init(build.settings, build.conf)
+    cluster.start()
+    try:
+        sharedir = cluster.database("postgres").query(
+            *(role_statement(name, options) for name, options in build.roles.items()),
+            f"create database {DATABASE} strategy file_copy oid {pristine.DATABASE_OID}",
+            "select setting from pg_config where name = 'SHAREDIR'",
+        )
+    except PgrigError as error:
+        raise InstallError(f"could not create the roles of pgrig.toml: {error}") from error
+    if Path(sharedir).resolve() != staged_sharedir(cluster.bindir, build).resolve():
+        raise ServerError(
+            f"the Postgres in {build.installation.bindir} cannot be run from a private copy, so it would not "
+            "see this tree's files; set PGRIG_PINNED=1 to use pgrig's own build"
+        )
+    install(build, cluster.database(), timeout)
+
+
+def _name(build: Build) -> str:
+    # The date covers installs that name things after it, such as partitions.
+    ours = [path.read_bytes() for path in (Path(__file__), *sorted(Path(__file__).parent.glob("*.sql")))]
+    return cache.key(build.key, time.gmtime()[:3], Cluster.RECIPE, *ours)
+
+
+def cached(build: Build) -> Template | None:
+    if folder := cache.find("templates", _name(build)):
+        baseline = msgspec.json.decode((folder / "baseline.json").read_bytes(), type=pristine.Baseline)
+        return Template(folder / "data", baseline)
+    return None
+
+
+def make(cluster: Cluster, build: Build) -> Template:
+    """Install the Build in a new cluster, and stop it."""
+    set_up(cluster, build)
+    baseline = pristine.record(cluster)
+    cluster.stop(cleanly=True)
+    (cluster.data / "pg_stat" / "pgstat.stat").unlink(missing_ok=True)  # every copy counts from zero
+    return Template(cluster.data, baseline)
+
+
+def save(template: Template, build: Build) -> None:
+    """Cache the template, unless installing again could give another."""
+    if any(_OUTSIDE_INPUT.search(text) for text in build.step_texts):
+        return
+    texts = [
+        *(text.encode() for text in build.step_texts),
+        *(it for name, it in build.contents.items() if name.endswith(".sql")),
+    ]
+    if template.baseline.has_rows and any(_CLOCK_OR_CHANCE.search(text) for text in texts):
+        return
+
+    def fill(folder: Path) -> None:
+        copy_data(template.data, folder / "data")
+        (folder / "baseline.json").write_bytes(msgspec.json.encode(template.baseline))
+
+    cache.entry("templates", _name(build), fill)

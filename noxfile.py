@@ -1,0 +1,3 @@
+from pgrig.cli.sessions import register
+
+register()

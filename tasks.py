@@ -1,0 +1,3 @@
+from pgrig.cli.tasks import collection
+
+namespace = collection()

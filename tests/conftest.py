@@ -1,0 +1,84 @@
+"""Small real projects, and the real `pgrig` command to run in them."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from pgrig.extension.build import Build
+from pgrig.postgres.installation import locate
+from pgrig.servers.template import new_cluster
+
+PROBE = {
+    "probe.control": "default_version = '1'\n",
+    "probe--1.sql": "create function double_it(int) returns int language sql as 'select $1 * 2';\n",
+}
+
+
+@dataclass
+class Run:
+    status: int
+    output: str
+
+    def expect(self, status, *says, never=()):
+        """Assert the exit status, and what the output does and does not say."""
+        assert self.status == status, self.output
+        for text in says:
+            assert text in self.output
+        for text in ("Traceback", *never):
+            assert text not in self.output
+        return self
+
+
+class Repository:
+    def __init__(self, root):
+        self.root = root
+
+    def write(self, files):
+        for name, content in files.items():
+            (path := self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return self
+
+    def start(self, *arguments, env=None, program="pgrig"):
+        return subprocess.Popen(
+            [Path(sys.executable).with_name(program), *arguments],
+            cwd=self.root,
+            env=os.environ | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def run(self, *arguments, **options):
+        child = self.start(*arguments, **options)
+        output, _ = child.communicate(timeout=300)
+        return Run(child.returncode, output)
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=probe", "-c", "user.email=probe@example.org"]
+        done = subprocess.run(["git", *identity, *arguments], cwd=self.root, check=True, capture_output=True)
+        return done.stdout.decode().strip()
+
+
+@pytest.fixture
+def project(tmp_path):
+    """`project(files)` writes a repository. It gets the extension `probe` unless it has a control file."""
+
+    def make(files=None, folder="project"):
+        files = files or {}
+        has_own = any(".control" in name for name in files)
+        return Repository(tmp_path / folder).write(files if has_own else PROBE | files)
+
+    return make
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A running cluster with nothing installed."""
+    with new_cluster(Build("empty", locate(), tmp_path, {})) as running:
+        yield running
