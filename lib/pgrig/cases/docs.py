@@ -19,7 +19,7 @@ from pgrig.scratch import Scratch
 
 _LANGUAGES = {"sql", "psql", "pgsql", "plpgsql", "postgres", "postgresql"}
 _SKIP = re.compile(r"\bno-?run\b")
-# A block ends its last statement, with or without a semicolon. One that leaves a quote open swallows the mark.
+# A block ends its last statement, semicolon or not. One that leaves a quote open swallows the mark.
 _END_OF_BLOCK = "; \\echo pgrig:block"
 
 

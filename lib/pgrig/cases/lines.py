@@ -26,12 +26,6 @@ def place_points(points: list[Point], query_log: Path, path: Path, cwd: Path) ->
     """Give each point the file and first line of its statement."""
     if not query_log.exists() or path.stat().st_size > MAX_SCRIPT_BYTES:
         return
-    source = script.statements(path, cwd)
-    ahead: deque[script.Statement] = deque()
-    current: script.Statement | None = None
-    logged = {
-        line for query, line in _entries(query_log) if not query and line.lstrip(" ").startswith("not ok")
-    }
     printed = list(islice(_failures(query_log, path, cwd), _MOST_FAILURES))
     position = 0
     for point in points:

@@ -24,7 +24,7 @@ _MARKER = re.compile(r"^[ \t]*--[ \t]*(expect-output|known-failing)[ \t]*:[ \t]*
 _PREDICTION = re.compile(r"\[?\b(?:sqlstate[ :=]+([0-9a-z]{5})\b|message[ :=]+\"([^\"]+)\")", re.IGNORECASE)
 _COMMENT = re.compile(r"^[ \t]*--.*", re.MULTILINE)
 _OUR_TAP = re.compile(r"\btap\"?\s*\.\s*\"?\w+\"?\s*\(")
-_PGTAP = re.compile(r"(?<!tap\.)(?<!tap"\.)\b(?:plan|no_plan|runtests|do_tap)\((?!s\))|\bselect\s+plan\s+\(")
+_PGTAP = re.compile(r"\b(?:select|from)\s+(?:(?!tap\.)\w+\.)?(?:plan|no_plan|runtests)\s*\(")
 _RAW_TAP = re.compile(r"""['\s]1\.\.(\d|')""")
 _PLANS = re.compile(rf"\b(?:plan|no_plan|runtests|finish)\s*\(|{_RAW_TAP.pattern}")
 _CREATES = re.compile(r'(create|drop)\s+extension\s+(?:if\s+(?:not\s+)?exists\s+)?"?([\w-]+)')
@@ -61,7 +61,8 @@ class Spec:
 
     @cached_property
     def uses_pgtap(self) -> bool:
-        return "pgtap" in self.creates or bool(_PGTAP.search(self.code))
+        ours = re.search(r"\btap\.(no_)?plan\b", self.code)
+        return "pgtap" in self.creates or (not ours and bool(_PGTAP.search(self.code)))
 
     @property
     def observes(self) -> bool:
@@ -100,7 +101,9 @@ class Specs(Case):
 
     def run(self, context: Context) -> Iterator[Result]:
         specs = [spec for spec in self.specs if spec.name in self.members]
-        with context.lend(spec_build(specs, context.subject), alone=any(it.observes for it in specs)) as database:
+        with context.lend(
+            spec_build(specs, context.subject), alone=any(it.observes for it in specs)
+        ) as database:
             for spec in specs:
                 if database.cluster and not database.cluster.running:  # the file before it crashed
                     database.cluster.start()

@@ -129,7 +129,7 @@ def borrowed_pgtap() -> dict[str, Path]:
 
 def missing_extension(name: str, installation: Installation) -> PgrigError:
     return PgrigError(
-        f"the extension '{name}' is needed, but neither this project nor Postgres {installation.major} has it.\n"
+        f"the extension '{name}' is needed, but is not in this project or Postgres {installation.major}.\n"
         "Install it there, or say in pgrig.toml where its source is:\n"
         f'  [requires.{name}]\n  path = "../{name}"    # or: git = "URL" and commit = "FULL HASH"'
     )
