@@ -1,3 +1,5 @@
 from pgrig.cli.tasks import collection
+from tools.conformance.tasks import vendor_task
 
 namespace = collection()
+namespace.add_task(vendor_task)

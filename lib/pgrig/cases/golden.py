@@ -170,7 +170,7 @@ class GoldenSuite(Case):
             for name, test in group:
                 script = self.members[name]
                 results.append(
-                    result := Result(name, Status.PASS, path=script and locate(script), assertions=1)
+                    result := Result(name, Status.PASS, path=locate(script) if script else None, assertions=1)
                 )
                 actual = cwd / self.invocation.outputdir / "results" / f"{test}.out"
                 _, verdict = next(verdicts, (test, None))

@@ -114,7 +114,7 @@ def _cached(recipe: str, sources: dict[str, Path], make: Callable[[Path], list[s
 
 
 def _sources(root: Path, makefile: Path) -> dict[str, Path]:
-    """The project's files. What git ignores is left out, since it may have been built for another Postgres."""
+    """The project's files, without what git ignores: that may have been built for another Postgres."""
     paths: list[Path] = []
     with suppress(PgrigError):
         listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
