@@ -2122,7 +2122,15 @@ begin
     elsif op in ('==', '!=') then
         return to_jsonb((operands[1] = operands[2]) = (op = '=='));
     elsif op in ('.', 'has', 'getTag', 'hasTag') then
-        return permissions._cedar_look_up(op, operands[1], operands[2], overlaid);
+        -- "has" may name a whole path.
+        for i in 2 .. cardinality(operands) - 1 loop
+            operand := permissions._cedar_look_up(op, operands[1], operands[i], overlaid);
+            if operand <> 'true' then
+                return operand;
+            end if;
+            operands[1] := permissions._cedar_look_up('.', operands[1], operands[i], overlaid);
+        end loop;
+        return permissions._cedar_look_up(op, operands[1], operands[cardinality(operands)], overlaid);
     elsif op = 'in' then
         return permissions._cedar_in(operands[1], operands[2], request, overlaid);
     elsif op = 'is in' then
@@ -2162,7 +2170,8 @@ declare
     body jsonb;
     fields text[];     -- the keys of body that hold its operands
     operands jsonb;
-    literal text;      -- a last operand that is not an expression
+    literals jsonb[];  -- last operands that are not expressions
+    arg jsonb;
     args jsonb[] := '{}';
     node jsonb := '{}';
 begin
@@ -2183,17 +2192,22 @@ begin
     elsif op = 'if-then-else' then
         op := 'if';
         fields := '{if,then,else}';
+    elsif op = 'has' and jsonb_typeof(body #> '{attr,0}') = 'string' then
+        literals := array(
+            select permissions._cedar_require_type('attr', name, 'string') from jsonb_array_elements(body -> 'attr') name);
+        body := body - 'attr';
+        fields := '{left}';
     elsif op in ('.', 'has') then
-        literal := permissions._cedar_require_type('attr', body -> 'attr', 'string') #>> '{}';
+        literals[1] := permissions._cedar_require_type('attr', body -> 'attr', 'string');
         body := body - 'attr';
         fields := '{left}';
     elsif op = 'like' then
-        literal := permissions._cedar_like_pattern(body -> 'pattern');
+        literals[1] := to_jsonb(permissions._cedar_like_pattern(body -> 'pattern'));
         body := body - 'pattern';
         fields := '{left}';
     elsif op = 'is' then
-        literal := permissions._cedar_type_name(
-            permissions._cedar_require_type('entity_type', body -> 'entity_type', 'string') #>> '{}');
+        literals[1] := permissions._cedar_require_type('entity_type', body -> 'entity_type', 'string');
+        perform permissions._cedar_type_name(body ->> 'entity_type');
         if body ? 'in' then
             op := 'is in';
             node := jsonb_build_object('in', permissions._cedar_compile(body -> 'in', depth));
@@ -2213,18 +2227,20 @@ begin
         perform permissions._cedar_require_keys(op || ' expression', body, fields);
     end if;
     for i in 1 .. coalesce(cardinality(fields), jsonb_array_length(operands)) loop
-        args[i] := permissions._cedar_compile(coalesce(body -> fields[i], operands -> (i - 1)), depth);
+        -- In two steps: a statement that recurses cannot grow an array in place.
+        arg := permissions._cedar_compile(coalesce(body -> fields[i], operands -> (i - 1)), depth);
+        args[i] := arg;
     end loop;
-    if literal is not null then
-        args := args || jsonb_build_object('value', literal);
-    end if;
+    args := args || array(select jsonb_build_object('value', literal) from unnest(literals) literal);
     node := node || jsonb_build_object('op', op, 'args', args);
 
     -- Cedar accepts a call with the wrong number of arguments, and fails only if it is reached.
     if cardinality(args) <> permissions._cedar_arity(op) then
         return jsonb_build_object('value', permissions._cedar_failure('wrong number of arguments to ' || op));
     -- Literal sets, records and extension values are built now, not for every request.
-    elsif op in ('Set', 'Record', 'ip', 'decimal', 'datetime', 'duration') and not node @? '$.args[*].keyvalue() ? (@.key != "value")' then
+    elsif op in ('Set', 'Record', 'ip', 'decimal', 'datetime', 'duration')
+        and not node @? '$.args[*].keyvalue() ? (@.key != "value")'
+    then
         return jsonb_build_object('value', permissions._cedar_evaluate(node, '{}', '{}'));
     end if;
     return node;
@@ -2245,7 +2261,7 @@ begin
         target := scope -> 'in';
     elsif op in ('==', 'in') then
         target := scope - 'op';
-    elsif scope <> '{"op": "All"}' then
+    elsif scope not in ('{"op": "All"}', '{"op": "all"}') then
         perform permissions._cedar_refuse(format('malformed %s scope', variable), scope::text);
     end if;
     if target is null then
@@ -2262,7 +2278,7 @@ declare
     key text := case when scope ->> 'op' = 'in' and scope ? 'entities' then 'entities' else 'entity' end;
     actions text[];
 begin
-    if scope = '{"op": "All"}' then
+    if scope in ('{"op": "All"}', '{"op": "all"}') then
         return '{""}';
     end if;
     perform permissions._cedar_require_keys('action scope', scope, array['op', key]);
@@ -2359,6 +2375,14 @@ begin
     return permissions._cedar_unquote(permissions._cedar_literal(tokens, pos));
 end$$;
 
+create function permissions._cedar_object(keys text[], items jsonb[]) returns jsonb
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+begin
+    perform permissions._cedar_refuse('a record or the annotations repeat a name', key)
+    from unnest(keys) key group by key having count(*) > 1;
+    return (select coalesce(jsonb_object_agg(key, item), '{}') from unnest(keys, items) field (key, item));
+end$$;
+
 -- A type, such as Shop::Order.
 create function permissions._cedar_parse_type(tokens text[], inout pos integer, out node jsonb)
 language plpgsql stable set search_path = pg_catalog, pg_temp as $$
@@ -2414,9 +2438,8 @@ begin
         items := items || item.node;
         pos := permissions._cedar_skip_comma(tokens, item.pos, '}');
     end loop;
-    perform permissions._cedar_refuse('a record repeats a key', key) from unnest(keys) key group by key having count(*) > 1;
     pos := pos + 1;
-    node := (select coalesce(jsonb_object_agg(key, value), '{}') from unnest(keys, items) field (key, value));
+    node := permissions._cedar_object(keys, items);
 end$$;
 
 create function permissions._cedar_parse_primary(tokens text[], inout pos integer, depth integer, out node jsonb)
@@ -2653,19 +2676,20 @@ declare
     pos integer := 1;
     word text;
     part record;
-    annotations jsonb := '{}';
+    names text[];
+    notes jsonb[];
     conditions jsonb[] := '{}';
     policy jsonb;
 begin
     while tokens[pos] = '@' loop
-        word := tokens[pos + 1];
-        if word !~ '^[A-Za-z_]' or annotations ? word then
-            perform permissions._cedar_unexpected(tokens, pos + 1, 'a new annotation name');
+        names := names || tokens[pos + 1];
+        if tokens[pos + 1] !~ '^[A-Za-z_]' then
+            perform permissions._cedar_unexpected(tokens, pos + 1, 'a name');
         elsif tokens[pos + 2] = '(' then
-            annotations := annotations || jsonb_build_object(word, permissions._cedar_string(tokens, pos + 3));
+            notes := notes || to_jsonb(permissions._cedar_string(tokens, pos + 3));
             pos := permissions._cedar_skip(tokens, pos + 4, ')');
         else
-            annotations := annotations || jsonb_build_object(word, null);
+            notes := notes || 'null'::jsonb;
             pos := pos + 2;
         end if;
     end loop;
@@ -2692,7 +2716,7 @@ begin
         perform permissions._cedar_unexpected(tokens, pos, 'the end, since a call takes one policy');
     end if;
     return policy || jsonb_build_object('conditions', conditions)
-        || case when annotations = '{}' then '{}' else jsonb_build_object('annotations', annotations) end;
+        || case when names is null then '{}' else jsonb_build_object('annotations', permissions._cedar_object(names, notes)) end;
 end$$;
 
 -- Cedar: policies and templates -------------------------------------------------------------------

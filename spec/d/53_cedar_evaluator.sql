@@ -102,4 +102,11 @@ from (values
     ('{"a": false}'::jsonb, 'deny'), ('{"a": true}', 'deny !eval'), ('{"a": true, "b": true}', 'deny'),
     ('{"a": true, "b": false, "c": true}', 'allow eval')) cases (context, want);
 
+select from permissions.cedar_put_policy('eval', null, '{
+    "effect": "permit", "principal": {"op": "all"}, "action": {"op": "all"}, "resource": {"op": "all"},
+    "conditions": [{"kind": "when", "body": {"has": {"left": {"Var": "context"}, "attr": ["a", "b c"]}}}]}');
+select tap.is(cedar_t.authz('A::"a"', 'Action::"a"', 'A::"a"', context), want, 'a path in JSON: ' || context::text)
+from (values ('{}'::jsonb, 'deny'), ('{"a": 1}', 'deny !eval'), ('{"a": {}}', 'deny'),
+             ('{"a": {"b c": 1}}', 'allow eval')) cases (context, want);
+
 select * from tap.finish();

@@ -71,7 +71,7 @@ select cedar_t.gives(format('select parsed(%L)', source), '42601 Cedar syntax er
 
 select cedar_t.gives(format('select parsed(%L)', source), '22023 ' || problem, source) from (values
     ('9223372036854775808', 'long overflow'),
-    ('{a: 1, "a": 2}', 'a record repeats a key: a'),
+    ('{a: 1, "a": 2}', 'a record or the annotations repeat a name: a'),
     ('context.foo()', 'no such method'),
     ('context.ip()', 'no such method'),
     ('context.contains()', 'no such method of 0 arguments: contains'),
@@ -96,11 +96,12 @@ select cedar_t.gives(format('select permissions.cedar_put_policy(''p'', %L)', so
     ('permit (principal, action == ?action, resource);', 'a name, found ?action'),
     ('permit (principal, action == [Action::"a"], resource);', 'a name, found ['),
     ('permit (principal, action is Action, resource);', ',, found is'),
-    ('@a @a permit (principal, action, resource);', 'a new annotation name, found a'),
     ('@a("open\"', 'a string, found "open'),
-    ('@1 permit (principal, action, resource);', 'a new annotation name, found 1'),
+    ('@1 permit (principal, action, resource);', 'a name, found 1'),
     ('@a("x" permit (principal, action, resource);', '), found permit'),
     ('permit (principal, action, resource); forbid (principal, action, resource);', 'the end')) cases (source, problem);
+
+select cedar_t.gives($$select permissions.cedar_put_policy('p', '@a @a permit (principal, action, resource);')$$, '22023 a record or');
 
 create function detail(condition text) returns text language plpgsql as $$
 declare
