@@ -1,0 +1,4 @@
+-- \gset fails the workload unless the check allows.
+\set user :users + random(1, 1000)
+select set_config('permissions.subject_id', :user, false);
+select true as allowed where permissions.has_relation('viewer', 'document:1') \gset

@@ -1,0 +1,1 @@
+select permissions.write_tuple('team:0#member', 'member', 'team:1');

@@ -1,0 +1,1 @@
+\ir workloads/write_nest_team.sql

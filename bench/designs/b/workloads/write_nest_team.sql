@@ -1,0 +1,1 @@
+select permissions.add_parent('team:0', 'team:1');

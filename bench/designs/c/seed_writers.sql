@@ -1,0 +1,1 @@
+grant select, insert, delete on permissions.members, permissions.nestings to authenticated;

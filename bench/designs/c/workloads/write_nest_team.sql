@@ -1,0 +1,1 @@
+select permissions.nest_team('0', '1');

@@ -1,0 +1,1 @@
+"""Benchmarks: a `bench/` folder of SQL files, run under pgbench and checked for being right."""

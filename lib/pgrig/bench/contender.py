@@ -1,0 +1,90 @@
+"""What to benchmark: the working tree, another implementation, or a git revision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pgrig import process
+from pgrig.bench.suite import Suite
+from pgrig.errors import PgrigError
+from pgrig.extension.build import Build
+from pgrig.project import CONFIG_NAME, Project
+from pgrig.run.plan import NO_DESIGN, Target, design_of, subject_of
+from pgrig.scratch import Scratch
+
+# The default client may use every table, as far as row-level security lets it.
+CLIENT_ROLE = "pgrig_client"
+_CLIENT_OPTIONS = "in role pg_read_all_data, pg_write_all_data"
+# A test cluster's small cache and frequent checkpoints would be what gets measured.
+_SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "2GB", "checkpoint_timeout": "1d"}
+
+
+@dataclass(frozen=True)
+class Contender:
+    label: str
+    design: str
+    build: Build
+
+
+def known_designs(project: Project, suite: Suite) -> list[str]:
+    return [*sorted({*project.config.designs, *suite.designs}), NO_DESIGN]
+
+
+def contender(project: Project, suite: Suite, target: Target) -> Contender:
+    design = target.design or design_of(project, target)
+    if design not in (known := known_designs(project, suite)):
+        raise PgrigError(f"there is no design '{design}'; choose from: {', '.join(known)}")
+    if not target.impl and (declared := project.config.designs.get(design)) and declared.impl:
+        target = replace(target, impl=project.root / declared.impl)
+    build = subject_of(project, target).build
+    roles = {**build.roles, **({} if suite.config.role else {CLIENT_ROLE: _CLIENT_OPTIONS})}
+    build = replace(build, roles=roles, settings={**_SETTINGS, **build.settings})
+    return Contender(f"design {design}", design, build.with_settings(suite.config.settings))
+
+
+@contextmanager
+def rival(project: Project, suite: Suite, target: Target, design: str, reference: str) -> Iterator[Contender]:
+    """`reference` is a SQL file, a design or a git revision. Each runs today's benchmark files."""
+    if (path := Path(reference)).is_file():
+        implied = design_of(project, Target(impl=path))
+        # A changed copy of the extension's script serves whichever of its designs is being measured.
+        same = implied == NO_DESIGN or (_is_extension(project, implied) and _is_extension(project, design))
+        found = contender(project, suite, Target(target.pg, path, design if same else implied))
+        yield replace(found, label=reference)
+    elif reference in known_designs(project, suite):
+        yield contender(project, suite, Target(target.pg, None, reference))
+    else:
+        with Scratch(on_disk=True) as scratch:
+            root = _check_out(project.root, reference, scratch.path)
+            then = Project.at(root) if (root / CONFIG_NAME).exists() else Project(root, project.config)
+            impl = target.impl and target.impl.resolve()
+            if impl and not impl.is_relative_to(project.root.resolve()):
+                raise PgrigError(f"{impl} is outside the repository, so {reference} has no version of it")
+            old_impl = impl and root / impl.relative_to(project.root.resolve())
+            yield replace(contender(then, suite, Target(target.pg, old_impl, design)), label=reference)
+
+
+def _is_extension(project: Project, design: str) -> bool:
+    return not ((declared := project.config.designs.get(design)) and declared.impl)
+
+
+def _check_out(root: Path, revision: str, into: Path) -> Path:
+    """Through an index of our own: the user's stays as it is, and no export-ignore drops a file."""
+    failure = f"--against: '{revision}' is no file, no design and no git revision"
+    verify = ["git", "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}"]
+    tree = process.output(verify, cwd=root, failure=failure)
+    top = Path(process.output(["git", "rev-parse", "--show-toplevel"], cwd=root))
+    env = process.environment({"GIT_INDEX_FILE": str(into / "index")})
+    process.output(["git", "read-tree", "--no-sparse-checkout", tree], cwd=top, env=env)
+    process.output(["git", "checkout-index", "--all", f"--prefix={into / 'tree'}/"], cwd=top, env=env)
+    return into / "tree" / root.resolve().relative_to(top.resolve())
+
+
+def revision(root: Path) -> str | None:
+    """The commit, with a mark if more than benchmark results has changed since."""
+    with suppress(PgrigError):
+        commit = process.output(["git", "rev-parse", "--short", "HEAD"], cwd=root)
+        status = ["git", "--no-optional-locks", "status", "--porcelain", "-uno", ".", ":!bench/baselines"]
+        return commit + ("+" if process.output(status, cwd=root) else "")
+    return None
