@@ -1,6 +1,8 @@
 """Running a Build's steps in a database, and saying where one went wrong."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pgrig.errors import InstallError, PgrigError, locate
@@ -10,6 +12,7 @@ from pgrig.postgres.database import Database, identifier
 from pgrig.scratch import Scratch
 
 INSTALL_TIMEOUT = 3600
+_LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB in one
 
 
 def role_statement(name: str, options: str) -> str:
@@ -24,21 +27,31 @@ def install(build: Build, database: Database, timeout: float = INSTALL_TIMEOUT) 
 
 def run_step(step: Step, database: Database, cwd: Path, timeout: float = INSTALL_TIMEOUT) -> None:
     """Raises InstallError, with the script and line at fault."""
-    flag = "-f" if isinstance(step.source, Path) else "-c"
-    outcome = psql.run(database, flag, step.source, cwd=cwd, timeout=timeout)
+    with _as_arguments(step.source) as arguments:
+        outcome = psql.run(database, *arguments, cwd=cwd, timeout=timeout)
     if outcome.clean:
         return
     error = (outcome.messages.errors or [psql.Message(outcome.overrun or "psql failed")])[0]
-    if error.path:
-        place = locate(cwd / error.path, error.line)
-    elif step.scripts:
-        place = _culprit(step, error, database, timeout)
+    if isinstance(step.source, Path):
+        place = locate(cwd / error.path, error.line) if error.path else locate(step.source)
     else:
-        place = locate(step.source) if isinstance(step.source, Path) else step.source[:200]
+        place = _culprit(step, error, database, timeout) if step.scripts else step.source[:200]
     details = [*error.details[:8], *_hints(step, error)]
     if database.cluster and error.sqlstate is None and database.cluster.await_crash():
         details += database.cluster.take_log()[-8:]
     raise InstallError("\n  ".join([f"{place}: {error.text}", *(line[:300] for line in details)]))
+
+
+@contextmanager
+def _as_arguments(source: str | Path) -> Iterator[list[str | Path]]:
+    if isinstance(source, Path):
+        yield ["-f", source]
+    elif len(source) < _LONGEST_ARGUMENT:
+        yield ["-c", source]
+    else:
+        with Scratch() as scratch:
+            (path := scratch.path / "step.sql").write_text(source, encoding="utf-8")
+            yield ["--single-transaction", "-f", path]
 
 
 def _hints(step: Step, error: psql.Message) -> list[str]:
@@ -68,13 +81,16 @@ def plain_script(step: Step) -> list[str]:
     if schema != '"pg_catalog"':
         prepare.append(f"create schema if not exists {schema};")
     prepare += [f"set search_path = {schema}, public;", "set check_function_bodies = off;"]
-    return [" ".join(prepare), *(step.extension.as_plain_sql(path, schema) for path in step.scripts)]
+    texts = [step.extension.as_plain_sql(path, schema) for path in step.scripts]
+    # It works only inside CREATE EXTENSION.
+    dump_call = re.compile(r"(?i)(pg_catalog\.)?pg_extension_config_dump(?=\s*\()")
+    return [" ".join(prepare), *(dump_call.sub("pg_catalog.concat", text) for text in texts)]
 
 
 def _culprit(step: Step, error: psql.Message, database: Database, timeout: float) -> str:
     """Before 18 the server names no line. Replay the scripts with psql, which does, and roll back."""
     try:
-        prepare, *texts = plain_script(step)
+        prepare, *texts = plain_script(step) if step.extension else [""]
         with Scratch() as scratch:
             arguments: list[str | Path] = ["-c", "begin", "-c", prepare]
             for number, text in enumerate(texts):
@@ -93,6 +109,5 @@ def _culprit(step: Step, error: psql.Message, database: Database, timeout: float
 
 
 def _replayable(text: str) -> str:
-    """Without the calls that work only inside CREATE EXTENSION, and with nothing that would commit."""
-    text = re.sub(r"(?i)(pg_catalog\.)?pg_extension_config_dump(?=\s*\()", "pg_catalog.concat", text)
+    """With no psql command, and nothing that would commit."""
     return re.sub(r"(?im)^(\\.*|commit\s*;)", "", text)

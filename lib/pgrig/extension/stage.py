@@ -6,7 +6,6 @@ in a tree of the same shape, where links to the installation's files stand besid
 
 import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
@@ -61,7 +60,7 @@ def _fill(tree: Path, build: Build) -> None:
         _link_the_rest(tree, real, staged_path(tree, build, real), hidden)
     if relocated != server and sys.platform == "darwin":
         binary = staged_path(tree, build, installation.bindir / "postgres")
-        process.output([shutil.which("codesign") or "codesign", "--force", "--sign", "-", binary])
+        process.output(["codesign", "--force", "--sign", "-", binary])
 
 
 def _repoint(binary: bytes, real: Path, staged: Path) -> bytes:

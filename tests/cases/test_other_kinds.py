@@ -1,0 +1,81 @@
+"""Pages, commands and generated specs."""
+
+import pytest
+
+PAGES = '[[suites]]\nkind = "docs"\nfiles = ["*.md"]\n'
+
+
+def test_a_page_fails_at_its_own_line(project):
+    page = "# Use\n\n```sql\ncreate table t()\n```\n\n```sql no-run\nnonsense\n```\n\n- item\n\n  ```SQL\n  table t;\n"
+    repository = project({"pgrig.toml": PAGES, "guide.md": page + "  ```\n", "prose.md": "Words."})
+    repository.run("test").expect(0, "2 assertions", "it has no SQL block")
+    repository.write({"guide.md": page + "  select 1/0;\n  ```\n"}).run("test").expect(
+        1, "guide.md:15  ERROR"
+    )
+    repository.write({"guide.md": page + "  \\q\n  ```\n"}).run("test").expect(1, "only 1 of its 2")
+
+
+def test_commands_get_a_database(project):
+    config = """
+        [commands]
+        good.run = 'test "$(psql -XAtc "select double_it(2)" "$DATABASE_URL")" = 4'
+        bad.run = ["python", "-c", "print('why'); exit(3)"]
+        absent.run = ["no-such-program"]
+        skipped.run = "echo needs node; exit 77"
+    """
+    run = project({"pgrig.toml": config}).run("test")
+    run.expect(
+        1, "exit status 3\n    why", "cannot run no-such-program", "needs node", "1 passed, 2 failed, 1 skip"
+    )
+
+
+GENERATOR = """
+import os, pathlib
+open("runs", "a").write("x")
+pathlib.Path(os.environ["PGRIG_OUTPUT"], "made.sql").write_text(open("input.txt").read())
+"""
+
+
+@pytest.fixture
+def generating(project):
+    def make(assertions=2, divergences=""):
+        config = f"""
+            [generators.oracle]
+            command = "python generate.py"
+            inputs = ["input.txt"]
+            files = ["made"]
+            assertions = {assertions}
+            divergences = {{ {divergences} }}
+        """
+        two = "select tap.plan(2); select tap.pass('first'); select tap.ok(double_it(1) = 2, 'second');"
+        own = "select tap.plan(1); select tap.pass();"
+        return project(
+            {"pgrig.toml": config, "generate.py": GENERATOR, "input.txt": two, "spec/own.sql": own}
+        )
+
+    return make
+
+
+def test_a_generator_runs_only_when_wanted_and_changed(generating):
+    repository = generating()
+    runs = repository.root / "runs"
+    repository.run("test", "own").expect(0, "1 passed")
+    repository.write({"tasks.py": "from pgrig.cli.tasks import collection\nnamespace = collection()"})
+    repository.run("test", "--no-oracle", program="invoke").expect(0, "SKIP  made  --no-oracle")
+    repository.run("test", "--no-orakel").expect(2, "no generator 'orakel'")
+    assert not runs.exists()
+    racers = [repository.start("test") for _ in range(2)]
+    assert all("2 passed, 0 failed" in racer.communicate()[0] for racer in racers)
+    assert runs.read_text() == "x"
+    repository.write({"input.txt": "select tap.plan(1); select tap.pass();"})
+    repository.run("test").expect(1, "must yield 2 assertions, but 1 ran")
+
+
+def test_a_divergence_must_diverge(generating):
+    repository = generating(divergences='second = "rounds up"')
+    repository.run("test").expect(1, "no longer diverges")
+    repository.write({"probe--1.sql": "create function double_it(int) returns int return 3;"})
+    repository.run("test").expect(0, "xfail  second (rounds up)")
+    generating(divergences='third = "gone"').run("test").expect(
+        1, "no assertion matches the divergence 'third'"
+    )

@@ -1,0 +1,31 @@
+"""The `check` task: all that a change to this repository must pass."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from invoke.context import Context
+
+from pgrig.cli.command import command
+
+STEPS = (
+    ("ruff", "format", "--check"),
+    ("ruff", "check"),
+    ("mypy",),
+    ("lint-imports",),
+    ("pytest", "-q", "-n", "auto"),
+    ("pgrig", "test"),
+)
+
+
+@command()
+def check(_: Context) -> int:
+    """Lint, check types, and run pgrig's own tests and the extension's specs."""
+    programs = Path(sys.executable).parent
+    env = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+    for step in STEPS:
+        print("$", *step, flush=True)
+        if subprocess.run(step, env=env, check=False).returncode:
+            return 1
+    return 0
