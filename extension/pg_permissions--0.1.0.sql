@@ -10,11 +10,16 @@ create schema permissions;
 
 -- pg_dump skips the rows of an extension's tables unless told otherwise. A plain file needs no telling.
 create procedure permissions._keep_in_dumps(variadic relations regclass[])
-language sql set search_path = pg_catalog, pg_temp as $$
-    select pg_extension_config_dump(relation, '')
-    from unnest(relations) relation
-    join pg_depend d on d.classid = 'pg_class'::regclass and d.objid = relation and d.deptype = 'e';
-$$;
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    relation regclass;
+begin
+    -- Each call updates the extension's row, so each needs a statement of its own.
+    foreach relation in array relations loop
+        perform pg_extension_config_dump(relation, '')
+        from pg_depend where classid = 'pg_class'::regclass and objid = relation and deptype = 'e';
+    end loop;
+end$$;
 
 -- Leaves each object to its owner alone, whatever default privileges gave it, then opens the client
 -- API. Objects that an earlier script of the extension has settled are in pg_init_privs and are left

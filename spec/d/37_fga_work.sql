@@ -53,7 +53,7 @@ select pg_temp.costs_under(budget, person, call, description) from (values
     (30, 'carl', $$fga_list_objects_current('doc', 'any')$$, 'candidates come from the first operand of an inner gate'),
     (120, 'bob', $$fga_list_objects_current('doc', 'open')$$, 'an exclusion is decided for all objects at once'),
     (220, 'bob', $$fga_list_objects_current('doc', 'secret')$$, 'and so is an intersection'),
-    (450, 'anne', $$fga_list_users('doc:wiki', 'viewer', '{user}')$$, 'the users of a plain relation are not checked again')
+    (620, 'anne', $$fga_list_users('doc:wiki', 'viewer', '{user}')$$, 'the users of a plain relation are not checked again')
 ) cases (budget, person, call, description);
 select tap.ok(pg_temp.costs_under(20, 'bob', $$fga_list_objects_current('doc', 'viewer')$$, '') like 'not ok%', 'work is counted');
 

@@ -1,15 +1,15 @@
 """The `conformance` session, for noxfile.py."""
 
 import os
-import sys
 from pathlib import Path
 
 import nox
 
+from pgrig.cli.sessions import run_pgrig
 from tools.conformance.vendor import VendorError, vendor
 
 
-@nox.session(venv_backend="none", default=False)
+@nox.session(python=False, default=False)
 def conformance(session: nox.Session) -> None:
     """Run OpenFGA's and Cedar's public suites, from the folder in PGRIG_ORACLES or else downloaded."""
     source = os.environ.get("PGRIG_ORACLES")
@@ -18,4 +18,4 @@ def conformance(session: nox.Session) -> None:
     except VendorError as error:
         session.error(str(error))
     generators = ["--with", "openfga-conformance", "--with", "cedar-conformance"]
-    session.run(sys.executable, "-m", "pgrig", "test", "conformance", *generators, *session.posargs)
+    run_pgrig(session, "test", "conformance", *generators, *session.posargs)
