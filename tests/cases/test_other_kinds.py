@@ -6,7 +6,8 @@ PAGES = '[[suites]]\nkind = "docs"\nfiles = ["*.md"]\n'
 
 
 def test_a_page_fails_at_its_own_line(project):
-    page = "# Use\n\n```sql\ncreate table t()\n```\n\n```sql no-run\nnonsense\n```\n\n- item\n\n  ```SQL\n  table t;\n"
+    page = "# Use\n\n```sql\ncreate table t()\n```\n\n```sql no-run\nnonsense\n```\n\n"
+    page += "- item\n\n  ```SQL\n  table t;\n"
     repository = project({"pgrig.toml": PAGES, "guide.md": page + "  ```\n", "prose.md": "Words."})
     repository.run("test").expect(0, "2 assertions", "it has no SQL block")
     repository.write({"guide.md": page + "  select 1/0;\n  ```\n"}).run("test").expect(

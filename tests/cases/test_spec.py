@@ -106,7 +106,8 @@ def test_pgtap_files_run_on_the_real_pgtap(project, major):
     files = {
         "t/a.sql": "begin; select plan(1); select throws_ok('select 1/0', '22012', 'division by zero');"
         "select * from finish(); rollback;",
-        "test/b.pg": "create extension pgtap; create extension probe;\nselect plan(1);\nselect is(double_it(1), 3);",
+        "test/b.pg": "create extension pgtap; create extension probe;\n"
+        "select plan(1);\nselect is(double_it(1), 3);",
         "tests/c.sql": "create function test_it() returns setof text language sql as $$select ok(true)$$;"
         "select * from runtests();",
         "supabase/tests/database/d.sql": "\\ir helper.sql\nselect plan(1); select pass();",

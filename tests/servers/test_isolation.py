@@ -6,6 +6,7 @@ import pytest
 
 from pgrig.extension.build import Build, Step
 from pgrig.postgres.installation import locate
+from pgrig.servers.pristine import DATABASE_OID
 from pgrig.servers.throwaway import Throwaway
 
 SETUP = """
@@ -68,16 +69,15 @@ def test_other_databases_are_pristine_too(lending, other):
 
 def test_a_clean_borrower_passes_its_database_on(lending):
     server, build = lending
-    made = "select pg_postmaster_start_time(), (pg_stat_file(pg_relation_filepath('ledger'))).modification"
     seen = []
     for work in ["begin; create temp table t(); rollback"] * 2 + ["create table t()"] * 2:
         with server.lend(build) as database:
+            copied = (database.cluster.data / f"base/{DATABASE_OID}/PG_VERSION").stat()
+            seen.append((database.cluster, (copied.st_ino, copied.st_mtime_ns)))
             database.query(*work.split(";"))
-            seen.append(
-                (database.query(made).split("|")[0], (database.cluster.data / "base/1073741824").stat())
-            )
-    assert len({started for started, _ in seen}) == 1
-    assert seen[0][1].st_ino == seen[1][1].st_ino
+    clusters, clones = zip(*seen, strict=True)
+    assert len(set(clusters)) == 1
+    assert clones[0] == clones[1] == clones[2] != clones[3]
 
 
 def test_settings_of_the_database_itself_survive(lending):

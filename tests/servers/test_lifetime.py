@@ -84,7 +84,8 @@ def test_a_template_follows_every_input(project):
 
 
 def test_the_cache_keeps_only_the_newest(tmp_path):
-    script = "import sys, pathlib; from pgrig import cache; cache.entry(pathlib.Path(sys.argv[1]), sys.argv[2], id, 2)"
+    script = "import sys, pathlib; from pgrig import cache\n"
+    script += "cache.entry(pathlib.Path(sys.argv[1]), sys.argv[2], id, 2)"
     cache.entry(tmp_path, "in-use", id)
     for name in "abc":
         subprocess.run([sys.executable, "-c", script, tmp_path, name], check=True)

@@ -16,6 +16,7 @@ MAX_SCRIPT_BYTES = 32 * 2**20  # a larger one is generated, and its failures are
 _LOOKAHEAD = 300  # statements that \if may have skipped
 _MOST_FAILURES = 10_000
 _FAILURE = re.compile(r"(?:^|\|)\s*not ok\b")
+_ESCAPED_IN_LOG = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _OPENING = re.compile(r"/?\*+ QUERY \*+/?")
 _CLOSING = re.compile(r"/?\*{24,}/?")
 _VARIABLE = re.compile(r"""(?<!:):(?:'\w+'|"\w+"|\{\?\w+\}|[^\W\d]\w*)""")
@@ -29,7 +30,7 @@ def place_points(points: list[Point], query_log: Path, path: Path, cwd: Path) ->
     printed = list(islice(_failures(query_log, path, cwd), _MOST_FAILURES))
     position = 0
     for point in points:
-        wanted = " ".join(point.text.split())
+        wanted = " ".join(_ESCAPED_IN_LOG.split(point.text)[0].split())
         for index in range(position, min(position + _LOOKAHEAD, len(printed))):  # what \echo prints is absent
             row, statement = printed[index]
             if wanted in row:

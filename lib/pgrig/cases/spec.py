@@ -128,10 +128,13 @@ def run_spec(spec: Spec, database: Database, context: Context) -> Result:
         return result
     sentinels = spec.markers("expect-output")
     unseen = set(sentinels)
+    # With ECHO on, psql prints the script itself, and that proves nothing.
+    echoes = {it.strip() for text in spec.sources.values() if sentinels for it in text.split("\n")} - unseen
     reader = TapReader(keep_passes=context.verbose, expected_failures=dict(spec.divergences))
 
     def note(line: str) -> None:
-        unseen.difference_update([text for text in unseen if text and text in line])
+        if line.strip() not in echoes:
+            unseen.difference_update([text for text in unseen if text and text in line])
 
     def note_and_read(line: str) -> None:
         note(line)

@@ -20,7 +20,7 @@ def stage(build: Build) -> Path:
     installation = build.installation
     if not build.files:
         return installation.bindir
-    tree = cache.entry("stages", build.files_key, lambda folder: _fill(folder, build))
+    tree = cache.entry("stages", build.files_key, lambda folder: fill_stage(folder, build))
     return staged_path(tree, build, installation.bindir)
 
 
@@ -35,7 +35,8 @@ def staged_sharedir(bindir: Path, build: Build) -> Path:
     )
 
 
-def _fill(tree: Path, build: Build) -> None:
+def fill_stage(tree: Path, build: Build) -> None:
+    """Make an empty folder a stage."""
     installation = build.installation
     homes = {"share": installation.sharedir, "lib": installation.pkglibdir}
     own = {

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,8 @@ DATABASE = "pgrig"
 START_TIMEOUT = 120
 MAX_LOG_BYTES = 2**16
 CRASH = re.compile(r"was terminated by signal \d+|exited with exit code [2-9]|PANIC:")
+# Each is given the log of every cluster that pgrig is done with, while the file is still there.
+log_collectors: list[Callable[[Path], object]] = []
 
 _CTYPE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 _INITDB = (
@@ -148,6 +150,7 @@ class Cluster:
 
     def remove(self) -> None:
         self.stop()
+        self._hand_over_log()
         self.scratch.remove()
 
     def keep(self, owner: str) -> None:
@@ -158,7 +161,13 @@ class Cluster:
         process.release(self._server)
         self._server.returncode = 0  # Popen would warn about a child that it leaves behind
         self._server = None
+        self._hand_over_log()
         self.scratch.keep(owner)
+
+    def _hand_over_log(self) -> None:
+        for collect in log_collectors:
+            if self.log_path.exists():
+                collect(self.log_path)
 
     def database(self, name: str = DATABASE) -> Database:
         return replace(self.database_at(self.installation, self.socket).named(name), cluster=self)

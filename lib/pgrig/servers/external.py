@@ -5,6 +5,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import psycopg
@@ -26,7 +27,7 @@ _CAVEAT = (
 
 class External:
     def __init__(self, build: Build, say: Callable[[str], object], major: int | None = None) -> None:
-        self._subject, self._say = build, say
+        self._subject, self._say, self._say_once = build, say, cache(say)
         self._prefix = f"pgrig_{secrets.token_hex(6)}"
         self._lock = threading.RLock()
         self._databases: list[str] = []
@@ -61,7 +62,7 @@ class External:
         composed = sql.SQL(statement).format(*map(sql.Identifier, names), *map(sql.Literal, values))
         try:
             cursor = self._admin.execute(composed)
-            return cursor.fetchall() if cursor.description else []
+            return cursor.fetchall() if cursor.description is not None else []
         except psycopg.Error as error:
             raise ServerError(f"the external server refused `{composed.as_string()}`: {error}") from None
 
@@ -87,7 +88,7 @@ class External:
         """The Build as this server can install it, and its template if a clone would be faithful."""
         if not self._prepared:
             self._drop_abandoned()
-        build = installable(build, self._subject, self._admin, self._say)
+        build = installable(build, self._subject, self._admin, self._say_once)
         self._check_settings(build)
         for name, options in build.roles.items():
             if not self._execute("select from pg_roles where rolname = {}", values=(name,)):
@@ -143,7 +144,8 @@ class External:
     def _drop_abandoned(self) -> None:
         """What a killed run left: pgrig's name and mark, our own owner, and no run with that prefix."""
         for (name,) in self._execute(
-            "select datname from pg_database d where datname ~ {} and shobj_description(oid, 'pg_database') = {}"
+            "select datname from pg_database d"
+            " where datname ~ {} and shobj_description(oid, 'pg_database') = {}"
             " and pg_get_userbyid(datdba) = current_user and not exists (select from pg_stat_activity"
             " where datid = d.oid or application_name = left(d.datname, 18))",
             values=("^pgrig_[0-9a-f]{12}_[0-9]+$", _MARK),

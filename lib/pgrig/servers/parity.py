@@ -13,7 +13,10 @@ from pgrig.extension.build import Build, Step
 from pgrig.extension.install import plain_script
 from pgrig.extension.model import Extension
 
-_READ = "select pg_read_binary_file(setting || '/' || %s, 0, 1000000000, true) from pg_config where name = 'SHAREDIR'"
+_READ = """
+    select pg_read_binary_file(setting || '/' || %s, 0, 1000000000, true)
+    from pg_config where name = 'SHAREDIR'
+"""
 
 
 def installable(

@@ -1,0 +1,1 @@
+"""pgrig against the tools that it replaces, side by side."""

@@ -1,0 +1,116 @@
+"""Timing pgrig and a peer alternately, on the same files and the same Postgres."""
+
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pgrig import process
+from pgrig.errors import PgrigError
+from pgrig.postgres.installation import Installation, local_installations
+from pgrig.scratch import Scratch, server_account
+from tools.speed.workloads import WORKLOADS, Workload
+
+_OUR_FAILURES = r"^(?:FAIL +\S*?(\d+) |DRIFT +(\d+) )"
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    mebibytes: float  # the peak of its largest process
+
+
+def compare(names: list[str], repeats: int, size: int) -> int:
+    """Print the table, and return 1 if a target is missed."""
+    chosen = [workload for workload in WORKLOADS if not names or workload.name in names]
+    if unknown := set(names) - {workload.name for workload in chosen}:
+        raise PgrigError(f"no workload {unknown.pop()}; choose from {', '.join(it.name for it in WORKLOADS)}")
+    installation = _debian_postgres()
+    print(f"Postgres {installation.version}, {os.cpu_count()} CPUs, medians of {repeats}, size x{size}\n")
+    print(
+        "| Work | Against | Peer | pgrig | Ratio | Target | Peak MiB, peer / pgrig |\n|---|---|---|---|---|---|---|"
+    )
+    missed = False
+    for workload in chosen:
+        pairs = _measure(workload, installation, repeats, size)
+        ratio = statistics.median(peer.seconds / ours.seconds for peer, ours in pairs)
+        seconds = [
+            f"{statistics.median(it.seconds for it in side):.2f} s" for side in zip(*pairs, strict=True)
+        ]
+        memory = [f"{max(it.mebibytes for it in side):.0f}" for side in zip(*pairs, strict=True)]
+        target = f"{workload.target:g}x" if workload.target else "none"
+        cells = [workload.title, workload.against, *seconds, f"{ratio:.2f}x", target, " / ".join(memory)]
+        print(f"| {' | '.join(cells)} |", flush=True)
+        missed |= ratio < workload.target
+    return int(missed)
+
+
+def _debian_postgres() -> Installation:
+    for installation in local_installations():
+        debian = installation.bindir.is_relative_to("/usr/lib/postgresql")
+        if debian and installation.has_extension("pgtap") and shutil.which("pg_prove"):
+            return installation
+    raise PgrigError(
+        "the peers are Debian's: install postgresql, postgresql-MAJOR-pgtap, "
+        "postgresql-server-dev-MAJOR and libtap-parser-sourcehandler-pgtap-perl"
+    )
+
+
+def _measure(
+    workload: Workload, installation: Installation, repeats: int, size: int
+) -> list[tuple[Timing, Timing]]:
+    with Scratch(on_disk=True) as scratch:
+        project, destdir = scratch.path / "project", scratch.path / "destdir"
+        peers = shutil.copytree(Path(__file__).with_name("peers"), scratch.path / "peers")
+        files = workload.files(size)
+        for name, text in files.items():
+            # Debian's extension_destdir lets the peers load the extension without installing it.
+            staged = [Path(f"{destdir}{installation.sharedir}/extension/{name}")] * name.startswith("probe")
+            for path in (project / name, *staged):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text)
+        variables = {
+            "PATH": f"{installation.bindir}:{os.defpath}",
+            "DESTDIR": str(destdir),
+            "PEERS": str(peers),
+            "MAJOR": str(installation.major),
+            "PG_REGRESS": str(installation.program("pg_regress")),
+            "NEWEST": files["probe.control"].split("'")[1],
+            "LANG": "C.UTF-8",
+        }
+        pgrig = [str(Path(sys.executable).with_name("pgrig")), workload.task]
+        our_variables = process.environment({"PGBIN": str(installation.bindir)})
+        pairs = []
+        for _ in range(repeats + 1):
+            with Scratch(on_disk=not workload.tuned) as work:
+                env = variables | dict.fromkeys(("WORK", "HOME"), str(work.server_folder("peer")))
+                script = ["sh", str(peers / workload.peer)]
+                peer = _run(
+                    script, workload, workload.peer_failures, cwd=project, env=env, **server_account()
+                )
+            pairs.append((peer, _run(pgrig, workload, _OUR_FAILURES, cwd=project, env=our_variables)))
+        return pairs[1:]  # the first pair warms the caches of both
+
+
+def _run(command: list[str], workload: Workload, failures: str, **options: Any) -> Timing:
+    started = time.perf_counter()
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+    ) as child:
+        assert child.stdout
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+    seconds = time.perf_counter() - started
+    failed = {int("".join(it.groups(""))) for it in re.finditer(failures, output, re.MULTILINE)}
+    if failed != workload.failures or (child.returncode and not failed) or child.returncode > 1:
+        raise PgrigError(
+            f"{command[-1]} failed {sorted(failed)}, not {sorted(workload.failures)}:\n{output[-2000:]}"
+        )
+    return Timing(seconds, usage.ru_maxrss / 1024)
