@@ -13,7 +13,7 @@ create procedure pg_temp.loosen_schema() language sql as $$
     alter default privileges in schema permissions grant all on tables to service_role;
     alter default privileges in schema permissions grant all on functions to service_role;
 $$;
-select tap.plan(6);
+select tap.plan(7);
 
 begin;
 \i :impl_path
@@ -39,6 +39,16 @@ select exists (select from pg_available_extension_versions where name = 'pg_perm
         '{}', 'every table is dumped');
     rollback;
 
+    begin;
+    grant create on database :"DBNAME" to service_role;
+    set local role service_role;
+    alter default privileges grant all on functions to anon;
+    create extension pg_permissions version '0.0.1';
+    alter extension pg_permissions update;
+    reset role;
+    select tap.set_eq(array(table shared_privileges), pg_temp.client_privileges(), 'installed and updated by a non-superuser');
+    rollback;
+
     create extension pg_permissions version '0.0.1';
     select tap.set_eq(array(table shared_privileges), pg_temp.client_privileges(cedar => false), 'version 0.0.1');
     grant execute on function permissions.rbac_assign_role, permissions.delete_subject to service_role;
@@ -49,7 +59,7 @@ select exists (select from pg_available_extension_versions where name = 'pg_perm
         pg_temp.client_privileges() || array['service_role: EXECUTE rbac_assign_role', 'service_role: EXECUTE delete_subject'],
         'an update adds no privilege and keeps those that were granted on purpose');
 \else
-    select tap.skip('the server does not have the extension''s files', 4);
+    select tap.skip('the server does not have the extension''s files', 5);
 \endif
 
 select * from tap.finish();
