@@ -1010,7 +1010,8 @@ end$$;
 --
 -- The searches count tuples in the scale of a numeric zero: 0, 0.0, 0.00. These are all equal, so UNION
 -- visits a place once, by its shortest path, and ends on cycles, where an integer would make every
--- lap a new row. OFFSET 0 and the planner settings keep each hop an index probe at any table size.
+-- lap a new row. OFFSET 0, the planner settings and array_position (where = ANY would tempt the
+-- planner to the other index) keep each hop one index probe at any table size.
 
 -- Every place that tuples lead to from a start. A check stops at gates and probes for its one subject.
 -- Without a subject, the walk goes through gates and to everyone.
@@ -1091,7 +1092,7 @@ begin
             from up u,
             lateral (
                 select s.node, s.kind from permissions.fga_steps s
-                where s.model = request.model and s.target = u.node and array_position(goal.groups, s.node) > 0
+                where s.model = request.model and s.target = u.node and array_position(goal.groups, s.node) is not null
                 offset 0) s,
             lateral (
                 select t.object_id from permissions.fga_tuples t
@@ -1220,7 +1221,7 @@ begin
             select s.node, s.kind, s.conditions, u.sure and s.via = 0 and scale(u.hops) < 25 sure, u.hops * 1.0 hops
             from permissions.fga_steps s
             where s.model = request.model and s.target = u.node and s.via < 2
-              and (s.node = goal.node or array_position(goal.reach, s.node) > 0)
+              and (s.node = goal.node or array_position(goal.reach, s.node) is not null)
             offset 0) s,
         lateral (
             select t.object_id, t.condition from permissions.fga_tuples t where t.subject_id = u.id and t.kind = s.kind
