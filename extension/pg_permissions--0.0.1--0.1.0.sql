@@ -1095,8 +1095,8 @@ begin
             'left', jsonb_build_object('.', access), 'attr', permissions._cedar_identifier(tokens, pos));
         node := jsonb_build_object('&&', jsonb_build_object('left', node, 'right', jsonb_build_object('has', access)));
         -- Each step repeats the owner, so nested paths would double the tree again and again.
-        if pg_column_size(node) > 1000000 then
-            raise program_limit_exceeded using message = 'a Cedar "has" path expands to more than 1 MB';
+        if pg_column_size(node) > 100000 then
+            raise program_limit_exceeded using message = 'a Cedar "has" path expands to more than 100 kB';
         end if;
     end loop;
     pos := pos + 1;

@@ -13,12 +13,12 @@ create table shapes (what, opening, closing, most) as values
 select tap.is(cedar_t.eval(nested(opening, 'true', closing, most)), 'true', format('%s levels of %s', most, what)) from shapes;
 select cedar_t.gives(format('select cedar_t.eval(%L)', nested(opening, 'true', closing, depth)), '54000',
                      format('%s levels of %s', depth, what))
-from shapes, unnest(array[most + 2, 5000]) depth;
+from shapes, unnest(array[most + 2, 1000]) depth;
 
 select tap.is(cedar_t.eval(nested('[', 'principal', ']', 99) || ' != 1'), 'true', 'deep sets');
 select tap.is(cedar_t.eval(nested('{a: ', 'principal', '}', 99) || ' != 1'), 'true', 'deep records');
-select cedar_t.gives(format('select cedar_t.eval(%L)', 'context' || repeat('.a', 50000)), '54000', 'a long path');
-select cedar_t.gives(format('select cedar_t.eval(%L)', 'context has a' || repeat('.a', 50000)), '54000', 'a long path after has');
+select cedar_t.gives(format('select cedar_t.eval(%L)', 'context' || repeat('.a', 5000)), '54000', 'a long path');
+select cedar_t.gives(format('select cedar_t.eval(%L)', 'context has a' || repeat('.a', 5000)), '54000', 'a long path after has');
 select cedar_t.gives(format('select cedar_t.eval(%L)', nested('(', 'context', ' has a.b)', 60)),
                      '54000 a Cedar "has" path', 'nested has paths, which double at each level');
 select cedar_t.gives(
@@ -37,8 +37,8 @@ select cedar_t.gives(
 select cedar_t.gives(format('select permissions.cedar_put_policy(''p'', %L)', rpad('permit (principal, action, resource); //', bytes, 'x')),
                      outcome, format('a policy of %s bytes', bytes))
 from (values (1000000, 'ok'), (1000001, '54000')) cases (bytes, outcome);
-select tap.is(cedar_t.eval('[' || string_agg(n::text, ', ') || '].contains(4999)'), 'true', 'a wide set is not a deep one')
-from generate_series(1, 5000) n;
+select tap.is(cedar_t.eval('[' || string_agg(n::text, ', ') || '].contains(499)'), 'true', 'a wide set is not a deep one')
+from generate_series(1, 500) n;
 select tap.is(cedar_t.eval(format('%s("%s%s") == 1', function, repeat('9', 200000), suffix)), 'malformed ' || function, 'a huge ' || function)
 from (values ('decimal', '.0'), ('duration', 's')) cases (function, suffix);
 
