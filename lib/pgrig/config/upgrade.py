@@ -1,7 +1,34 @@
 """The `[upgrade]` table."""
 
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
 from pgrig.config.table import Table
+
+Reason = Annotated[str, Meta(pattern=r"\S")]
+
+
+class Intended(Table):
+    """A difference that is meant to be there. In `object` and `attribute`, `*` stands for any text."""
+
+    object: str
+    attribute: str
+    reason: Reason
+    versions: list[str] = field(default_factory=list, name="from")  # empty: from any version
+    check: Literal["upgrade", "roundtrip"] = "upgrade"
+
+    def covers(self, object: str, attribute: str) -> bool:
+        return all(
+            re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), text, re.DOTALL)
+            for pattern, text in ((self.object, object), (self.attribute, attribute))
+        )
 
 
 class UpgradeConfig(Table):
     seeds: list[str] = []
+    oldest: str | None = None  # the oldest version that users can still upgrade from
+    skip: dict[str, Reason] = {}  # other versions not to check
+    tags: list[str] = field(default_factory=lambda: ["*"])  # the git tags that are releases
+    intended: list[Intended] = []

@@ -48,6 +48,11 @@ class Difference:
     left: str
     right: str
 
+    @property
+    def may_be_chance(self) -> bool:
+        """Whether a clock or a random number could be all that is behind it."""
+        return self.attribute == ROWS or _NUMBER.sub("0", self.left) == _NUMBER.sub("0", self.right)
+
     def lines(self, left_name: str, right_name: str) -> list[str]:
         """Both values, aligned; or a diff, where they are texts of several lines."""
         ours, theirs = self.left.splitlines(), self.right.splitlines()
@@ -69,7 +74,7 @@ def compare(left: Snapshot, right: Snapshot, again: Snapshot | None = None) -> l
     found = compare_catalogs(left.catalog, right.catalog)
     if again:
         by_chance = {(d.object, d.attribute) for d in compare_catalogs(left.catalog, again.catalog)}
-        found = [d for d in found if (d.object, d.attribute) not in by_chance or not _only_in_numbers(d)]
+        found = [d for d in found if (d.object, d.attribute) not in by_chance or not d.may_be_chance]
     one_sided = _objects(left.catalog, right.catalog) ^ _objects(right.catalog, left.catalog)
     changed = compare_data(left.data, right.data, again.data if again else None)
     return sorted(found + [difference for difference in changed if difference.object not in one_sided])
@@ -109,10 +114,6 @@ def compare_data(left: Data, right: Data, again: Data | None = None) -> list[Dif
         if value != right.next_values[name] and (not again or again.next_values.get(name) == value):
             found.append(Difference(name, POSITION, str(value), str(right.next_values[name])))
     return sorted(found)
-
-
-def _only_in_numbers(difference: Difference) -> bool:
-    return _NUMBER.sub("0", difference.left) == _NUMBER.sub("0", difference.right)
 
 
 def _facts(side: Catalog, other: Catalog, reader: Reader) -> dict[str, list[Row]]:

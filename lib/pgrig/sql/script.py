@@ -173,15 +173,20 @@ def mask(text: str) -> str:
     return _PLACEHOLDER.sub(lambda match: re.sub(r"\W", "_", match[0]), text)
 
 
-def normal_form(sql: str) -> tuple[str, ...]:
+def normal_form(sql: str, *, bodies: bool = False) -> tuple[str, ...]:
     """What is left of SQL or PL/pgSQL without its layout, comments and letter case. Literals count.
 
-    Text that cannot be scanned is its own normal form.
+    With `bodies`, the string after AS or DO is taken for code too, as befits a whole script. Text that cannot
+    be scanned is its own normal form.
     """
     try:
-        words = [_normal_word(token) for token in Script(sql).tokens if not token.is_comment]
+        tokens = [token for token in Script(sql).tokens if not token.is_comment]
     except SourceError:
         return (sql,)
+    words: list[str] = []
+    for token in tokens:
+        body = string_value(token) if bodies and words and words[-1] in ("as", "do") else None
+        words += [_normal_word(token)] if body is None else ["$$", *normal_form(body), "$$"]
     while words and words[-1] == ";":
         words.pop()
     return tuple(words)

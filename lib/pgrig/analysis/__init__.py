@@ -1,0 +1,1 @@
+"""What pgrig can prove beyond running tests: upgrades, round trips, coverage and mutation."""

@@ -1,0 +1,185 @@
+"""Clusters in which the extension's files can be exchanged while they run, as a package upgrade does."""
+
+import os
+import queue
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from pgrig.errors import PgrigError, ServerError
+from pgrig.extension.build import Builder, Step
+from pgrig.extension.install import run_step
+from pgrig.extension.releases import is_own
+from pgrig.extension.stage import fill_stage, staged_path
+from pgrig.postgres.cluster import DATABASE, Cluster
+from pgrig.postgres.database import Database
+from pgrig.postgres.psql import Session
+from pgrig.scratch import Scratch
+from pgrig.servers.template import set_up
+
+_SETTINGS = {
+    "password_encryption": "md5",  # unsalted, so that two installs' passwords can be compared
+    "max_connections": "20",
+    "max_locks_per_transaction": "1024",  # an install script locks each table that it makes
+}
+_LINGER = 0.2
+
+
+class Lab:
+    """One cluster with a private stage. Each `begin` gives an untouched database and cluster."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        extension, bare = builder.extension, builder.bare()
+        others = {
+            n: it
+            for n, it in bare.files.items()
+            if n.endswith(f"/{extension.name}.control") or not is_own(extension, n)
+        }
+        self._build = replace(bare, files=others, settings={**_SETTINGS, **bare.settings})
+        self._stage = Scratch(on_disk=True)  # shared memory may be mounted noexec
+        self._shown: dict[str, Path | bytes] = {}
+        self._running = ExitStack()
+        self._cluster: Cluster | None = None
+        self._used = False
+
+    @property
+    def bindir(self) -> Path:
+        return staged_path(self._stage.path, self._build, self._build.installation.bindir)
+
+    def start(self) -> None:
+        if not self.bindir.exists():
+            fill_stage(self._stage.path, self._build)
+        self.stop()
+        self._cluster = self._running.enter_context(Cluster(self._build.installation, self.bindir))
+        set_up(self._cluster, self._build)
+        self._admin = self._running.enter_context(Session(self._cluster.database("postgres")))
+        self._clean = self._shared_state()
+        self._used = False
+
+    def stop(self) -> None:
+        if self._cluster:
+            self._cluster.stop()
+        self._cluster = None
+        self._running.close()
+
+    def close(self) -> None:
+        self.stop()
+        self._stage.remove()
+
+    def begin(self) -> Database:
+        if not self._cluster or (self._used and not self._renew_database()):
+            self.start()
+        self._used = True
+        return self.database
+
+    @property
+    def database(self) -> Database:
+        assert self._cluster
+        return self._cluster.database()
+
+    @contextmanager
+    def empty_cluster(self) -> Iterator[Cluster]:
+        """Another cluster on this stage, just as initdb left it, and not started."""
+        with Cluster(self._build.installation, self.bindir) as cluster:
+            cluster.init(self._build.settings, self._build.conf)
+            yield cluster
+
+    def run(self, *steps: Step) -> None:
+        project = self._builder.project
+        for step in steps:
+            run_step(step, self.database, project.root, project.config.timeout)
+
+    def show(self, files: Mapping[str, Path]) -> None:
+        """Make these the extension's only scripts and control files. Libraries may be among them."""
+        originals = {name: self._build.files[name] for name in self._shown if name in self._build.files}
+        wanted = originals | dict(files)
+        for name in self._shown.keys() - wanted.keys():
+            self._place(name).unlink()
+        for name, source in wanted.items():
+            if self._shown.get(name) != source:
+                (path := self._place(name)).unlink(missing_ok=True)  # it may be a link into the installation
+                path.write_bytes(source if isinstance(source, bytes) else source.read_bytes())
+                path.chmod(0o755)
+        self._shown = wanted
+
+    def _place(self, name: str) -> Path:
+        """Where a file goes. Its folders are made the stage's own, lest a write pass through a link."""
+        home, *folders, file = name.split("/")
+        installation = self._build.installation
+        real = installation.sharedir if home == "share" else installation.pkglibdir
+        folder = self._stage.path
+        for part in (*staged_path(Path(), self._build, real).parts, *folders):
+            if (folder := folder / part).is_symlink():
+                linked = folder.resolve()
+                folder.unlink()
+                folder.mkdir()
+                for entry in os.listdir(linked):
+                    (folder / entry).symlink_to(linked / entry)
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o755)
+        return folder / file
+
+    def _renew_database(self) -> bool:
+        """False if only a new cluster will do."""
+        if "shared_preload_libraries" in self._build.settings:
+            return False
+        with suppress(ServerError):
+            deadline = time.monotonic() + _LINGER
+            sessions = f"select count(*) from pg_stat_activity where datname = '{DATABASE}';"
+            while self._admin.ask(sessions) != "0" and time.monotonic() < deadline:
+                time.sleep(0.001)  # DROP DATABASE would wait a tenth of a second for them
+            self._admin.ask(f"drop database {DATABASE} with (force);")
+            if self._shared_state() == self._clean:
+                self._admin.ask(f"create database {DATABASE} strategy file_copy;")
+                return True
+        return False
+
+    def _shared_state(self) -> str:
+        return self._admin.ask(Path(__file__).with_name("shared_state.sql").read_text())
+
+
+class Labs:
+    """A few Labs to borrow from any thread. They start at once, while the caller does something else."""
+
+    def __init__(self, builder: Builder, count: int) -> None:
+        self.count = count
+        self._all = [Lab(builder) for _ in range(count)]
+        self._idle: queue.SimpleQueue[Lab] = queue.SimpleQueue()
+        self._closed = False
+        self._starting = [threading.Thread(target=self._start, args=[lab], daemon=True) for lab in self._all]
+        for thread in self._starting:
+            thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed = True
+        for thread in self._starting:
+            thread.join()
+        with ThreadPoolExecutor(self.count) as pool:
+            list(pool.map(Lab.close, self._all))
+
+    @contextmanager
+    def borrow(self) -> Iterator[Lab]:
+        lab = self._idle.get()
+        try:
+            if self._closed:
+                raise KeyboardInterrupt
+            yield lab
+        finally:
+            self._idle.put(lab)
+
+    def _start(self, lab: Lab) -> None:
+        try:
+            lab.start()
+        except (PgrigError, OSError):
+            lab.stop()  # its borrower starts it again, and so gets the error
+        finally:
+            self._idle.put(lab)

@@ -1,0 +1,124 @@
+"""The versions that users may hold, and the scripts that bring each to the current one."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pgrig.errors import InstallError, PgrigError, locate
+from pgrig.extension.build import Builder
+from pgrig.extension.model import Extension, version_key
+from pgrig.extension.releases import Releases, older_versions
+
+
+@dataclass(frozen=True)
+class Route:
+    version: str
+    name: str
+    tag: str | None
+    scripts: list[Path] | None  # None: there is no path
+    left_out: str | None = None  # why it is not checked
+
+
+@dataclass(frozen=True)
+class Routes:
+    builder: Builder
+
+    @cached_property
+    def releases(self) -> Releases:
+        return Releases(self.builder.project, self.builder.installation, self.builder.extension.name)
+
+    @cached_property
+    def versions(self) -> list[str]:
+        """Newest first. The current version is one if it has been edited since its release."""
+        extension = self.builder.extension
+        older = older_versions(extension, list(self.releases.tags))[::-1]
+        return [extension.version, *older] if self._current_is_edited() else older
+
+    @property
+    def supported(self) -> set[str]:
+        return {version for version in self.versions if not self._why_left_out(version)}
+
+    def choose(self, only: str | None) -> list[Route]:
+        if only is None:
+            return [self._route(version, self._why_left_out(version)) for version in self.versions]
+        if only not in self.versions:
+            raise PgrigError(
+                f"--from: '{only}' is not an older version of {self.builder.extension.name}; "
+                f"the scripts and tags have: {', '.join(self.versions) or 'none'}"
+            )
+        return [self._route(only, None)]
+
+    def old_extension(self, route: Route) -> Extension:
+        """What was released, if a tag has it; else the working tree's."""
+        try:
+            old = self.releases.scripts(route.version) if route.tag else self.builder.extension
+            old.install_path(route.version)
+        except PgrigError as error:
+            hint = (
+                "" if route.tag else "\n  no git tag has it either; a shallow clone needs `git fetch --tags`"
+            )
+            raise InstallError(f"{error}{hint}") from error
+        return old
+
+    def edits(self, route: Route, old: Extension) -> Iterator[str]:
+        """The released scripts whose SQL, not just layout or comments, is different now."""
+        for name, released in old.files.items() if route.tag else ():
+            present = self.builder.extension.files.get(name)
+            if present and name.endswith(".sql") and not _same_sql(released, present):
+                shown = locate(present) if present.is_relative_to(self.builder.project.root) else present.name
+                yield f"{shown} was edited after its release in tag {route.tag}; users ran the tag's"
+
+    def tidy(self, route: Route, message: str) -> str:
+        """Names a tag's files by the tag, not by their place in the cache."""
+        return re.sub(r"\S*/releases/\w+/\w+/share/\S*/", f"{route.tag}:", message) if route.tag else message
+
+    def explain_no_path(self, route: Route) -> tuple[str, list[str]]:
+        extension = self.builder.extension
+        reached = [v for v in extension.versions if extension.upgrade_path(route.version, v) is not None]
+        last = max(reached, key=version_key, default=route.version)
+        later = [v for v in extension.versions if version_key(v) > version_key(last)]
+        next_good = next((v for v in later if extension.upgrade_path(v) is not None), extension.version)
+        return f"no upgrade scripts lead from {route.version} to {extension.version}", [
+            f"add {extension.name}--{last}--{next_good}.sql, or give the version up with `oldest` or `skip` "
+            "under [upgrade] in pgrig.toml"
+        ]
+
+    def _route(self, version: str, left_out: str | None) -> Route:
+        extension = self.builder.extension
+        tag = self.releases.tags[version].name if version in self.releases.tags else None
+        start = f"{version} as released" if version == extension.version else version
+        return Route(
+            version, f"{start} -> {extension.version}", tag, extension.upgrade_path(version), left_out
+        )
+
+    def _why_left_out(self, version: str) -> str | None:
+        config, extension = self.builder.project.config.upgrade, self.builder.extension
+        if config.oldest:
+            if version_key(version) < version_key(config.oldest):
+                return f"older than {config.oldest}, the oldest that pgrig.toml supports"
+        elif version.startswith("0.") and extension.upgrade_scripts:
+            first = extension.versions[0]
+            if version_key(version) < version_key(first):
+                return f"a release before 1.0 that predates the upgrade scripts, which begin at {first}"
+        return config.skip.get(version)
+
+    def _current_is_edited(self) -> bool:
+        version = self.builder.extension.version
+        if version not in self.releases.tags:
+            return False
+        route = self._route(version, None)
+        try:
+            return any(self.edits(route, self.old_extension(route)))
+        except InstallError:
+            return True  # its route will say what is wrong
+
+
+def _same_sql(one: Path, other: Path) -> bool:
+    first, second = (path.read_text(encoding="utf-8-sig", errors="surrogateescape") for path in (one, other))
+    if first == second:
+        return True
+    from pgrig.sql.script import normal_form
+
+    return normal_form(first, bodies=True) == normal_form(second, bodies=True)

@@ -1,0 +1,202 @@
+"""Proof that an old version, once updated, is what a fresh install is."""
+
+import re
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pgrig.analysis.findings import Findings
+from pgrig.analysis.lab import Lab, Labs
+from pgrig.analysis.routes import Route, Routes
+from pgrig.errors import InstallError, PgrigError
+from pgrig.extension.build import Step
+from pgrig.extension.releases import files_for
+from pgrig.postgres.database import identifier
+from pgrig.results import Result, Status
+from pgrig.snapshot.catalog import CatalogSource
+from pgrig.snapshot.diff import Difference, Snapshot, compare
+
+SAME = "same"
+DRIFT = "DRIFT"
+FAILED = "UPGRADE FAILED"
+NO_PATH = "NO PATH"
+NOT_INSTALLED = "OLD VERSION DOES NOT INSTALL"
+NOT_COMPARED = "NOTHING TO COMPARE"
+
+_CLOCK = re.compile(r"\d\d:\d\d:\d\d|\d{10}")
+_LIBRARY_FAULT = re.compile(r"could not (find function|access file)")
+
+
+class SeedError(PgrigError):
+    """A seed did not load, so what it was to prove is unknown."""
+
+
+class UpgradeCheck:
+    """Runs routes side by side. `folder` takes the snapshots' rows."""
+
+    def __init__(self, routes: Routes, labs: Labs, seeds: list[Path], folder: Path) -> None:
+        self._routes, self._labs, self._seeds, self._folder = routes, labs, seeds, folder
+        self._builder = routes.builder
+        self._extension = self._builder.extension
+        project = self._builder.project
+        self._before = [Step(path) for path in project.matching(project.config.before_install)]
+        intended = [entry for entry in project.config.upgrade.intended if entry.check == "upgrade"]
+        self.findings = Findings(intended, ("fresh", "upgraded"))
+        self.compared: set[str] = set()
+        self.seed_errors: list[SeedError] = []
+        self._source = CatalogSource()
+        self._started = datetime.now(UTC)
+        self._repeating = threading.Lock()
+        self._repeat: Snapshot | None = None
+
+    def results(self, routes: list[Route]) -> Iterator[Result]:
+        pool = ThreadPoolExecutor(self._labs.count)
+        try:
+            self._fresh: Future[Snapshot] = pool.submit(self._first_fresh)
+            for outcome in [pool.submit(self._check, route) for route in routes]:
+                yield outcome.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _check(self, route: Route) -> Result:
+        result = Result(
+            route.name, Status.PASS, label=SAME, rerun=f"pgrig check-upgrade --from {route.version}"
+        )
+        if route.left_out:
+            return Result(route.name, Status.SKIP, reason=route.left_out)
+        if route.scripts is None:
+            result.label = NO_PATH
+            result.fail(*self._routes.explain_no_path(route))
+            return result
+        with self._labs.borrow() as lab:
+            started = time.monotonic()
+            try:
+                self._follow(route, lab, result)
+            except SeedError as error:
+                self.seed_errors.append(error)
+                result.status, result.label, result.reason = Status.NOT_RUN, None, "a seed does not load"
+            result.seconds = time.monotonic() - started
+        return result
+
+    def _follow(self, route: Route, lab: Lab, result: Result) -> None:
+        try:
+            old_requires = self._install_old(route, lab, result)
+        except InstallError as error:
+            self._require_fresh()
+            result.status, result.label = Status.SKIP, NOT_INSTALLED
+            result.notices += self._routes.tidy(route, str(error)).splitlines()
+            return
+        self._seed(lab, f"version {route.version}")
+        try:
+            self._update(route, lab, old_requires, result)
+        except InstallError as error:
+            self._require_fresh(unless=route.scripts)
+            headline, *details = (line.strip() for line in str(error).splitlines())
+            result.label = FAILED
+            result.fail(headline, details)
+            return
+        differences = self._differences(self._snapshot(lab), lab, result)
+        self.compared.add(route.version)
+        result.checks += [self.findings.check(difference, route.version) for difference in differences]
+        if result.failures:
+            result.status, result.label = Status.FAIL, DRIFT
+        elif self._extension.version not in self._extension.install_scripts:
+            result.label = NOT_COMPARED
+            wanted = f"{self._extension.name}--{self._extension.version}.sql"
+            result.reason = f"the scripts ran, but there is no {wanted}: a fresh install runs them too"
+
+    def _install_old(self, route: Route, lab: Lab, result: Result) -> list[str]:
+        """Returns the extensions that the old version requires."""
+        old = self._routes.old_extension(route)
+        result.notices += self._routes.edits(route, old)
+        create = self._builder.create_step(route.version, old)
+        files = files_for(old, list(create.scripts))
+        lab.begin()
+        lab.show(files)
+        lab.run(*self._before)
+        try:
+            lab.run(create)
+        except InstallError as error:
+            if not (route.tag and _LIBRARY_FAULT.search(str(error))):
+                raise
+            lab.show(files | self._routes.releases.libraries(route.version))
+            lab.run(create)
+        return old.requires(route.version)
+
+    def _update(self, route: Route, lab: Lab, old_requires: list[str], result: Result) -> None:
+        extension = self._extension
+        lab.show(files_for(extension, route.scripts or []))
+        # No script can add a required extension or drop one: the user does that, before and after.
+        on_the_way = [
+            new for (_, new), path in extension.upgrade_scripts.items() if path in (route.scripts or [])
+        ]
+        needed = dict.fromkeys(name for version in on_the_way for name in extension.requires(version))
+        schema = self._builder.project.config.schema
+        for name in (name for name in needed if name not in old_requires):
+            place = f" schema {identifier(schema)}" if schema else ""
+            lab.run(Step(f"create extension if not exists {identifier(name)} cascade{place}"))
+            result.notices.append(f"users must create the extension {name} before they update")
+        lab.run(self._builder.update_step(route.version))
+        for name in {*old_requires, *needed} - set(extension.requires()):
+            with suppress(InstallError):  # then it stays, and shows as drift
+                lab.run(Step(f"drop extension {identifier(name)}"))
+
+    def _differences(self, upgraded: Snapshot, lab: Lab, result: Result) -> list[Difference]:
+        fresh = self._fresh.result()
+        found = compare(fresh, upgraded)
+        if not (doubtful := [difference for difference in found if difference.may_be_chance]):
+            return found
+        with self._repeating:
+            if not self._repeat:
+                if any(_CLOCK.search(difference.left) for difference in doubtful):
+                    time.sleep(
+                        max(0, self._fresh_done + 1 - time.monotonic())
+                    )  # a clock of whole seconds must tick
+                self._repeat = self._install_fresh(lab)
+        certain = compare(fresh, upgraded, self._repeat)
+        for difference in sorted(set(found) - set(certain)):
+            place = f"{difference.object}: {difference.attribute}"
+            result.notices.append(f"{place}: values that differ between two fresh installs were not compared")
+        return certain
+
+    def _first_fresh(self) -> Snapshot:
+        with self._labs.borrow() as lab:
+            snapshot = self._install_fresh(lab)
+        self._fresh_done = time.monotonic()
+        return snapshot
+
+    def _install_fresh(self, lab: Lab) -> Snapshot:
+        create = self._builder.create_step()
+        lab.begin()
+        lab.show(files_for(self._extension, list(create.scripts)))
+        lab.run(*self._before, create)
+        self._seed(lab, f"a fresh install of {self._extension.version}")
+        return self._snapshot(lab)
+
+    def _require_fresh(self, unless: list[Path] | None = None) -> None:
+        """No verdict on a route holds if the extension does not install, `unless` those scripts are why."""
+        error = self._fresh.exception()
+        if (
+            error
+            and not isinstance(error, SeedError)
+            and not set(unless or ()) & set(self._extension.install_path())
+        ):
+            raise error
+
+    def _seed(self, lab: Lab, where: str) -> None:
+        try:
+            lab.run(*map(Step, self._seeds))
+        except InstallError as error:
+            cure = "a seed must suit every version checked, if need be by testing pg_extension.extversion"
+            raise SeedError(f"{error}\n  in {where}; {cure}") from error
+
+    def _snapshot(self, lab: Lab) -> Snapshot:
+        with lab.database.connect() as connection:
+            # A materialized view holds the seed's rows or not, as it was made after the seed or before.
+            return Snapshot.take(
+                connection, self._source, self._folder, since=self._started, views=not self._seeds
+            )

@@ -1,0 +1,184 @@
+"""Older versions of an extension: which there are, and their scripts as git tags released them."""
+
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from pgrig import cache, process
+from pgrig.errors import InstallError, PgrigError
+from pgrig.extension import find
+from pgrig.extension.model import Extension, version_key
+from pgrig.files import walk
+from pgrig.postgres.installation import Installation
+from pgrig.project import Project
+from pgrig.scratch import Scratch
+
+_DEFAULT_VERSION = re.compile(r"\s*default_version\s*=?\s*'?([^\s'#]+)")
+_VERSION_IN_NAME = re.compile(r"\d+(?:[._]\d+)*(?:-?[a-z]+\.?\d*)?$")
+_SCRIPTS_ONLY = ["MODULES=", "MODULE_big=", "OBJS=", "PROGRAM="]
+
+
+@dataclass(frozen=True)
+class Tag:
+    name: str
+    commit: str
+    control: str  # its path in the repository
+
+
+def older_versions(extension: Extension, released: list[str]) -> list[str]:
+    """Oldest first. A version that sorts later is still older if scripts lead only from it to this one."""
+    target = extension.version
+
+    def is_older(version: str) -> bool:
+        if version_key(version) < version_key(target):
+            return True
+        leads_here = extension.upgrade_path(version) is not None
+        both_numbered = version[:1].isdigit() and target[:1].isdigit()
+        return leads_here and not (both_numbered and extension.upgrade_path(target, version))
+
+    # "unpackaged" stood for loose objects, in a form of CREATE EXTENSION that Postgres 13 removed.
+    return sorted(
+        filter(is_older, {*extension.versions, *released} - {target, "unpackaged"}), key=version_key
+    )
+
+
+def files_for(extension: Extension, scripts: list[Path]) -> dict[str, Path]:
+    """Those scripts with the extension's control files, by the names under which they are installed."""
+    wanted = set(scripts)
+    return {
+        name: path
+        for name, path in extension.files.items()
+        if is_own(extension, name) and (name.endswith(".control") or path in wanted)
+    }
+
+
+def is_own(extension: Extension, name: str) -> bool:
+    """Whether an installed file is one of this extension's scripts or control files."""
+    return name.rpartition("/")[2].startswith((f"{extension.name}--", f"{extension.name}.control"))
+
+
+@dataclass(frozen=True)
+class Releases:
+    project: Project
+    installation: Installation
+    name: str
+
+    @cached_property
+    def _repository(self) -> Path | None:
+        root = self.project.root
+        return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+
+    @cached_property
+    def tags(self) -> dict[str, Tag]:
+        """The tag that released each version: the one named after it, or else the first to have it."""
+        patterns = self.project.config.upgrade.tags
+        if not (self._repository and patterns):
+            return {}
+        shape = "%(refname:strip=2) %(objectname) %(objecttype)%(*objecttype)"
+        listed = map(str.split, self._git("tag", "--sort=creatordate", f"--format={shape}").splitlines())
+        commits = {
+            name: commit
+            for name, commit, kind in listed
+            if kind.endswith("commit") and any(fnmatchcase(name, pattern) for pattern in patterns)
+        }
+        controls = self._controls(list(commits.values())) if commits else {}
+        found: dict[str, Tag] = {}
+        for name in sorted(commits, key=lambda name: "/" in name):
+            if commits[name] in controls:
+                control, version = controls[commits[name]]
+                # In a template, make fills the version in.
+                version = _version_in(name) if re.search(r"[@$%{]|VERSION", version) else version
+                first = found.get(version)
+                if version and (not first or _version_in(first.name) != version == _version_in(name)):
+                    found[version] = Tag(name, commits[name], control)
+        return found
+
+    def scripts(self, version: str) -> Extension:
+        """The tag's control files, and the scripts that install that version or lead straight to it."""
+        tag = self.tags[version]
+        recipe = (self.name, self.installation.version, self.project.config.make, Path(__file__).read_bytes())
+        store = cache.entry("releases", cache.key(self._repository, *recipe), lambda folder: None)
+        folder = store / cache.key(tag.commit, version)
+        if not folder.exists():
+            with Scratch(on_disk=True) as scratch, tempfile.TemporaryDirectory(dir=store) as drafts:
+                whole = self._unbuilt(tag, version, scratch.path) or self._built(
+                    tag, scratch.path, _SCRIPTS_ONLY
+                )
+                arriving = [path for (_, new), path in whole.upgrade_scripts.items() if new == version]
+                for name, path in files_for(whole, whole.install_path(version) + arriving).items():
+                    (copy := Path(drafts, "files", name)).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(path, copy)
+                with cache.locked(store / "lock"):
+                    if not folder.exists():
+                        Path(drafts, "files").rename(folder)
+        return Extension(self.name, folder, {str(path.relative_to(folder)): path for path in walk(folder)})
+
+    def libraries(self, version: str) -> dict[str, Path]:
+        """The tag's C libraries, for scripts that name symbols which the current ones have lost."""
+        with Scratch(on_disk=True) as scratch:
+            built = self._built(self.tags[version], scratch.path, [])
+        return {name: path for name, path in built.files.items() if name.startswith("lib/")}
+
+    def _controls(self, commits: list[str]) -> dict[str, tuple[str, str]]:
+        """For each commit that has the extension: its topmost control file, and the version there."""
+        files = [f":(glob)**/{self.name}.control", f":(glob)**/{self.name}.control.in"]
+        lines: list[str] = []
+        command = ["git", "grep", "--no-color", "--no-line-number", "--no-column", "-az", "default_version"]
+        if process.stream([*command, *commits, "--", *files], lines.append, len, cwd=self._repository) > 1:
+            raise PgrigError("git could not read the tags; `git fetch --tags` may mend them")
+        controls: dict[str, tuple[str, str]] = {}
+        for place, _, text in sorted(
+            (line.partition("\0") for line in lines), key=lambda it: it[0].count("/")
+        ):
+            commit, _, path = place.partition(":")
+            if found := _DEFAULT_VERSION.match(text.lstrip("\ufeff")):
+                controls.setdefault(commit, (path, found[1]))
+        return controls
+
+    def _unbuilt(self, tag: Tag, version: str, scratch: Path) -> Extension | None:
+        """The scripts as they were committed, unless make has to generate some."""
+        if tag.control.endswith(".in"):
+            return None
+        tree = self._check_out(tag, scratch / "scripts", f":(glob)**/{self.name}[-.]*")
+        extension = find.unbuilt_extension(tree, tree / tag.control)
+        generated = any(path.name.startswith(f"{self.name}--{version}.sql.") for path in walk(tree))
+        try:
+            return None if generated or not extension.install_path(version) else extension
+        except PgrigError:
+            return None
+
+    def _built(self, tag: Tag, scratch: Path, arguments: list[str]) -> Extension:
+        tree = self._check_out(tag, scratch / "tree", ".")
+        makefile = find.pgxs_makefile((tree / tag.control).parent, tree)
+        if not makefile:
+            raise InstallError(f"tag {tag.name} has no install script, and no PGXS Makefile to build one")
+        from pgrig.extension.pgxs import build
+
+        try:
+            arguments = [*self.project.config.make, *arguments]
+            return build(self.name, tree, makefile, self.installation, arguments, suites=False)
+        except PgrigError as error:
+            raise InstallError(str(error).replace(f"{tree}/", f"{tag.name}:")) from error
+
+    def _check_out(self, tag: Tag, tree: Path, paths: str) -> Path:
+        """With an index of its own and no hooks, so that the user's repository is only read."""
+        tree.mkdir()
+        options = ("-c", "core.hooksPath=/dev/null", "-c", "core.sparseCheckout=false", f"--work-tree={tree}")
+        self._git(*options, "restore", f"--source={tag.commit}", "--", paths, GIT_INDEX_FILE=f"{tree}.index")
+        return tree
+
+    def _git(self, *arguments: str, **variables: str) -> str:
+        failure = (
+            "git could not read the releases; to go without them, set [upgrade] tags = [] in pgrig.toml:"
+        )
+        env = process.environment(variables)
+        return process.output(["git", *arguments], cwd=self._repository, env=env, failure=failure)
+
+
+def _version_in(tag: str) -> str:
+    found = _VERSION_IN_NAME.search(tag)
+    return found[0].replace("_", ".") if found else ""
