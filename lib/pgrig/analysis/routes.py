@@ -52,14 +52,15 @@ class Routes:
 
     def old_extension(self, route: Route) -> Extension:
         """What was released, if a tag has it; else the working tree's."""
+        extension = self.builder.extension
         try:
-            old = self.releases.scripts(route.version) if route.tag else self.builder.extension
+            old = self.releases.scripts(route.version) if route.tag else extension
             old.install_path(route.version)
         except PgrigError as error:
-            hint = (
-                "" if route.tag else "\n  no git tag has it either; a shallow clone needs `git fetch --tags`"
+            missing = (
+                f"no {extension.name}--{route.version}.sql in the tree or a git tag (are the tags fetched?)"
             )
-            raise InstallError(f"{error}{hint}") from error
+            raise InstallError(str(error) if route.tag else missing) from error
         return old
 
     def edits(self, route: Route, old: Extension) -> Iterator[str]:

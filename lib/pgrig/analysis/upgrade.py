@@ -88,7 +88,8 @@ class UpgradeCheck:
         except InstallError as error:
             self._require_fresh()
             result.status, result.label = Status.SKIP, NOT_INSTALLED
-            result.notices += self._routes.tidy(route, str(error)).splitlines()
+            result.reason, *details = self._routes.tidy(route, str(error)).splitlines()
+            result.notices += map(str.strip, details)
             return
         self._seed(lab, f"version {route.version}")
         try:
@@ -107,7 +108,7 @@ class UpgradeCheck:
         elif self._extension.version not in self._extension.install_scripts:
             result.label = NOT_COMPARED
             wanted = f"{self._extension.name}--{self._extension.version}.sql"
-            result.reason = f"the scripts ran, but there is no {wanted}: a fresh install runs them too"
+            result.reason = f"the scripts ran, but no {wanted} is shipped: a fresh install runs them too"
 
     def _install_old(self, route: Route, lab: Lab, result: Result) -> list[str]:
         """Returns the extensions that the old version requires."""

@@ -78,7 +78,12 @@ def check_upgrade(
             if result.failed and result.rerun:
                 result.rerun += _flags(pg, seeds)
             results.append(result)
-            terminal.result(result if verbose else _without_repeats(result, shown))
+            if verbose or result.status is not Status.SKIP or result.label:
+                terminal.result(result if verbose else _without_repeats(result, shown))
+    for reason in () if verbose else dict.fromkeys(route.left_out for route in chosen if route.left_out):
+        versions = [route.version for route in chosen if route.left_out == reason]
+        name = ", ".join(versions) if len(versions) < 4 else f"{len(versions)} versions, up to {versions[0]}"
+        terminal.result(Result(name, Status.SKIP, reason=reason))
     # Other seeds than the configured ones may not bring an intended difference about.
     for result in () if seeds else check.findings.stale(check.compared, routes.supported - check.compared):
         results.append(result)
@@ -149,13 +154,12 @@ def _flags(pg: int | None, seeds: list[str]) -> str:
 
 def _without_repeats(result: Result, shown: dict[str, str]) -> Result:
     """A fault in one script shows on every path through it, and once is enough."""
-    checks, repeats = [], []
+    checks, repeats = [], 0
     for check in result.checks:
-        first = shown.setdefault(repr(check), result.name)
-        if first == result.name or result.label != "DRIFT":
+        if shown.setdefault(repr(check), result.name) == result.name or result.label != "DRIFT":
             checks.append(check)
         elif check.status is Status.FAIL:
-            repeats.append(first)
+            repeats += 1
     if repeats:
-        checks.append(Check(f"{count(len(repeats), 'difference')} already shown above", Status.FAIL))
+        checks.append(Check(f"{count(repeats, 'difference')} already shown above", Status.FAIL))
     return replace(result, checks=checks)

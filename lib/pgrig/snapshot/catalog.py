@@ -29,20 +29,20 @@ class Catalog:
 class CatalogSource:
     """Reads databases of one Postgres major, as a superuser. Catalogs compare only if one source read them.
 
-    initdb's own objects are too many to read each time. A checksum shows the rare catalog in which one has
+    initdb's own objects are too many to read each time. A stamp shows the rare catalog in which one has
     changed, and only that catalog is read in full, here and in the cluster's untouched template1.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._layout: Layout | None = None
-        self._checksums: dict[str, str | None] = {}
+        self._stamps: dict[str, str | None] = {}
 
     def read(self, connection: Connection[Any]) -> Catalog:
         """The connection must be in autocommit, and is left with the settings in session.sql."""
         connection.execute(packaged_sql("session.sql"))
         layout = self._prepare(connection)
-        census = {name: (used, checksum) for name, used, checksum in connection.execute(layout.census)}
+        census = {name: (used, stamp) for name, used, stamp in connection.execute(layout.census)}
         if unknown := [name for name in layout.unknown_catalogs if census[name][0]]:
             raise PgrigError(
                 f"cannot compare the objects in {', '.join(unknown)}: this Postgres is newer than pgrig; "
@@ -52,7 +52,7 @@ class CatalogSource:
         for reader in layout.readers:
             used, _ = census[reader.part.catalog]
             catalog.facts[reader] = _read(connection, reader, catalog.parents) if used else {}
-        altered = [r for r in layout.readers if census[r.part.catalog][1] != self._checksums[r.part.catalog]]
+        altered = [r for r in layout.readers if census[r.part.catalog][1] != self._stamps[r.part.catalog]]
         if altered:
             with _untouched(connection) as template:
                 for reader in altered:
@@ -72,9 +72,7 @@ class CatalogSource:
             if not self._layout:
                 with _untouched(connection) as template:
                     layout = fit(catalog_columns(template))
-                    self._checksums = {
-                        name: checksum for name, _, checksum in template.execute(layout.census)
-                    }
+                    self._stamps = {name: stamp for name, _, stamp in template.execute(layout.census)}
                 self._layout = layout
             return self._layout
 

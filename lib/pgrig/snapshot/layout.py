@@ -22,6 +22,9 @@ _PLAIN_TYPES = {
     "timestamp with time zone",
 }
 
+# How many rows there are, and the last transaction to write one. Bootstrap rows have the greatest age.
+_STAMP = "concat(count(*), ' ', age('3'::xid) - nullif(min(age(xmin)), 2147483647))"
+
 _Address = tuple[str, str, str]
 
 
@@ -104,11 +107,11 @@ class Layout:
 
     @property
     def census(self) -> str:
-        """For each catalog: whether it has rows to read, and a sum that a write to initdb's rows changes."""
+        """For each catalog: whether it has rows to read, and a stamp that a write to initdb's rows changes."""
         keys = {r.part.catalog: None if r.part.whole else r.part.key for r in self.readers}
         return " union all ".join(
-            f"select '{catalog}', count(*) filter (where {key} >= {FIRST_USER_OID}) > 0, "
-            f"sum(xmin::text::int8) filter (where {key} < {FIRST_USER_OID})::text from {catalog}"
+            f"select '{catalog}', exists (select from {catalog} where {key} >= {FIRST_USER_OID}), "
+            f"{_STAMP} from {catalog} where {key} < {FIRST_USER_OID}"
             if key
             else f"select '{catalog}', exists (select from {catalog}), null"
             for catalog, key in (keys | dict.fromkeys(self.unknown_catalogs)).items()

@@ -2,13 +2,13 @@
 
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from psycopg import Connection, sql
 
@@ -16,6 +16,10 @@ from pgrig.snapshot.layout import FIRST_USER_OID, name_of, packaged_sql
 
 SAMPLES = 5
 _SEQUENCES_PER_QUERY = 50
+_BUCKETS = 65521
+_UNBALANCED = """
+select sum(weight), min(line) filter (where weight > 0), min(line) filter (where weight < 0)
+from tally group by key having sum(weight) <> 0"""
 _NULL = b"\\N"
 _VARIES = b"\\?"  # not something that COPY writes
 _TIMESTAMPS = ("timestamp with time zone", "timestamp without time zone")
@@ -32,19 +36,23 @@ _OID_CATALOGS = (
 
 @dataclass(frozen=True)
 class Table:
-    """A table's rows in COPY's text format, with the columns in order of name. An empty one has no Table."""
+    """Rows in COPY's text format, from `offset` in a file, with the columns in order of name."""
 
     columns: tuple[str, ...]
     count: int
     digest: int
     file: Path
+    offset: int
 
-    def rows(self, columns: list[str]) -> Iterator[list[bytes]]:
+    def lines(self, columns: tuple[str, ...]) -> Iterator[bytes]:
         places = [self.columns.index(column) for column in columns]
-        with self.file.open("rb") as lines:
-            for line in lines:
-                cells = line[:-1].split(b"\t")
-                yield [cells[place] for place in places]
+        with self.file.open("rb") as file:
+            file.seek(self.offset)
+            if columns == self.columns:
+                yield from islice(file, self.count)
+                return
+            for cells in map(_cells, islice(file, self.count)):
+                yield b"\t".join(cells[place] for place in places) + b"\n"
 
 
 @dataclass
@@ -62,76 +70,74 @@ class Surplus:
 
 
 def read_data(connection: Connection[Any], folder: Path, *, since: datetime | None, views: bool) -> Data:
-    """Timestamps between `since` and now all read alike. `views` takes in materialized views."""
+    """Empty tables are left out. Timestamps after `since` read alike. `views` takes in materialized ones."""
     data = Data()
-    sequences = []
-    for name, relation, kind, columns, step in connection.execute(packaged_sql("relations.sql")).fetchall():
-        if kind == "S":
-            position = sql.SQL("select {}, last_value::numeric + is_called::int * {}::int8 from {}")
-            sequences.append(position.format(name, str(step), sql.SQL(relation)))
-        elif kind == "r" or views:
-            table = _spool(connection, relation, dict(columns or []), folder, since)
-            if table.count:
-                data.tables[name] = table
-    remaining = iter(sequences)
+    positions = []
+    relations = connection.execute(packaged_sql("relations.sql")).fetchall()
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        for name, relation, kind, columns, step in relations:
+            if kind == "S":
+                position = sql.SQL("select {}, last_value::numeric + is_called::int * {}::int8 from {}")
+                positions.append(position.format(name, str(step), sql.SQL(relation)))
+            elif kind == "r" or views:
+                table = _spool(connection, relation, dict(columns or []), file, since)
+                if table.count:
+                    data.tables[name] = table
+    remaining = iter(positions)
     while batch := list(islice(remaining, _SEQUENCES_PER_QUERY)):
         for name, value in connection.execute(sql.SQL(" union all ").join(batch)):
             data.next_values[name] = int(value)
     return data
 
 
-def surplus_rows(
-    left: Table | None, right: Table | None, again: Table | None = None
-) -> tuple[Surplus, Surplus]:
+def surplus_rows(left: Table | None, right: Table | None, again: Table | None) -> tuple[Surplus, Surplus]:
     """What each side has over the other, in the columns that they share.
 
     `again` is the left table, made a second time in the same way. In a column where those two disagree, such
     as one of random UUIDs, a value that they do not both hold stands for any other such value.
     """
     found = Surplus(), Surplus()
-    if (
-        left
-        and right
-        and (left.columns, left.count, left.digest) == (right.columns, right.count, right.digest)
-    ):
+    if left and right and _same(left, right):
         return found
-    present = [table for table in (left, right) if table]
-    columns = [c for table in present[:1] for c in table.columns if c in present[-1].columns]
+    sides = [(table, weight) for table, weight in ((left, 1), (right, -1)) if table]
+    columns = tuple(column for column in sides[0][0].columns if column in sides[-1][0].columns)
     with closing(sqlite3.connect("")) as scratch:
-        varying = _varying(scratch, left, again, columns) if left and again else []
-        scratch.execute("create table tally (key blob, weight int, shown blob)")
-        for table, weight in ((left, 1), (right, -1)):
-            rows = table.rows(columns) if table else ()
-            scratch.executemany(
-                "insert into tally values (?, ?, ?)", (_entry(scratch, r, weight, varying) for r in rows)
-            )
-        for excess, lefts, rights in scratch.execute(
-            "select sum(weight), min(coalesce(shown, key)) filter (where weight > 0),"
-            " min(coalesce(shown, key)) filter (where weight < 0) from tally"
-            " group by key having sum(weight) <> 0"
-        ):
-            side, row = (found[0], lefts) if excess > 0 else (found[1], rights)
+        key = _ignoring_chance(scratch, left, again, columns) if left and again else bytes
+        # Most rows are on both sides, and need not be sorted: their buckets balance.
+        balance = [0] * _BUCKETS
+        for table, weight in sides:
+            for code in map(hash, map(key, table.lines(columns))):
+                balance[code % _BUCKETS] += weight * code
+        scratch.execute("create table tally (key blob, line blob, weight int)")
+        for table, weight in sides:
+            keyed = ((key(line), line, weight) for line in table.lines(columns))
+            suspects = (entry for entry in keyed if balance[hash(entry[0]) % _BUCKETS])
+            scratch.executemany("insert into tally values (?, ?, ?)", suspects)
+        for excess, left_line, right_line in scratch.execute(_UNBALANCED):
+            side, line = (found[0], left_line) if excess > 0 else (found[1], right_line)
             side.count += abs(excess)
             if len(side.samples) < SAMPLES:
-                side.samples.append(_show(columns, row) + f" x{abs(excess)}" * (abs(excess) > 1))
+                side.samples.append(_show(columns, line) + f" x{abs(excess)}" * (abs(excess) > 1))
     return found
 
 
+def _same(one: Table, other: Table) -> bool:
+    return (one.columns, one.count, one.digest) == (other.columns, other.count, other.digest)
+
+
 def _spool(
-    connection: Connection[Any], relation: str, types: dict[str, str], folder: Path, since: datetime | None
+    connection: Connection[Any], relation: str, types: dict[str, str], file: IO[bytes], since: datetime | None
 ) -> Table:
     cells = sql.SQL(", ").join(_cell(column, kind, since) for column, kind in types.items())
     query = sql.SQL("copy (select {} from only {} t) to stdout").format(cells, sql.SQL(relation))
+    offset, write = file.tell(), file.write
     count = digest = 0
-    with (
-        tempfile.NamedTemporaryFile(dir=folder, delete=False) as file,
-        connection.cursor().copy(query) as copy,
-    ):
-        for row in map(bytes, copy):
-            file.write(row)
+    with connection.cursor().copy(query) as copy:
+        for line in map(bytes, copy):
+            write(line)
             count += 1
-            digest += hash(row)
-    return Table(tuple(types), count, digest, Path(file.name))
+            digest += hash(line)
+    return Table(tuple(types), count, digest, Path(file.name), offset)
 
 
 def _cell(name: str, kind: str, since: datetime | None) -> sql.Composable:
@@ -150,45 +156,46 @@ def _cell(name: str, kind: str, since: datetime | None) -> sql.Composable:
     return column
 
 
-def _varying(scratch: sqlite3.Connection, first: Table, second: Table, columns: list[str]) -> list[int]:
-    """The places of the columns in which the two disagree. Leaves the values that both hold in `steady`."""
-    if (first.columns, first.count) != (second.columns, second.count) or first.digest == second.digest:
-        return []
-    sums = []
-    for table in (first, second):
-        totals = [0] * len(columns)
-        for row in table.rows(columns):
-            totals = [total + hash(cell) for total, cell in zip(totals, row, strict=True)]
-        sums.append(totals)
-    places = [place for place, (one, other) in enumerate(zip(*sums, strict=True)) if one != other]
+def _ignoring_chance(
+    scratch: sqlite3.Connection, first: Table, second: Table, columns: tuple[str, ...]
+) -> Callable[[bytes], bytes]:
+    """A key for rows. In each column where the two disagree, it blanks what they do not both hold."""
+    if (first.columns, first.count) != (second.columns, second.count) or _same(first, second):
+        return bytes
+    balance = [0] * len(columns)
+    for table, weight in ((first, 1), (second, -1)):
+        for cells in map(_cells, table.lines(columns)):
+            balance = [total + weight * hash(cell) for total, cell in zip(balance, cells, strict=False)]
+    places = [place for place, total in enumerate(balance) if total]
     scratch.execute("create table seen (place int, value blob, side int)")
     for side, table in enumerate((first, second)):
-        cells = ((place, row[place], side) for row in table.rows(columns) for place in places)
-        scratch.executemany("insert into seen values (?, ?, ?)", cells)
+        values = (
+            (place, cells[place], side) for cells in map(_cells, table.lines(columns)) for place in places
+        )
+        scratch.executemany("insert into seen values (?, ?, ?)", values)
     scratch.executescript(
         "create table steady as select place, value from seen group by 1, 2 having min(side) < max(side);"
         "create index steady_value on steady (place, value)"
     )
-    return places
+
+    def key(line: bytes) -> bytes:
+        cells = _cells(line)
+        for place in places:
+            steady = scratch.execute(
+                "select 1 from steady where place = ? and value = ?", (place, cells[place])
+            )
+            if not steady.fetchone() and cells[place] != _NULL:
+                cells[place] = _VARIES
+        return b"\t".join(cells)
+
+    return key
 
 
-def _entry(
-    scratch: sqlite3.Connection, row: list[bytes], weight: int, varying: list[int]
-) -> tuple[bytes, int, bytes | None]:
-    whole = b"\t".join(row)
-    if not varying:
-        return whole, weight, None
-    for place in varying:
-        steady = scratch.execute("select 1 from steady where place = ? and value = ?", (place, row[place]))
-        if row[place] != _NULL and not steady.fetchone():
-            row[place] = _VARIES
-    return b"\t".join(row), weight, whole
+def _cells(line: bytes) -> list[bytes]:
+    return line[:-1].split(b"\t")
 
 
-def _show(columns: list[str], row: bytes) -> str:
-    cells = ("NULL" if cell == _NULL else cell.decode(errors="replace") for cell in row.split(b"\t"))
-    shown = (
-        f"{column}={cell[:200]}{'...' * (len(cell) > 200)}"
-        for column, cell in zip(columns, cells, strict=False)
-    )
-    return f"({', '.join(shown)})"
+def _show(columns: tuple[str, ...], line: bytes) -> str:
+    cells = ("NULL" if cell == _NULL else cell.decode(errors="replace") for cell in _cells(line))
+    pairs = zip(columns, cells, strict=False)
+    return f"({', '.join(f'{column}={cell[:200]}' + '...' * (len(cell) > 200) for column, cell in pairs)})"

@@ -1,0 +1,12 @@
+import pytest
+
+from pgrig.extension.build import Build
+from pgrig.postgres.installation import locate
+from pgrig.servers.template import new_cluster
+
+
+@pytest.fixture(scope="module")
+def connection(tmp_path_factory):
+    build = Build("empty", locate(), tmp_path_factory.mktemp("root"), {})
+    with new_cluster(build) as cluster, cluster.database().connect() as connection:
+        yield connection

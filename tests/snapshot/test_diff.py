@@ -1,0 +1,100 @@
+from pathlib import Path
+
+import pytest
+
+from pgrig.snapshot.catalog import CatalogSource
+from pgrig.snapshot.diff import Difference, Snapshot, compare
+
+HERE = Path(__file__).parent
+LINES = (HERE / "changes.txt").read_text().splitlines()
+CHANGES = [line.split(" | ") for line in LINES if not line.startswith("#")]
+
+
+@pytest.fixture(scope="module")
+def after(connection, tmp_path_factory):
+    """Takes a snapshot of objects.sql after a change, and undoes the change."""
+    source, folder = CatalogSource(), tmp_path_factory.mktemp("rows")
+
+    def take(sql, **options):
+        with connection.transaction(force_rollback=True):
+            # Restarting a sequence makes its later moves part of the transaction.
+            connection.execute("alter sequence seq restart")
+            connection.execute(sql)
+            return Snapshot.take(connection, source, folder, **options)
+
+    with connection.transaction(force_rollback=True):
+        connection.execute((HERE / "objects.sql").read_text())
+        yield take
+
+
+@pytest.fixture(scope="module")
+def unchanged(after):
+    return after("select")
+
+
+def report(differences):
+    return "\n".join(f"{d.object}: {d.attribute} {d.lines('old', 'new')}" for d in differences)
+
+
+@pytest.mark.parametrize(("finding", "sql"), CHANGES)
+def test_change(after, unchanged, finding, sql):
+    changed = after(sql)
+    for text in (report(compare(unchanged, changed)), report(compare(changed, unchanged))):
+        assert text == "" if finding == "same" else finding in text
+        assert "hunter" not in text
+
+
+def test_a_missing_table_is_one_finding(after, unchanged):
+    added = after(
+        "create table extra(id serial primary key, memo text check (memo > '')); insert into extra values (1)"
+    )
+    assert compare(added, unchanged) == [Difference("table public.extra", "existence", "present", "missing")]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (
+            "grant select on t to snap_a; grant insert on t to snap_b",
+            "grant insert on t to snap_b; grant select on t to snap_a",
+        ),
+        (
+            "alter index t_id set (fillfactor = 50, deduplicate_items = off)",
+            "alter index t_id set (deduplicate_items = false, fillfactor = 50)",
+        ),
+        (
+            "alter function f set work_mem = 99 set jit = on",
+            "alter function f set jit = true set work_mem = 99",
+        ),
+        ("create table o(r oid); insert into o values ('o'::regclass), (lo_from_bytea(0, 'a'))",) * 2,
+        ("create table x(a int not null); alter table x rename a to b", "create table x(b int not null)"),
+        ("select nextval('seq')", "alter sequence seq restart 2"),
+    ],
+)
+def test_two_ways_to_the_same_end(after, one, other):
+    assert compare(after(one), after(other)) == []
+
+
+def test_values_that_vary_by_chance_hide_no_others(after):
+    sql = """create table meta(k text, v text);
+        insert into meta values ('id', gen_random_uuid()), ('version', '{}');
+        do $$begin execute format('comment on table meta is %L', '{} ' || clock_timestamp()); end$$"""
+    first, second, third = (after(sql.format(2, "made")) for _ in range(3))
+    assert len(compare(first, third)) == 2
+    assert compare(first, third, second) == []
+    comment, rows = compare(first, after(sql.format(1, "built")), second)
+    assert comment.attribute == "comment"
+    assert rows.left.splitlines() == ["2 rows, 1 only here", "(k=version, v=2)"]
+
+
+def test_only_recent_timestamps_read_alike(after, connection):
+    (since,) = connection.execute("select now()").fetchone()
+    sql = "create table log as select clock_timestamp() as at, timestamptz '{}' as due"
+    first = after(sql.format("2001-01-01"), since=since)
+    assert compare(first, after(sql.format("2001-01-01"), since=since)) == []
+    assert "due=2002" in report(compare(first, after(sql.format("2002-01-01"), since=since)))
+
+
+def test_a_body_is_shown_as_a_diff():
+    lines = Difference("function f()", "body", "a\nb\nc", "a\nx\nc").lines("fresh", "upgraded")
+    assert lines == ["--- fresh", "+++ upgraded", "@@ -1,3 +1,3 @@", " a", "-b", "+x", " c"]
