@@ -1,0 +1,1 @@
+"""Which statements of the extension each test runs."""

@@ -1,0 +1,1 @@
+"""Small faults in the extension, and whether its tests notice them."""
