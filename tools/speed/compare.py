@@ -34,7 +34,8 @@ def compare(names: list[str], repeats: int, size: int) -> int:
     installation = _debian_postgres()
     print(f"Postgres {installation.version}, {os.cpu_count()} CPUs, medians of {repeats}, size x{size}\n")
     print(
-        "| Work | Against | Peer | pgrig | Ratio | Target | Peak MiB, peer / pgrig |\n|---|---|---|---|---|---|---|"
+        "| Work | Against | Peer | pgrig | Ratio | Target | Peak MiB, peer / pgrig |\n"
+        "|---|---|---|---|---|---|---|"
     )
     missed = False
     for workload in chosen:
