@@ -211,8 +211,8 @@ def is_libpq_variable(name: str) -> bool:
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Our own environment, without what would steer Postgres's programs or change their language."""
     kept = {
-        name: value
-        for name, value in os.environ.items()
+        name: os.environ[name]
+        for name in os.environ  # not items(): Database.connect removes libpq's variables in other threads
         if not is_libpq_variable(name) and name not in ("LC_ALL", "LANGUAGE", "MAKEFLAGS", "MAKELEVEL")
     }
     return kept | {"LC_MESSAGES": "C"} | dict(extra or {})

@@ -11,6 +11,7 @@ from pgrig.config.table import Settings
 from pgrig.errors import PgrigError
 from pgrig.extension import find
 from pgrig.extension.model import Extension
+from pgrig.extension.releases import Releases
 from pgrig.postgres import script
 from pgrig.postgres.database import identifier, literal
 from pgrig.postgres.installation import Installation
@@ -142,6 +143,13 @@ class Builder:
                 f"no upgrade scripts lead from {start} to {extension.version}; "
                 f"versions with a path: {', '.join(older) or 'none'}"
             )
+        bare = self.bare()
+        releases = Releases(self.project, self.installation, extension.name)
+        if start in releases.tags:  # what users ran, which the working tree may have edited or may lack
+            old = releases.scripts(start)
+            released = {name: path for name, path in old.files.items() if path in old.install_path(start)}
+            extension = replace(extension, files={**extension.files, **released})
+            bare = bare.with_files(released)
         # Without the scripts that offer a shorter way, a test's own CREATE EXTENSION takes this route too.
         needed = extension.install_path(start)
         shortcuts = {
@@ -150,12 +158,11 @@ class Builder:
             if path != needed[0] and (other := extension.upgrade_path(version)) is not None
             if len(other) < len(needed) + len(route)
         }
-        bare = self.bare()
         bare = replace(
             bare, files={name: it for name, it in bare.files.items() if Path(name).name not in shortcuts}
         )
         name = f"{extension.name} {start} updated to {extension.version}"
-        return self._prepared(bare, name, self.create_step(start), self.update_step(start))
+        return self._prepared(bare, name, self.create_step(start, extension), self.update_step(start))
 
     def plain(self, path: Path) -> Build:
         """A SQL file in the place of the extension."""
