@@ -1,113 +1,21 @@
 """Driving Postgres's own pg_regress and pg_isolation_regress, and reading what they leave."""
 
-import argparse
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from pgrig import process
-from pgrig.errors import PgrigError, SourceError
-from pgrig.files import read_text
+from pgrig.cases.invocation import Invocation
 from pgrig.postgres.database import Database
 
-ISOLATION = "pg_isolation_regress"
+MAX_DIFF_LINES = 400
 # Postgres 15 prints `test NAME ... ok 5 ms`, and later ones print TAP.
 _VERDICT = re.compile(
     r"(?:(?:test)?\s+(?P<old>\S+)\s+\.\.\. (?P<word>ok|FAILED|failed \(ignored\)).*?"
     r"|(?P<tap>ok|not ok) \d+\s+[-+] (?P<new>\S+))\s+(?P<ms>\d+) ms"
 )
-
-
-@dataclass
-class Invocation:
-    """A driver's command line, taken apart. The options that choose a server are pgrig's to give."""
-
-    program: str
-    groups: list[list[str]]  # the tests of a group run at the same time
-    inputdir: str = "."
-    expecteddir: str = "."
-    outputdir: str = "."
-    dbname: str = "regression"
-    use_existing: bool = False
-    temp_configs: list[str] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)
-    others: list[str] = field(default_factory=list)
-
-    @classmethod
-    def parse(
-        cls, program: str, arguments: list[str], sources: Mapping[str, Path], workdir: str
-    ) -> "Invocation":
-        parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)
-        for name in (
-            "inputdir",
-            "expecteddir",
-            "outputdir",
-            "dbname",
-            "temp-instance",
-            "host",
-            "port",
-            "user",
-            "bindir",
-        ):
-            parser.add_argument(f"--{name}")
-        lists = ("schedule", "temp-config", "load-extension", "create-role", "encoding", "launcher", "dlpath")
-        for name in (*lists, "max-connections", "max-concurrent-tests", "config-auth"):
-            parser.add_argument(f"--{name}", action="append", default=[])
-        parser.add_argument("--use-existing", action="store_true")
-        try:
-            known, rest = parser.parse_known_args(arguments)
-        except argparse.ArgumentError as error:
-            raise PgrigError(f"the Makefile's options for {program}: {error}") from error
-        passed = (
-            "load_extension",
-            "create_role",
-            "encoding",
-            "launcher",
-            "dlpath",
-            "max_connections",
-            "max_concurrent_tests",
-        )
-        others = [f"--{name.replace('_', '-')}={value}" for name in passed for value in getattr(known, name)]
-        invocation = cls(
-            program,
-            groups=[],
-            inputdir=known.inputdir or ".",
-            expecteddir=known.expecteddir or known.inputdir or ".",
-            outputdir=known.outputdir or ("output_iso" if program == ISOLATION else "."),
-            dbname=known.dbname or cls.dbname,
-            use_existing=known.use_existing,
-            temp_configs=known.temp_config,
-            others=others + [word for word in rest if word.startswith("-")],
-        )
-        for schedule in known.schedule:
-            invocation._read_schedule(source_named(sources, workdir, schedule, "--schedule"))
-        invocation.groups += [[word] for word in rest if not word.startswith("-")]
-        return invocation
-
-    def _read_schedule(self, path: Path) -> None:
-        for number, line in enumerate(read_text(path).splitlines(), 1):
-            keyword, _, names = line.partition("#")[0].strip().partition(":")
-            if keyword == "test" and names.split():
-                self.groups.append(names.split())
-            elif keyword == "ignore":
-                self.ignored += names.split()
-            elif keyword:
-                raise SourceError(path, number, f"expected 'test: NAME ...', not {line!r}")
-
-    def script_of(self, test: str) -> str:
-        return f"specs/{test}.spec" if self.program == ISOLATION else f"sql/{test}.sql"
-
-
-def relative_name(*parts: str) -> str:
-    return os.path.normpath(Path(*parts))
-
-
-def source_named(sources: Mapping[str, Path], workdir: str, name: str, option: str) -> Path:
-    if found := sources.get(relative_name(workdir, name)):
-        return found
-    raise PgrigError(f"the Makefile's {option} names {name}, which is not among the project's files")
 
 
 @dataclass
@@ -117,9 +25,15 @@ class Verdict:
 
 
 @dataclass
+class Diff:
+    expected: Path  # the closest of the alternatives
+    lines: list[str]
+
+
+@dataclass
 class Outcome:
-    verdicts: list[tuple[str, Verdict]]  # in the order that they came; a test may be listed twice
-    diffs: dict[str, tuple[Path, list[str]]]  # for a failed test: the closest expected file, and the diff
+    verdicts: list[Verdict]  # in the order of the schedule, as far as it got
+    diffs: dict[str, Diff]
     trouble: list[str]  # why it stopped early, if it did
     overrun: bool = False
 
@@ -133,50 +47,59 @@ def run(
     env: Mapping[str, str],
 ) -> Outcome:
     """Run groups of tests in a folder that is ours to write in. `timeout` is for each group."""
-    (output := cwd / invocation.outputdir).mkdir(parents=True, exist_ok=True)
     (schedule := cwd / "pgrig.schedule").write_text("".join(f"test: {' '.join(group)}\n" for group in groups))
-    installation = database.installation
-    command = [
-        str(installation.program(invocation.program)),
-        *(f"--bindir={installation.bindir}", f"--schedule={schedule}", f"--dbname={invocation.dbname}"),
-        *(f"--inputdir={invocation.inputdir}", f"--outputdir={invocation.outputdir}", *invocation.others),
-        *([f"--expecteddir={invocation.expecteddir}"] if installation.major >= 16 else []),
-        *(["--use-existing"] if invocation.use_existing else []),
-    ]
     outcome = Outcome([], {}, [])
     lines: list[str] = []
 
     def read(line: str) -> None:
         if found := _VERDICT.match(line):
-            verdict = Verdict("ok" in (found["word"], found["tap"]), int(found["ms"]) / 1000)
-            outcome.verdicts.append((found["old"] or found["new"], verdict))
+            outcome.verdicts.append(Verdict("ok" in (found["word"], found["tap"]), int(found["ms"]) / 1000))
         elif line.strip():
             lines.append(line)
 
-    environment = {name: value for name, value in database.env.items() if name != "PGCLIENTENCODING"} | dict(
-        env
-    )
+    command = [*_command(invocation, database), f"--schedule={schedule}"]
+    environment = {name: value for name, value in database.env.items() if name != "PGCLIENTENCODING"}
+    environment |= {**env, "PG_REGRESS_DIFF_OPTS": "-a -U3"}
     try:
         status = process.stream(command, read, cwd=cwd, env=environment, timeout=timeout, per_line=True)
         outcome.trouble = lines[-12:] if status not in (0, 1) else []
     except process.Overrun as overrun:
         outcome.trouble, outcome.overrun = [str(overrun)], True
-    outcome.diffs = _diffs(output / "regression.diffs")
+    outcome.diffs = _diffs(cwd / invocation.outputdir / "regression.diffs", cwd)
     return outcome
 
 
-def _diffs(path: Path, most_lines: int = 400) -> dict[str, tuple[Path, list[str]]]:
-    diffs: dict[str, tuple[Path, list[str]]] = {}
+def _command(it: Invocation, database: Database) -> list[str]:
+    installation = database.installation
+    bindir = database.cluster.bindir if database.cluster else installation.bindir
+    options = [
+        ("bindir", installation.bindir),
+        ("dlpath", os.path.normpath(bindir / os.path.relpath(installation.pkglibdir, installation.bindir))),
+        *(("dbname", it.dbname), ("inputdir", it.inputdir), ("outputdir", it.outputdir)),
+        *(("user", it.user), ("encoding", it.encoding)),
+        *(("load-extension", name) for name in it.extensions),
+        *(("create-role", name) for name in it.roles),
+    ]
+    return [
+        str(installation.program(it.program)),
+        *(f"--{name}={value}" for name, value in options if value),
+        *it.others,
+        *(["--no-locale"] if it.encoding and it.encoding.upper().replace("-", "") != "UTF8" else []),
+        *(["--use-existing"] if it.use_existing else []),
+    ]
+
+
+def _diffs(path: Path, cwd: Path) -> dict[str, Diff]:
+    diffs: dict[str, Diff] = {}
     body: list[str] = []
-    expected = ""
     if path.exists():
         with path.open(encoding="utf-8", errors="replace", newline="\n") as lines:
             for line in lines:
                 if line.startswith("diff "):
-                    expected = next(lines, "")[4:].partition("\t")[0]
-                    actual = next(lines, "")[4:].partition("\t")[0]
+                    next(lines, ""), next(lines, "")
+                    *_, expected, actual = line.split()
                     body = []
-                    diffs[actual.rpartition("/results/")[2].removesuffix(".out")] = Path(expected), body
-                elif len(body) <= most_lines:
-                    body.append(line.rstrip("\n")[:1000] if len(body) < most_lines else "...")
+                    diffs[actual.rpartition("/results/")[2].removesuffix(".out")] = Diff(cwd / expected, body)
+                elif len(body) <= MAX_DIFF_LINES:
+                    body.append(line.rstrip("\n")[:1000] if len(body) < MAX_DIFF_LINES else "...")
     return diffs

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from pgrig import cache, process
 from pgrig.config import Requirement
-from pgrig.errors import PgrigError, locate
+from pgrig.errors import InstallError, PgrigError, locate
+from pgrig.extension.makefile import Makefile
 from pgrig.extension.model import MAKEFILES, Extension, read_control
 from pgrig.files import walk
 from pgrig.postgres.installation import Installation, local_installations
 from pgrig.project import Project, control_files
 
-_PGXS = re.compile(rb"(?mi)^[^#\n]*(--pgxs|include\s.*pgxs)")
 _TEST_FOLDERS = {"t", "test", "tests", "spec", "fixtures", "examples", "vendor"}
 
 
@@ -48,7 +48,7 @@ def _first_in_makefile(controls: list[Path]) -> list[Path]:
 def pgxs_makefile(folder: Path, root: Path) -> Path | None:
     """The PGXS Makefile in a folder, or above it within the root."""
     for candidate in (here / name for here in (folder, *folder.parents) for name in MAKEFILES):
-        if candidate.is_relative_to(root) and candidate.is_file() and _PGXS.search(candidate.read_bytes()):
+        if candidate.is_relative_to(root) and candidate.is_file() and Makefile(candidate, root).uses_pgxs:
             return candidate
     return None
 
@@ -62,12 +62,35 @@ def find_extension(
     suites: bool = True,
 ) -> Extension:
     """The extension under a folder, built for an installation if it has a PGXS Makefile."""
-    control = find_control(root, name)
-    if makefile := pgxs_makefile(control.parent, root):
-        from pgrig.extension.pgxs import build
+    try:
+        control = find_control(root, name)
+    except PgrigError:
+        # The Makefile may generate its control file, or know which of several comes first.
+        if not (makefile := pgxs_makefile(root, root)):
+            raise
+    else:
+        name = name_of(control)
+        if not (makefile := pgxs_makefile(control.parent, root)):
+            return _with_its_library(unbuilt_extension(root, control))
+    from pgrig.extension.pgxs import build
 
-        return build(name_of(control), root, makefile, installation, make or [], suites=suites)
-    return unbuilt_extension(root, control)
+    return _with_its_library(build(name, root, makefile, installation, make or [], suites=suites))
+
+
+def _with_its_library(extension: Extension) -> Extension:
+    """Refuse a tree whose tests would run an installed copy's C code in place of its own."""
+    library = Path(extension.control.get("module_pathname", "")).name
+    scripts = extension.install_scripts.values()
+    if (
+        library == extension.name
+        and not extension.has_library
+        and any(re.search(rb"'MODULE_PATHNAME'", path.read_bytes()) for path in scripts)
+    ):
+        raise InstallError(
+            f"{locate(extension.control_path)}: its scripts need the library {library}, but no PGXS Makefile "
+            "builds it; list it in a Makefile's MODULES or MODULE_big"
+        )
+    return extension
 
 
 def unbuilt_extension(root: Path, control: Path) -> Extension:

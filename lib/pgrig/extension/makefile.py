@@ -1,0 +1,86 @@
+"""What can be known of a Makefile without running it: whether it uses PGXS, and which files it may need."""
+
+import os
+import re
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pgrig.files import walk
+
+OBJECTS = (".o", ".so", ".bc", ".dylib", ".gcda", ".gcno")
+_COMMENT = re.compile(r"#.*")
+_INCLUDE = re.compile(r"(?m)^ *[-s]?include[ \t]+(.*)")
+_PGXS = re.compile(r"(?i)--pgxs|include\s.*pgxs")
+_UPWARD = re.compile(r"(?<![\w/.])(?:-I)?((?:\.\./)+\w[\w./+-]*)")
+_ASKS_GIT = re.compile(r"\bgit\s+(describe|log|rev-list|rev-parse|show|tag|cat-file|ls-files)\b")
+
+
+def git(folder: Path, *arguments: str | Path) -> str:
+    """What git prints, or nothing where there is no git or no repository."""
+    with suppress(OSError, subprocess.CalledProcessError):
+        done = subprocess.run(
+            ["git", *arguments], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=True
+        )
+        return os.fsdecode(done.stdout).removesuffix("\n")
+    return ""
+
+
+@dataclass(frozen=True)
+class Makefile:
+    path: Path
+    project: Path
+
+    @cached_property
+    def parts(self) -> dict[Path, str]:
+        """Its text without comments, and that of each file that it includes by a plain name."""
+        parts: dict[Path, str] = {}
+        pending = [self.path]
+        while pending:
+            if (path := Path(os.path.normpath(pending.pop()))) not in parts and os.path.isfile(path):
+                parts[path] = _COMMENT.sub("", path.read_text(encoding="utf-8-sig", errors="replace"))
+                pending += [self.path.parent / it for m in _INCLUDE.findall(parts[path]) for it in m.split()]
+        return parts
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join(self.parts.values())
+
+    @property
+    def uses_pgxs(self) -> bool:
+        return bool(_PGXS.search(self.text))
+
+    @cached_property
+    def root(self) -> Path:
+        """The folder to copy: the project, or as much more of its repository as the Makefile reaches for."""
+        named = {Path(os.path.normpath(self.path.parent / name)) for name in _UPWARD.findall(self.text)}
+        outside = [path for path in named if not path.is_relative_to(self.project) and path.exists()]
+        if outside and (top := git(self.project, "rev-parse", "--show-toplevel")):
+            return Path(os.path.commonpath([self.project, *(it for it in outside if it.is_relative_to(top))]))
+        return self.project
+
+    @cached_property
+    def history(self) -> str:
+        """The commits and tags that the build could depend on; empty unless it asks git."""
+        if _ASKS_GIT.search(self.text) and (self.root / ".git").exists():
+            return git(self.root, "show-ref", "--head", "--tags")
+        return ""
+
+    @cached_property
+    def sources(self) -> dict[str, Path]:
+        """The project's files, without what git ignores: that may have been built for another Postgres."""
+        listing = git(self.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        paths: list[Path] = []
+        for path in (self.root / name for name in listing.split("\0") if name):
+            paths += walk(path, follow_links=True) if path.is_dir() else [path]
+        if not any(path.is_relative_to(self.path.parent) for path in paths):
+            paths = [*walk(self.root, follow_links=True), *self.path.parent.glob(".*")]
+        paths += [path for path in self.parts if path.is_relative_to(self.root)]
+        named = {str(path.relative_to(self.root)): path for path in sorted(paths) if path.is_file()}
+        return {
+            name: path
+            for name, path in named.items()
+            if not name.endswith(OBJECTS) and not name.startswith((".venv/", ".nox/"))
+        }

@@ -1,0 +1,173 @@
+"""Building with the project's own Makefile."""
+
+import os
+import shutil
+
+import pytest
+
+from pgrig.errors import PgrigError
+from pgrig.extension.find import find_extension
+from pgrig.postgres.installation import locate
+
+PGXS = "PG_CONFIG ?= pg_config\nPGXS := $(shell $(PG_CONFIG) --pgxs)\ninclude $(PGXS)\n"
+HEAD = "EXTENSION = probe\nDATA = probe--1.sql\n"
+CONTROL = {"probe.control": "default_version = '1'\n"}
+SCRIPT = "share/extension/probe--1.sql"
+DOUBLES = "select tap.plan(1); select tap.is(double_it(2), 4); select * from tap.finish();\n"
+C_FILES = {
+    "Makefile": HEAD + "MODULE_big = probe\nOBJS = src/probe.o src/factor.o\n" + PGXS,
+    "probe.control": "default_version = '1'\nmodule_pathname = '$libdir/probe'\n",
+    "probe--1.sql": "create function double_it(int) returns int language c as 'MODULE_PATHNAME';\n",
+    "src/probe.h": "extern int factor(void);\n#define EXTRA 0\n",
+    "src/factor.c": '#include "probe.h"\nint factor(void) { return 2; }\n',
+    "src/probe.c": '#include "postgres.h"\n#include "fmgr.h"\n#include "probe.h"\nPG_MODULE_MAGIC;\n'
+    "PG_FUNCTION_INFO_V1(double_it);\n"
+    "Datum double_it(PG_FUNCTION_ARGS) { PG_RETURN_INT32(PG_GETARG_INT32(0) * factor() + EXTRA); }\n",
+    "spec/a.sql": DOUBLES,
+}
+
+
+def built(repo, folder="."):
+    return find_extension(repo.root / folder, locate())
+
+
+def script(repo):
+    return built(repo).files[SCRIPT].read_text()
+
+
+def test_c_edits_reach_the_server_and_recompile_only_what_they_must(project, tmp_path):
+    log = tmp_path / "compiled"
+    logging = f"src/%.o: src/%.c\n\techo $< >>{log}\n\t$(CC) $(CFLAGS) $(CPPFLAGS) -fPIC -c -o $@ $<\n"
+    repo = project(C_FILES | {"Makefile": C_FILES["Makefile"] + logging}, folder="my (é) project")
+    repo.run("test").expect(0)
+    log.unlink()
+    repo.write({"src/factor.c": C_FILES["src/factor.c"].replace("2", "3")}).run("test").expect(1, "have: 6")
+    assert log.read_text() == "src/factor.c\n"
+    repo.write({"src/probe.h": C_FILES["src/probe.h"].replace("0", "1")}).run("test").expect(1, "have: 7")
+    repo.write({"src/factor.c": "not C\n"}).run("test").expect(2, "src/factor.c:1")
+    assert not list(repo.root.rglob("*.o"))
+
+
+def test_editing_a_test_rebuilds_nothing(project, tmp_path):
+    log = tmp_path / "log"
+    repo = project({"Makefile": HEAD + PGXS + f"all:\n\techo x >>{log}\n", "spec/a.sql": "1"})
+    built(repo)
+    runs = log.read_text()
+    built(repo.write({"spec/a.sql": "2"}))
+    assert log.read_text() == runs
+
+
+def test_a_generated_script_follows_its_parts(project):
+    makefile = "EXTENSION = probe\nDATA_built = probe--1.sql\n" + PGXS
+    makefile += "probe--1.sql: $(sort $(wildcard parts/*))\n\tcat $^ >$@\n"
+    repo = project(CONTROL | {"Makefile": makefile, "parts/a": "a"})
+    assert script(repo) == "a"
+    assert script(repo.write({"parts/a": "A"})) == "A"
+    assert script(repo.write({"parts/b": "b"})) == "Ab"
+    assert not (repo.root / "probe--1.sql").exists()
+
+
+def test_a_saved_product_is_remade_once_its_source_is_newer(project):
+    repo = project({"Makefile": HEAD + "probe--1.sql: source\n\tcp $< $@\n" + PGXS, "source": "old"})
+    os.utime(repo.root / "source", (1000, 1000))
+    assert "double_it" in script(repo)
+    os.utime(repo.root / "probe--1.sql", (2000, 2000))
+    assert script(repo.write({"source": "new"})) == "new"
+
+
+def test_a_product_that_git_ignores_is_never_trusted(project):
+    makefile = HEAD + "-include local.mk\n" + PGXS + "all: probe--1.sql\nprobe--1.sql:\n\techo $(WORD) >$@\n"
+    repo = project({"Makefile": makefile, ".gitignore": "*--1.sql\nlocal.mk\n", "local.mk": "WORD = fresh\n"})
+    repo.git("init")
+    assert script(repo) == "fresh\n"
+
+
+def test_a_needed_file_that_git_ignores_is_named(project):
+    repo = project({"Makefile": HEAD + PGXS, ".gitignore": "*.sql\n"})
+    repo.git("init")
+    with pytest.raises(PgrigError, match=r"probe--1\.sql was left out"):
+        built(repo)
+
+
+def test_a_makefile_may_ask_git(project):
+    repo = project(
+        CONTROL | {"Makefile": HEAD + PGXS + "all: probe--1.sql\nprobe--1.sql:\n\tgit describe --tags >$@\n"}
+    )
+    for command in ("init", "add -A", "commit -m one", "tag v1"):
+        repo.git(*command.split())
+    assert script(repo) == "v1\n"
+    for command in ("commit --allow-empty -m two", "tag v2"):
+        repo.git(*command.split())
+    assert script(repo) == "v2\n"
+
+
+def test_a_makefile_may_reach_up_into_its_repository(project):
+    files = {
+        "common.mk": PGXS,
+        "ext/Makefile": HEAD + "include ../common.mk\nall: probe--1.sql\nprobe--1.sql:\n\techo made >$@\n",
+    }
+    repo = project(files | {"ext/probe.control": CONTROL["probe.control"]})
+    repo.git("init")
+    assert built(repo, "ext").files[SCRIPT].read_text() == "made\n"
+
+
+def test_rules_that_ignore_destdir_write_nothing_into_the_installation(project):
+    flags = ("bindir", "sharedir", "libdir", "pkglibdir", "includedir-server")
+    rules = "".join(f"\ttouch $(shell pg_config --{flag})/pgrig-stray\n" for flag in flags)
+    extension = built(project({"Makefile": HEAD + PGXS + "install: stray\nstray:\n" + rules}))
+    assert {"share/pgrig-stray", "lib/pgrig-stray"} <= extension.files.keys()
+    assert not list(locate().bindir.parent.rglob("pgrig-stray"))
+
+
+def test_a_makefile_saved_on_windows(project):
+    text = "\ufeff" + (HEAD + "REGRESS = a\n" + PGXS).replace("\n", "\r\n")
+    assert built(project({"Makefile": text})).goldens[0].arguments[-1] == "a"
+
+
+def test_several_extensions_are_all_installed_and_the_first_is_the_subject(project):
+    makefile = "NAMES = zebra probe\nEXTENSION = $(NAMES)\nDATA = $(wildcard *--*.sql)\n" + PGXS
+    files = {
+        f"{name}{end}": CONTROL["probe.control"]
+        for name in ("zebra", "probe")
+        for end in (".control", "--1.sql")
+    }
+    extension = built(project(files | {"Makefile": makefile}))
+    assert extension.name == "zebra"
+    assert SCRIPT in extension.files
+
+
+def test_a_control_file_that_make_writes(project):
+    rule = "all: probe.control\nprobe.control: x.control.txt\n\tcp $< $@\n"
+    files = {"Makefile": HEAD + PGXS + rule, "x.control.txt": "default_version = '1'\n", "probe--1.sql": ""}
+    assert built(project(files)).version == "1"
+
+
+def test_a_makefile_without_pgxs_is_not_run(project):
+    assert SCRIPT in built(project({"Makefile": "# no --pgxs here\nall:\n\tfalse\n"})).files
+
+
+def test_a_script_that_the_makefile_forgets_is_not_installed(project):
+    project({"Makefile": "EXTENSION = probe\n" + PGXS, "spec/a.sql": DOUBLES}).run("test").expect(
+        2, "probe--1.sql"
+    )
+
+
+def test_c_code_that_nothing_builds_is_refused(project):
+    repo = project(C_FILES)
+    (repo.root / "Makefile").unlink()
+    repo.run("test").expect(2, "no PGXS Makefile builds it")
+
+
+def test_required_extensions_come_from_a_folder_or_a_commit(project):
+    files = {"helper.control": "default_version = '1'\n", "helper--1.sql": "create table helped();"}
+    helper = project(files, folder="helper")
+    repo = project({"spec/a.sql": "table helped;" + DOUBLES})
+    repo.write({"probe.control": "default_version = '1'\nrequires = helper\n"})
+    repo.run("test").expect(2, "[requires.helper]")
+    repo.write({"pgrig.toml": 'requires.helper.path = "../helper"'}).run("test").expect(0)
+    for command in ("init", "add -A", "commit -m one"):
+        helper.git(*command.split())
+    pinned = f'requires.helper = {{ git = "{helper.root}", commit = "{helper.git("rev-parse", "HEAD")}" }}'
+    repo.write({"pgrig.toml": pinned}).run("test").expect(0)
+    shutil.rmtree(helper.root)
+    repo.run("test").expect(0)
