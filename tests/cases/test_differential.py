@@ -84,6 +84,19 @@ def test_a_right_closure_passes_and_leaves_no_file(rig):
     assert set(repository.root.rglob("*")) == before
 
 
+def test_the_example_in_the_manual_runs_as_a_configured_suite(project):
+    example = re.search(r"```toml\n(.*?)```", (ROOT / "docs/differential.md").read_text(), re.DOTALL)[1]
+    link = """create function link(int, int) returns void language sql
+        as 'insert into edges values ($1, $2) on conflict do nothing';"""
+    files = {
+        "x.control": "default_version = '1'\n",
+        "x--1.sql": CLOSURE + link,
+        "pgrig.toml": '[[suites]]\nkind = "differential"\nfiles = ["my checks/*.toml"]\n',
+        "my checks/closure.toml": example,
+    }
+    project(files).run("test").expect(0, "my checks/closure", "1 passed")
+
+
 def test_a_bug_planted_in_prototype_b_is_found_shrunk_and_reproduced(project, cluster):
     sound = (ROOT / "extension/prototypes/b-policy-first.sql").read_text()
     planted = sound.replace("where a.ancestor = any (moved)", "where false")

@@ -13,11 +13,11 @@ _WEIGHTS: dict[Kind, int] = {
     "upsert": 5,
     "merge": 4,
     "copy": 3,
-    "update": 5,
-    "delete": 5,
+    "update": 8,
+    "delete": 4,
     "truncate": 1,
 }
-_CALL_WEIGHT = 3
+_CALL_WEIGHT = 2
 _TRANSACTION_CHANCE = 0.12
 _SAVEPOINT_CHANCE = 0.4
 
@@ -77,11 +77,13 @@ class _Dealer:
     def _table_write(self, table: Target, kind: Kind) -> Write:
         columns = list(table.columns)
         key = table.key or columns
-        size = 0 if kind == "truncate" else self.random.choice([1, 1, 2, 3])
+        if kind == "truncate":
+            return Write(table, kind, ())
         if kind in ("update", "delete"):
-            rows = [self._row(table, self._some(key)) for _ in range(size)]
+            # One condition may match many rows. More would keep the table empty, or break its key.
+            rows = [self._row(table, self._some(key)) for _ in range(self.random.choice([1, 1, 1, 2]))]
         else:
-            drawn = (self._row(table, columns) for _ in range(size))
+            drawn = (self._row(table, columns) for _ in range(self.random.randint(1, 3)))
             rows = list({tuple(row[column] for column in key): row for row in drawn}.values())
         changes = kind == "update" or self.random.random() < 0.5
         return Write(table, kind, tuple(rows), self._row(table, self._some(columns)) if changes else None)
