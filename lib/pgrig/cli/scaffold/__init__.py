@@ -1,0 +1,84 @@
+"""`pgrig init`: the files that a repository needs, where it does not have them yet."""
+
+import json
+import re
+from collections.abc import Callable
+from importlib import metadata, resources
+from pathlib import Path
+
+from pgrig.errors import PgrigError, locate
+from pgrig.extension import find
+from pgrig.extension.build import Builder
+from pgrig.extension.makefile import git
+from pgrig.files import read_text, walk
+from pgrig.postgres.installation import locate as locate_postgres
+from pgrig.project import CONFIG_NAME, Project
+
+# To a file of these that a project already has, the template's own lines can be added.
+_ADDABLE = ("tasks.py", "noxfile.py")
+
+
+def scaffold(project: Project, say: Callable[[str], object]) -> None:
+    root, name = project.root, _extension_name(project)
+    top = Path(git(root, "rev-parse", "--show-toplevel") or root)
+    source = _install_source()
+    upgrades = any(path.name.startswith(f"{name}--") and path.name.count("--") == 2 for path in walk(root))
+    values = {
+        "name": name.replace("'", "''"),
+        "majors": json.dumps(project.config.majors),
+        "folder": json.dumps(str(root.relative_to(top)), ensure_ascii=False),
+        "source": f" || '{source}'" if source else "",
+        "upgrades": "" if upgrades else "# ",
+    }
+    targets = {
+        "tasks.py": root / "tasks.py",
+        "noxfile.py": root / "noxfile.py",
+        CONFIG_NAME: root / CONFIG_NAME,
+        "spec.sql": root / "spec" / "00_installs.sql",
+        "workflow.yml": top / ".github" / "workflows" / "pgrig.yml",
+    }
+    for template, path in targets.items():
+        text = (resources.files(__name__) / "templates" / f"{template}.in").read_text(encoding="utf-8")
+        text = re.sub(r"@(\w+)@", lambda found: values[found[1]], text)
+        if not (present := _in_the_way(path)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+            say(f"wrote {locate(path)}")
+        elif template in _ADDABLE and not (present.is_file() and "pgrig" in read_text(present)):
+            say(f"kept  {locate(present)}; for pgrig's part, add to it:")
+            say("\n".join(f"        {line}" for line in text.splitlines() if line))
+        else:
+            say(f"kept  {locate(present)}")
+    say("\nNext: `pgrig test`, or `nox -s test` for every major.")
+    if not source:
+        say(
+            "For CI, set the repository variable PGRIG_SOURCE to pgrig's address: git+https://HOST/PATH@COMMIT"
+        )
+
+
+def _extension_name(project: Project) -> str:
+    try:
+        return find.name_of(find.find_control(project.root, project.config.extension))
+    except PgrigError:
+        if not find.pgxs_makefile(project.root, project.root):
+            raise
+    return Builder(project, locate_postgres()).extension.name
+
+
+def _in_the_way(path: Path) -> Path | None:
+    """The file in any letter case, or a package that Python would import in its place."""
+    if (package := path.with_suffix("") / "__init__.py").is_file():
+        return package
+    if path.parent.exists() and not path.parent.is_dir():
+        return path.parent
+    neighbours = path.parent.iterdir() if path.parent.exists() else ()
+    return next((it for it in neighbours if it.name.lower() == path.name), None)
+
+
+def _install_source() -> str | None:
+    """The public commit that this pgrig was installed from. Its bare name could be anyone's package."""
+    origin = json.loads(metadata.distribution("pgrig").read_text("direct_url.json") or "{}")
+    address = re.fullmatch(r"https://(?:[^/]*@)?([\w./:~+-]+)", origin.get("url", ""))
+    commit = origin.get("vcs_info", {}).get("commit_id")
+    return f"git+https://{address[1]}@{commit}" if address and commit else None
