@@ -114,6 +114,28 @@ def test_a_tag_is_built_by_its_own_make_and_brings_its_own_control_file(project)
     assert repository.git("status", "--short") == before
 
 
+def test_the_suite_can_start_from_a_version_that_only_a_tag_has(project):
+    repository = released(project, "v1", {"probe.control": "default_version = '1'\n", "probe--1.sql": LEDGER})
+    spec = "select tap.plan(1); select tap.lives_ok('table ledger', 'kept'); select * from tap.finish();"
+    repository.write(versions(None, "") | {"spec/a.sql": spec}).run("test", "--upgrade-from", "1").expect(0)
+
+
+def test_an_old_version_gets_its_own_library_if_a_symbol_is_gone(project):
+    def tree(version, symbol):
+        return {
+            "probe.control": f"default_version = '{version}'\n",
+            "Makefile": "EXTENSION = probe\nMODULES = probe\nDATA = $(wildcard probe--*.sql)\n"
+            "PGXS := $(shell pg_config --pgxs)\ninclude $(PGXS)\n",
+            "probe.c": '#include "postgres.h"\n#include "fmgr.h"\nPG_MODULE_MAGIC;\n'
+            f"PG_FUNCTION_INFO_V1({symbol});\nDatum {symbol}(PG_FUNCTION_ARGS) {{ PG_RETURN_INT32(1); }}\n",
+            f"probe--{version}.sql": f"create function {symbol}() returns int language c as '$libdir/probe';",
+        }
+
+    new = tree("2", "newer")
+    new["probe--1--2.sql"] = "drop function older;" + new["probe--2.sql"]
+    released(project, "v1", tree("1", "older")).write(new).run("check-upgrade").expect(0, "same  1 -> 2")
+
+
 def test_a_seed_shows_what_an_upgrade_loses(project):
     table = "create table ledger(i serial);"
     seed = "insert into ledger default values; create view mine as table ledger;" + GRANT

@@ -6,7 +6,18 @@ from pgrig.servers.template import new_cluster
 
 
 @pytest.fixture(scope="module")
-def connection(tmp_path_factory):
+def database(tmp_path_factory):
     build = Build("empty", locate(), tmp_path_factory.mktemp("root"), {})
-    with new_cluster(build) as cluster, cluster.database().connect() as connection:
+    with new_cluster(build) as cluster:
+        yield cluster.database()
+
+
+@pytest.fixture(scope="module")
+def connection(database):
+    with database.connect() as connection:
         yield connection
+
+
+@pytest.fixture(scope="module")
+def template1(database):
+    return database.named("template1").connect

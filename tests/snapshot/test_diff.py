@@ -4,6 +4,7 @@ import pytest
 
 from pgrig.snapshot.catalog import CatalogSource
 from pgrig.snapshot.diff import Difference, Snapshot, compare
+from pgrig.snapshot.rows import read_data
 
 HERE = Path(__file__).parent
 LINES = (HERE / "changes.txt").read_text().splitlines()
@@ -11,16 +12,18 @@ CHANGES = [line.split(" | ") for line in LINES if not line.startswith("#")]
 
 
 @pytest.fixture(scope="module")
-def after(connection, tmp_path_factory):
+def after(connection, template1, tmp_path_factory):
     """Takes a snapshot of objects.sql after a change, and undoes the change."""
     source, folder = CatalogSource(), tmp_path_factory.mktemp("rows")
 
-    def take(sql, **options):
+    def take(sql, since=None):
         with connection.transaction(force_rollback=True):
             # Restarting a sequence makes its later moves part of the transaction.
             connection.execute("alter sequence seq restart")
             connection.execute(sql)
-            return Snapshot.take(connection, source, folder, **options)
+            return Snapshot(
+                source.read(connection, template1), read_data(connection, folder, since=since, views=True)
+            )
 
     with connection.transaction(force_rollback=True):
         connection.execute((HERE / "objects.sql").read_text())
@@ -68,6 +71,10 @@ def test_a_missing_table_is_one_finding(after, unchanged):
         ),
         ("create table o(r oid); insert into o values ('o'::regclass), (lo_from_bytea(0, 'a'))",) * 2,
         ("create table x(a int not null); alter table x rename a to b", "create table x(b int not null)"),
+        (
+            "alter table t alter code set default 'x'; alter table t alter code type text",
+            "alter table t alter code type text, alter code set default 'x'",
+        ),
         ("select nextval('seq')", "alter sequence seq restart 2"),
     ],
 )
@@ -93,6 +100,14 @@ def test_only_recent_timestamps_read_alike(after, connection):
     first = after(sql.format("2001-01-01"), since=since)
     assert compare(first, after(sql.format("2001-01-01"), since=since)) == []
     assert "due=2002" in report(compare(first, after(sql.format("2002-01-01"), since=since)))
+
+
+def test_a_time_relative_to_the_install_counts_to_the_hour(after, connection):
+    (since,) = connection.execute("select now()").fetchone()
+    sql = "create table trial as select clock_timestamp() + '{} days' as ends"
+    first, second, same, longer = (after(sql.format(days), since) for days in (30, 30, 30, 60))
+    assert compare(first, same, second) == []
+    assert "trial: rows" in report(compare(first, longer, second))
 
 
 def test_a_body_is_shown_as_a_diff():

@@ -51,11 +51,11 @@ def test_a_new_column_that_cannot_be_compared_is_an_error(connection):
         fit(catalogs)
 
 
-def test_objects_in_an_unknown_catalog_are_an_error(connection, monkeypatch):
+def test_objects_in_an_unknown_catalog_are_an_error(connection, template1, monkeypatch):
     monkeypatch.setattr(description(), "part", [p for p in description().part if p.catalog != "pg_policy"])
     source = CatalogSource()
     with connection.transaction(force_rollback=True):
-        source.read(connection)
+        source.read(connection, template1)
         connection.execute("create table public.t(); create policy p on public.t")
         with pytest.raises(PgrigError, match="cannot compare the objects in pg_policy"):
-            source.read(connection)
+            source.read(connection, template1)

@@ -131,8 +131,7 @@ class Roundtrip:
         return snapshot
 
     def _snapshot(self, database: Database) -> Snapshot:
-        with database.connect() as connection:
-            return Snapshot.take(connection, self._source, self.folder, since=self._started, views=False)
+        return Snapshot.take(database, self._source, self.folder, since=self._started, views=False)
 
     def _advice(self, difference: Difference) -> list[str]:
         member = self._members.get(difference.object)

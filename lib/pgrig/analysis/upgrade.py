@@ -196,8 +196,6 @@ class UpgradeCheck:
             raise SeedError(f"{error}\n  in {where}; {cure}") from error
 
     def _snapshot(self, lab: Lab) -> Snapshot:
-        with lab.database.connect() as connection:
-            # A materialized view holds the seed's rows or not, as it was made after the seed or before.
-            return Snapshot.take(
-                connection, self._source, self._folder, since=self._started, views=not self._seeds
-            )
+        # A materialized view holds the seed's rows or not, as it was made after the seed or before.
+        views = not self._seeds
+        return Snapshot.take(lab.database, self._source, self._folder, since=self._started, views=views)

@@ -128,7 +128,8 @@ class Releases:
         files = [f":(glob)**/{self.name}.control", f":(glob)**/{self.name}.control.in"]
         lines: list[str] = []
         command = ["git", "grep", "--no-color", "--no-line-number", "--no-column", "-az", "default_version"]
-        if process.stream([*command, *commits, "--", *files], lines.append, len, cwd=self._repository) > 1:
+        command += [*commits, "--", *files]
+        if process.stream(command, lines.append, len, cwd=self._repository, env=process.environment()) > 1:
             raise PgrigError("git could not read the tags; `git fetch --tags` may mend them")
         controls: dict[str, tuple[str, str]] = {}
         for place, _, text in sorted(

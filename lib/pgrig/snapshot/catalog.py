@@ -2,10 +2,10 @@
 
 import re
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import psycopg
 from psycopg import Connection
 
 from pgrig.errors import PgrigError
@@ -13,6 +13,7 @@ from pgrig.snapshot.layout import Layout, Reader, catalog_columns, fit, packaged
 
 Row = tuple[str | None, ...]
 Facts = dict[str, list[Row]]
+Connect = Callable[[], Connection[Any]]
 
 _TEMPORARY = re.compile(r"\bpg_(?:toast_)?temp(?:_\d+)?\.")
 
@@ -38,10 +39,10 @@ class CatalogSource:
         self._layout: Layout | None = None
         self._stamps: dict[str, str | None] = {}
 
-    def read(self, connection: Connection[Any]) -> Catalog:
+    def read(self, connection: Connection[Any], template1: Connect) -> Catalog:
         """The connection must be in autocommit, and is left with the settings in session.sql."""
         connection.execute(packaged_sql("session.sql"))
-        layout = self._prepare(connection)
+        layout = self._prepare(template1)
         census = {name: (used, stamp) for name, used, stamp in connection.execute(layout.census)}
         if unknown := [name for name in layout.unknown_catalogs if census[name][0]]:
             raise PgrigError(
@@ -54,7 +55,7 @@ class CatalogSource:
             catalog.facts[reader] = _read(connection, reader, catalog.parents) if used else {}
         altered = [r for r in layout.readers if census[r.part.catalog][1] != self._stamps[r.part.catalog]]
         if altered:
-            with _untouched(connection) as template:
+            with _untouched(template1) as template:
                 for reader in altered:
                     now = _read(connection, reader, {}, built_in=True)
                     before = _read(template, reader, {}, built_in=True)
@@ -67,20 +68,18 @@ class CatalogSource:
                     ]
         return catalog
 
-    def _prepare(self, connection: Connection[Any]) -> Layout:
+    def _prepare(self, template1: Connect) -> Layout:
         with self._lock:
             if not self._layout:
-                with _untouched(connection) as template:
+                with _untouched(template1) as template:
                     layout = fit(catalog_columns(template))
                     self._stamps = {name: stamp for name, _, stamp in template.execute(layout.census)}
                 self._layout = layout
             return self._layout
 
 
-def _untouched(beside: Connection[Any]) -> Connection[Any]:
-    template = psycopg.connect(
-        beside.info.dsn, dbname="template1", password=beside.info.password, autocommit=True
-    )
+def _untouched(template1: Connect) -> Connection[Any]:
+    template = template1()
     template.execute(packaged_sql("session.sql"))
     return template
 

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
-from psycopg import Connection
-
+from pgrig.postgres.database import Database
 from pgrig.snapshot.catalog import Catalog, CatalogSource, Row
 from pgrig.snapshot.forms import FORMS
 from pgrig.snapshot.layout import Attribute, Reader
@@ -29,16 +27,12 @@ class Snapshot:
 
     @classmethod
     def take(
-        cls,
-        connection: Connection[Any],
-        source: CatalogSource,
-        folder: Path,
-        *,
-        since: datetime | None = None,
-        views: bool = True,
+        cls, database: Database, source: CatalogSource, folder: Path, *, since: datetime | None, views: bool
     ) -> "Snapshot":
-        """It outlives the database. Its rows are files in `folder`, which the caller removes."""
-        return cls(source.read(connection), read_data(connection, folder, since=since, views=views))
+        """It outlives the database. Its rows are a file in `folder`, which the caller removes."""
+        with database.connect() as connection:
+            catalog = source.read(connection, database.named("template1").connect)
+            return cls(catalog, read_data(connection, folder, since=since, views=views))
 
 
 @dataclass(frozen=True, order=True)

@@ -29,6 +29,7 @@ _CLAUSES = re.compile(
     rf"{_QUOTED}|(?P<options> WITH \(\w+=[^()]*\))"
     rf"|(?<=UPDATE OF )(?P<columns>(?:{_QUOTED}|[^\"'])+?)(?= O[NR] )"
 )
+_TEXT_LITERAL = re.compile(r"((?:'[^']*')+|NULL)::(?:text|character varying)")
 _SECRET = re.compile(r"pass|secret|token|key|credential", re.IGNORECASE)
 _BOOLEANS = {"on": "true", "yes": "true", "true": "true", "off": "false", "no": "false", "false": "false"}
 _SAME_AS_UNSET = {"security_barrier=false", "security_invoker=false", "autovacuum_enabled=true"}
@@ -119,6 +120,12 @@ def _definition(text: str) -> str:
     return _CLAUSES.sub(rewrite, text)
 
 
+def _default(text: str) -> str | None:
+    """A literal keeps the type that its column had before ALTER TYPE, though it gives the same value."""
+    literal = _TEXT_LITERAL.fullmatch(text)
+    return text if not literal else None if literal[1] == "NULL" else literal[1]
+
+
 def _bound(text: str) -> str:
     values = text.removeprefix("FOR VALUES IN (")
     return text if values == text else f"FOR VALUES IN ({_sorted_list(values[:-1])})"
@@ -129,6 +136,7 @@ FORMS = {
     "code": Form(normal=_code),
     "privileges": Form(_privileges),
     "definition": Form(_definition),
+    "default": Form(normal=_default),
     "bound": Form(_bound),
     "list": Form(_sorted_list),
     "set": Form(lambda text: ", ".join(sorted(set(json.loads(text))))),

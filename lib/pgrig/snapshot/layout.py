@@ -107,7 +107,7 @@ class Layout:
 
     @property
     def census(self) -> str:
-        """For each catalog: whether it has rows to read, and a stamp that a write to initdb's rows changes."""
+        """For each catalog: whether it has rows to read, and a stamp that changes with initdb's rows."""
         keys = {r.part.catalog: None if r.part.whole else r.part.key for r in self.readers}
         return " union all ".join(
             f"select '{catalog}', exists (select from {catalog} where {key} >= {FIRST_USER_OID}), "

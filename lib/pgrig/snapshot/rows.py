@@ -1,11 +1,12 @@
 """Rows and sequence positions. Rows go to files and are compared as multisets on disk, never in memory."""
 
+import re
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -20,6 +21,7 @@ _BUCKETS = 65521
 _UNBALANCED = """
 select sum(weight), min(line) filter (where weight > 0), min(line) filter (where weight < 0)
 from tally group by key having sum(weight) <> 0"""
+_TIMESTAMP = re.compile(rb"2\d{3}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?(\+00)?")
 _NULL = b"\\N"
 _VARIES = b"\\?"  # not something that COPY writes
 _TIMESTAMPS = ("timestamp with time zone", "timestamp without time zone")
@@ -43,6 +45,7 @@ class Table:
     digest: int
     file: Path
     offset: int
+    since: datetime | None
 
     def lines(self, columns: tuple[str, ...]) -> Iterator[bytes]:
         places = [self.columns.index(column) for column in columns]
@@ -137,7 +140,7 @@ def _spool(
             write(line)
             count += 1
             digest += hash(line)
-    return Table(tuple(types), count, digest, Path(file.name), offset)
+    return Table(tuple(types), count, digest, Path(file.name), offset, since)
 
 
 def _cell(name: str, kind: str, since: datetime | None) -> sql.Composable:
@@ -185,10 +188,19 @@ def _ignoring_chance(
                 "select 1 from steady where place = ? and value = ?", (place, cells[place])
             )
             if not steady.fetchone() and cells[place] != _NULL:
-                cells[place] = _VARIES
+                cells[place] = _VARIES + _hours_after(first.since, cells[place])
         return b"\t".join(cells)
 
     return key
+
+
+def _hours_after(since: datetime | None, cell: bytes) -> bytes:
+    """Thirty days after the install is another time with each install, but is never sixty days after."""
+    if since and _TIMESTAMP.fullmatch(cell):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(cell.decode()).replace(tzinfo=UTC)
+            return b"%d" % round((moment - since) / timedelta(hours=1))
+    return b""
 
 
 def _cells(line: bytes) -> list[bytes]:
