@@ -47,8 +47,16 @@ class Routine:
 
     @property
     def returns_boolean(self) -> bool:
-        words = " ".join(token.word for token in self.options)
-        return bool(re.search(r"\breturns (pg_catalog \. )?bool(ean)?\b(?! \[| array)", words))
+        return self._says(r"returns (pg_catalog \. )?bool(ean)?\b(?! \[| array)")
+
+    @property
+    def returns_nothing(self) -> bool:
+        kind = [token.word for token in self.statement.tokens[:4]]
+        return "procedure" in kind or self._says(r"returns (pg_catalog \. )?void\b")
+
+    def _says(self, pattern: str) -> bool:
+        words = " ".join(token.word for token in self.options if token.name != "SCONST")
+        return bool(re.search(pattern, words))
 
 
 def sql_statements(script: Script) -> Iterator[Statement]:

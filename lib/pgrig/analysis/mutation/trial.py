@@ -1,0 +1,146 @@
+"""Trying mutants against the cases that can notice them."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+
+from pgrig import cache
+from pgrig.analysis.coverage.code import rewritten
+from pgrig.analysis.coverage.trace import Tracer, repeatable
+from pgrig.analysis.mutation.journal import Entry, Journal
+from pgrig.analysis.mutation.mutants import Mutant
+from pgrig.analysis.mutation.swap import Compiler, Swap, Swapping, Unswappable
+from pgrig.analysis.mutation.witnesses import Witness
+from pgrig.cases.base import Context
+from pgrig.errors import InstallError
+from pgrig.postgres.database import Database
+from pgrig.results import Result
+from pgrig.servers.throwaway import Throwaway
+
+
+class Fate(StrEnum):
+    CAUGHT = "caught"
+    TIMED_OUT = "timed out"
+    SURVIVED = "survived"
+    UNREACHED = "unreached"
+    INVALID = "does not install"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    mutant: Mutant
+    fate: Fate
+    tests: list[str]  # the one that caught it, or all that it got past
+    resumed: bool = False
+
+
+@dataclass(frozen=True)
+class Court:
+    tracer: Tracer
+    witnesses: list[Witness]
+    context: Context
+    compiler: Compiler
+    journal: Journal
+
+    def verdicts(self, mutants: list[Mutant], jobs: int) -> Iterator[Verdict]:
+        """In order."""
+        pool = ThreadPoolExecutor(jobs)
+        try:
+            yield from pool.map(self.judge, mutants)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def judge(self, mutant: Mutant) -> Verdict:
+        with ExitStack() as stack:
+            try:
+                return _Trial(self, mutant, stack).verdict()
+            except InstallError:
+                return Verdict(mutant, Fate.INVALID, [])
+
+
+class _Trial:
+    def __init__(self, court: Court, mutant: Mutant, stack: ExitStack) -> None:
+        self.court, self.mutant, self.stack = court, mutant, stack
+        self.swap: Swap | None = None
+        self.installed = False  # known to install
+
+    def verdict(self) -> Verdict:
+        court, mutant, body = self.court, self.mutant, self.mutant.in_body
+        witnesses = [it for it in court.witnesses if it.ignored != it.case.members.keys()]
+        if body:
+            swap = Swap.of(body, court.tracer.live[body.unit])
+            if (accepted := court.compiler.accepts(swap)) is False:
+                return Verdict(mutant, Fate.INVALID, [])
+            if body.probe not in court.tracer.survey.hits:  # else it shapes every database
+                witnesses = [it for it in witnesses if it.reach is None or body.probe in it.reach]
+                self.swap, self.installed = (swap, True) if accepted else (None, False)
+        keys = {
+            witness: cache.key(court.context.subject.build.key, mutant.id, mutant.edit, witness.key)
+            for witness in witnesses
+        }
+        known = {witness: entry for witness in witnesses if (entry := court.journal.get(keys[witness]))}
+        entry = next((entry for entry in known.values() if entry.failed), None)
+        pending = [] if entry else [witness for witness in witnesses if witness not in known]
+        for witness in pending:
+            court.journal.add(entry := self._hear(witness, keys[witness]))
+            if entry.failed:
+                break
+        resumed = bool(known) and not pending
+        if entry and entry.failed:
+            return Verdict(
+                mutant, Fate.TIMED_OUT if entry.timed_out else Fate.CAUGHT, [entry.failed], resumed
+            )
+        if not witnesses:
+            self._require_install()
+        names = [name for it in witnesses for name in it.case.members if name not in it.ignored]
+        return Verdict(mutant, Fate.SURVIVED if witnesses else Fate.UNREACHED, names, resumed)
+
+    @cached_property
+    def _staged(self) -> Context:
+        """With the mutant in the scripts, and a server that keeps nothing of it."""
+        context = self.court.context
+        subject = self.stack.enter_context(
+            rewritten(context.subject, {self.mutant.source: [self.mutant.edit]})
+        )
+        return replace(context, subject=subject, server=self.stack.enter_context(Throwaway(save=False)))
+
+    def _require_install(self) -> None:
+        if not self.installed:
+            with self._staged.lend(self._staged.subject.build, alone=True):
+                self.installed = True
+
+    def _hear(self, witness: Witness, key: str) -> Entry:
+        if self.swap and not witness.installs:
+            try:
+                context = self.court.context
+                return _run(witness, replace(context, server=Swapping(context.server, self.swap)), key)
+            except Unswappable:
+                pass
+        entry = _run(witness, self._staged, key)
+        if entry.failed and witness.installs:  # its own CREATE EXTENSION may be what failed
+            self._require_install()
+        return entry
+
+
+def _run(witness: Witness, context: Context, key: str) -> Entry:
+    def end_loops(result: Result, database: Database) -> None:
+        """A backend goes on looping after its client is gone."""
+        if _timed_out(result) and database.cluster:
+            database.cluster.stop()
+
+    results = repeatable(witness.case).run(replace(context, timeout=witness.timeout, inspect=end_loops))
+    failed = None
+    for result in results:
+        if not failed and result.failed and result.name not in witness.ignored:
+            failed = result
+            # Leaving a case before its end costs a new cluster, which only the rest of a long one outweighs.
+            if len(witness.case.members) > 1:
+                break
+    return Entry(key, failed.name, _timed_out(failed)) if failed else Entry(key, None)
+
+
+def _timed_out(result: Result) -> bool:
+    return any("timed out after" in " ".join([it.description, *it.details]) for it in result.failures)
