@@ -15,6 +15,7 @@ from typing import Self
 from pgrig import cache, process
 from pgrig.errors import ServerError
 from pgrig.postgres.database import Database
+from pgrig.postgres.datadir import copy_data
 from pgrig.postgres.installation import Installation
 from pgrig.scratch import Scratch, give_to_server, server_account
 
@@ -66,13 +67,6 @@ def initdb(installation: Installation) -> Path:
 
     name = cache.key(installation.bindir, os.stat(installation.bindir / "postgres").st_mtime_ns, _INITDB)
     return cache.entry("initdb", name, fill) / "data"
-
-
-def copy_data(source: Path, target: Path) -> None:
-    """Copy a stopped cluster's data directory to a new folder."""
-    target.mkdir(mode=0o700)
-    give_to_server(target)
-    process.output(["cp", "-RP", f"{source}/.", target], cwd="/", umask=0o077, **server_account())
 
 
 def _server_environment() -> dict[str, str]:

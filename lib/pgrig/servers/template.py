@@ -14,7 +14,8 @@ from pgrig.errors import InstallError, PgrigError, ServerError
 from pgrig.extension.build import Build
 from pgrig.extension.install import INSTALL_TIMEOUT, install, role_statement
 from pgrig.extension.stage import stage, staged_sharedir
-from pgrig.postgres.cluster import DATABASE, Cluster, copy_data
+from pgrig.postgres.cluster import DATABASE, Cluster
+from pgrig.postgres.datadir import copy_data
 from pgrig.servers import pristine
 
 # Steps that read more than their own text, which is all that the cache's key covers.

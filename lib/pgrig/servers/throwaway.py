@@ -11,8 +11,9 @@ from typing import Self
 from pgrig.errors import PgrigError
 from pgrig.extension.build import Build
 from pgrig.extension.stage import stage
-from pgrig.postgres.cluster import Cluster, copy_data
+from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.database import Database
+from pgrig.postgres.datadir import copy_data
 from pgrig.servers import template
 from pgrig.servers.pristine import Keeper
 from pgrig.servers.template import Template

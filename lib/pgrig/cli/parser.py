@@ -1,0 +1,89 @@
+"""invoke's command line, with positional patterns and pgrig's exit status for a usage error."""
+
+import sys
+
+from invoke.config import Config
+from invoke.exceptions import Exit, ParseError
+from invoke.program import Program
+
+from pgrig.cli.tasks import collection
+
+
+class _NoFiles(Config):
+    """The user's invoke configuration is for their own tasks."""
+
+    prefix = "pgrig_invoke"
+
+
+class Pgrig(Program):
+    def print_help(self) -> None:
+        print("Usage: pgrig TASK [OPTIONS]\n")
+        print("The test rig for PostgreSQL extensions. `pgrig TASK --help` lists a task's options.\n")
+        self.list_tasks()
+
+    def print_task_help(self, name: str) -> None:
+        context = self.parser.contexts[name]
+        patterns = " [PATTERN...]" if "--only" in context.flags else ""
+        print(f"Usage: pgrig {name}{patterns} [OPTIONS]\n\n{self.collection[name].__doc__}\n")
+        if options := context.help_tuples():
+            self.print_columns(
+                [(flags.replace("=STRING", " VALUE").replace(" STRING", ""), text) for flags, text in options]
+            )
+
+    def print_version(self) -> None:
+        from importlib.metadata import version
+
+        print(f"pgrig {version('pgrig')}")
+
+    def parse_core(self, argv: list[str] | None) -> None:
+        try:
+            super().parse_core(self._normalised(argv or sys.argv))
+        except ParseError as error:
+            raise Exit(f"pgrig: {error}", code=2) from None
+
+    def parse_tasks(self) -> None:
+        try:
+            super().parse_tasks()
+        except ParseError as error:
+            raise Exit(f"pgrig: {error}", code=2) from None
+
+    def _normalised(self, argv: list[str]) -> list[str]:
+        """Give each option its value in one word, and make `--only` options of the other words."""
+        assert self.namespace
+        if len(argv) < 2 or argv[1] in ("-h", "--help", "-V", "--version"):
+            return argv[:2]
+        program, name, *words = argv
+        if name not in self.namespace:
+            raise ParseError(f"there is no task '{name}'; `pgrig --help` lists them")
+        if "--help" in words or "-h" in words:
+            return [program, "--help", name]
+        flags = {
+            ("-" if len(it) == 1 else "--") + it.strip("_").replace("_", "-"): argument
+            for argument in self.namespace[name].get_arguments()
+            for it in argument.names
+        }
+        result = [program, name]
+        pending = words[::-1]
+        while pending:
+            word = pending.pop()
+            flag, equals, value = (
+                word.partition("=") if word.startswith("--") else (word[:2], word[2:3], word[2:])
+            )
+            if not word.startswith("-") and "--only" in flags:
+                result.append(f"--only={word}")
+            elif flag not in flags:
+                raise ParseError(f"{name} does not take '{word}'; `pgrig {name} --help` lists its options")
+            elif not flags[flag].takes_value:
+                if equals and word.startswith("--"):
+                    raise ParseError(f"{flag} takes no value")
+                result.append(flag)
+                pending += [f"-{value}"] if equals else []
+            elif equals or (pending and not pending[-1].startswith("--")):
+                result.append(f"{flag}={value if equals else pending.pop()}")
+            else:
+                raise ParseError(f"{flag} needs a value")
+        return result
+
+
+def program() -> Program:
+    return Pgrig(namespace=collection(), name="pgrig", binary="pgrig", config_class=_NoFiles)
