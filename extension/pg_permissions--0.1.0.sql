@@ -352,13 +352,11 @@ create type permissions._fga_request as (
     context jsonb
 );
 
--- Raises OpenFGA's error `number`, unless there is no problem to report.
+-- Raises OpenFGA's error `number`.
 create function permissions._fga_refuse(number integer, problem text) returns void
 language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 begin
-    if problem is not null then
-        raise invalid_parameter_value using message = problem, detail = number;
-    end if;
+    raise invalid_parameter_value using message = problem, detail = number;
 end$$;
 
 -- A JSON array or object, with an empty one in place of null. Any other value is refused.
