@@ -6,20 +6,24 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from invoke.exceptions import Exit
 from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
 from pgrig.errors import PgrigError
+from pgrig.report.redact import redact, redacting_output
 
 Body = Callable[..., int | None]
 PG_HELP = "Postgres major version, 15 to 18 (default: PGBIN, else the local one, else 18)"
 
 
 class Command(Task[Body]):
-    """A task whose body returns an exit status. A parameter named `only` also takes positional words."""
+    """A task whose body returns an exit status. All that it prints is redacted.
+
+    A parameter named `only` also takes positional words. A task with `--pg` also gets `--report`.
+    """
 
     short_flags: dict[str, str]
 
@@ -28,6 +32,9 @@ class Command(Task[Body]):
         for argument in arguments:
             if short := self.short_flags.get(argument.name or ""):
                 argument.names = (*argument.names, short)
+        names = {argument.name for argument in arguments}
+        if "pg" in names and "report" not in names:
+            arguments.append(Argument("report", help="Keep results, logs and versions in this folder"))
         return arguments
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -40,17 +47,40 @@ class Command(Task[Body]):
                     signal.signal(number, lambda number, frame: sys.exit(128 + number))
         if hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(errors="backslashreplace")
+        folder = None
         try:
-            status: Any = super().__call__(*args, **kwargs)
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise Exit(code=2) from None
+            if path := kwargs.pop("report", None):
+                from pgrig.report.folder import Folder
+
+                folder = Folder(Path(path), self.name)
+            with redacting_output(folder.add_output if folder else len):
+                status, message = cast(int | None, super().__call__(*args, **kwargs)) or 0, None
+        except BaseException as error:
+            status, message = _ending(error)
+        try:
+            if folder:
+                folder.close(status, message)
         except (PgrigError, OSError) as error:
-            raise Exit(f"pgrig: {error}", code=2) from None
-        except KeyboardInterrupt:
-            raise Exit("pgrig: interrupted", code=130) from None
+            status, message = _ending(error)
         if status:
-            raise Exit(code=status)
+            raise Exit(message and redact(message), code=status)
+
+
+def _ending(error: BaseException) -> tuple[int, str | None]:
+    """The exit status and the last words for an exception."""
+    if isinstance(error, BrokenPipeError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 2, None
+    if isinstance(error, PgrigError | OSError):
+        return 2, f"pgrig: {error}"
+    if isinstance(error, KeyboardInterrupt):
+        return 130, "pgrig: interrupted"
+    if isinstance(error, SystemExit | Exit) and isinstance(error.code, int):
+        return error.code, getattr(error, "message", None)
+    # A fault of pgrig's own. Left to Python, it would be printed unredacted and exit as failed tests do.
+    import traceback
+
+    return 2, "".join(traceback.format_exception(error)).rstrip()
 
 
 def command(

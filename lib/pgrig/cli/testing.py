@@ -1,10 +1,11 @@
 """The `test` pipeline: plan, run, report."""
 
 import shlex
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pgrig import report
 from pgrig.cases.base import Context
 from pgrig.project import Project
 from pgrig.report.terminal import Terminal
@@ -45,11 +46,26 @@ def run_tests(
     terminal = Terminal(verbose=running.verbose)
     forget_reports(reports)
     plan = make_plan(project, target, selection)
+    check_count(plan, target, selection)
     flags = [*target.flags(), *(word for name in selection.include for word in ("--with", name))]
     with closing(open_server(plan, running, terminal)) as server:
         results = run_plan(plan, server, running, terminal, flags)
     write_reports(plan, results, reports)
     return exit_status(results)
+
+
+def check_count(plan: Plan, target: Target, selection: Selection) -> None:
+    """A complete run must find as many tests as `expected-tests` says, so that none is lost unnoticed."""
+    project = plan.subject.project
+    expected, found = project.config.expected_tests, len(plan.names)
+    complete = selection == Selection() and not target.impl and not target.design
+    if complete and expected not in (None, found):
+        if report.open_folder:
+            report.open_folder.add_tests(plan.names)
+        raise project.error(
+            f"expected-tests is {expected}, but the suite has {found}; "
+            "compare with `pgrig test --list`, and change the number if the difference is meant"
+        )
 
 
 def open_server(plan: Plan, running: Running, terminal: Terminal) -> Server:
@@ -66,7 +82,12 @@ def run_plan(
     plan: Plan, server: Server, running: Running, terminal: Terminal, flags: list[str]
 ) -> list[Result]:
     """Run the cases, printing each result and then the summary. `flags` go into the rerun commands."""
-    project = plan.subject.project
+    project, folder = plan.subject.project, report.open_folder
+    if folder:
+        folder.add_tests(plan.names)
+        folder.add_build(plan.subject.build)
+        folder.add_files(path for case in plan.cases for path in case.members.values() if path)
+        folder.versions |= {name: it.image for name, it in project.config.services.items() if it.image}
     context = Context(
         plan.subject, server, running.timeout or project.config.timeout, running.verbose, running.accept
     )
@@ -77,7 +98,12 @@ def run_plan(
     jobs = running.jobs or default_jobs()
     ordered = jobs > 1 and len(plan.cases) > jobs
     results = []
-    with terminal.tracking(len(plan.names)) as progress:
+    with ExitStack() as services, terminal.tracking(len(plan.names)) as progress:
+        if project.config.services:
+            from pgrig.run.services import serving
+
+            keep_log = folder.add_log if folder else None
+            context = replace(context, env=services.enter_context(serving(plan, context, keep_log)))
         for result in run_cases(
             plan.cases,
             context,

@@ -1,11 +1,13 @@
 """Results as JSON."""
 
+import json
 from collections import Counter
 from pathlib import Path
 
 import msgspec
 
 from pgrig.files import write_atomically
+from pgrig.report.redact import redacted
 from pgrig.results import Result, Status
 
 FORMAT_VERSION = 1
@@ -20,4 +22,10 @@ def write_json(path: Path, results: list[Result], postgres: str) -> None:
         "counts": {status.value: tally[status] for status in Status},
         "results": results,
     }
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    write_document(path, document)
+
+
+def write_document(path: Path, document: object) -> None:
+    """Any JSON report: redacted, and replaced in one step."""
+    text = json.dumps(redacted(msgspec.to_builtins(document)), indent=2, ensure_ascii=False)
+    write_atomically(path, f"{text}\n".encode(errors="replace"))

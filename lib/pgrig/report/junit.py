@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from pgrig.files import write_atomically
+from pgrig.report.redact import redact, redacted
 from pgrig.results import Result, Status
 
 _FORBIDDEN = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -37,6 +38,10 @@ def write_junit(path: Path, results: list[Result], suite_name: str) -> None:
             ElementTree.SubElement(case, "skipped", type=result.status.value, message=result.reason or "")
         if result.notices or result.log:
             ElementTree.SubElement(case, "system-err").text = "\n".join([*result.notices, *result.log])
+    for element in root.iter():
+        element.text = redacted(element.text)
+        for name in element.attrib.keys() & {"name", "classname", "file", "message"}:
+            element.set(name, redact(element.attrib[name]))
     ElementTree.indent(root)
     text = _FORBIDDEN.sub("\ufffd", ElementTree.tostring(root, encoding="unicode"))
     write_atomically(path, f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'.encode())

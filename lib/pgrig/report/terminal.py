@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from pgrig import report
 from pgrig.results import Check, Result, Status
 
 MAX_SHOWN_CHECKS = 20
@@ -61,6 +62,8 @@ class Terminal:
             self.progress("")
 
     def result(self, result: Result) -> None:
+        if report.open_folder:
+            report.open_folder.results.append(result)
         label = f"{result.label or _LABELS[result.status]:<5}"
         if self._coloured:
             label = f"\x1b[{_COLOURS[result.status]}m{label}\x1b[0m"

@@ -1,0 +1,107 @@
+"""Really running statements, as a role, in a transaction that is always rolled back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+from psycopg.sql import Identifier
+
+from pgrig.contracts.session import Refused, Session
+from pgrig.errors import PgrigError, SourceError
+from pgrig.sql.script import Script
+
+DENIED = "42501"
+_ENDS_TRANSACTION = {"begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"}
+_UNDEFINED = ("42P01", "42883", "42703", "42704")
+_BOOLEAN = 16  # its type id
+
+
+class Unprepared(PgrigError):
+    """What comes before the statement under test failed, so nothing is known about that."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    error: Refused | None = None
+    rows: int = 0  # returned or changed
+    said_no: bool = False  # its answer was one boolean, and that was not true
+
+
+@cache
+def statements(sql: str) -> list[str]:
+    """Raises ValueError unless the text is SQL that cannot escape the rollback."""
+    try:
+        (script := Script(sql)).validate()
+    except SourceError as error:
+        raise ValueError(f"invalid SQL: {str(error).partition(': ')[2]}") from None
+    for statement in script.statements:
+        words = [token.word for token in statement.tokens[:2]]
+        if words[0] in _ENDS_TRANSACTION or words == ["prepare", "transaction"]:
+            raise ValueError(f"a probe is always rolled back, so it cannot run {words[0].upper()}")
+    if not script.statements:
+        raise ValueError("a probe needs a SQL statement")
+    return [statement.text for statement in script.statements]
+
+
+def attempt(session: Session, sql: str, role: str | None, setups: Iterable[str | None]) -> Attempt:
+    """What came of the last statement of `sql`."""
+    *before, last = statements(sql)
+    # After SET ROLE alone, a superuser's session could still become anyone.
+    superuser = session.connection.info.parameter_status("is_superuser") == "on"
+    identity = "session authorization" if superuser else "role"
+    with session.rolled_back(writing=True):
+        try:
+            _prepare(session, [text for setup in setups if setup for text in statements(setup)])
+            if role:
+                _become(session, identity, role)
+            _prepare(session, before)
+            session.rows("savepoint probe")
+            try:
+                return _run(session, last, judged=True)
+            except Refused as refusal:
+                if refusal.sqlstate == DENIED and refusal.in_parser:
+                    session.rows(f"rollback to probe; reset {identity}")
+                    return Attempt(_undefined(session, last) or refusal)
+                return Attempt(refusal)
+        except Unprepared as error:
+            unprepared = error
+    raise unprepared
+
+
+def _become(session: Session, identity: str, role: str) -> None:
+    try:
+        session.rows(f"set local {identity} {Identifier(role).as_string()}; set local row_security = on")
+    except Refused as error:
+        if error.sqlstate != DENIED:
+            raise Unprepared(str(error)) from None
+        raise PgrigError(f"cannot probe as {role}: {error}; connect as a member of that role") from None
+
+
+def _prepare(session: Session, texts: list[str]) -> None:
+    for text in texts:
+        try:
+            _run(session, text)
+        except Refused as error:
+            raise Unprepared(f"a statement before the probe's last failed: {error}") from None
+
+
+def _run(session: Session, text: str, *, judged: bool = False) -> Attempt:
+    # A pipeline uses the extended protocol, in which the server runs one statement at most.
+    with session.answering(), session.connection.pipeline():
+        cursor = session.connection.execute(text)
+    result = cursor.pgresult
+    assert result
+    if judged:
+        session.rows("set constraints all immediate")  # what a commit would check
+    is_answer = result.nfields == 1 and result.ftype(0) == _BOOLEAN and result.ntuples <= 1
+    said_no = is_answer and (not result.ntuples or result.get_value(0, 0) != b"t")
+    return Attempt(rows=max(cursor.rowcount, 0), said_no=said_no)
+
+
+def _undefined(session: Session, text: str) -> Refused | None:
+    """A closed schema denies even names that are not in it. The connecting user may see that they are not."""
+    try:
+        _run(session, f"explain {text}")
+    except Refused as error:
+        return error if error.sqlstate in _UNDEFINED else None
+    return None

@@ -1,0 +1,150 @@
+"""Assertions about tables, columns, constraints, indexes, policies, functions and their owners."""
+
+from collections.abc import Iterator
+
+from msgspec import UNSET
+
+from pgrig.contracts import model
+from pgrig.contracts.catalog import Catalog, Facts
+from pgrig.contracts.finding import Finding, Missing, compare
+from pgrig.contracts.names import find, folded, function_name, is_qualified, relation_name, split_list
+
+_KINDS = {
+    **dict.fromkeys("rp", "table"),
+    **dict.fromkeys("iI", "index"),
+    "v": "view", "m": "materialized view", "f": "foreign table", "S": "sequence", "c": "composite type",
+}
+_CONSTRAINT_NAMES = {code: name for name, code in reversed(model.CONSTRAINT_TYPES.items())}
+_COMMAND_NAMES = {code: name for name, code in model.POLICY_COMMANDS.items()}
+
+
+def check_objects(catalog: Catalog, wanted: model.Assertions) -> Iterator[Finding]:
+    for table in wanted.tables:
+        yield Finding.of("table", table.name, _table(catalog, table))
+        for column in table.columns:
+            yield Finding.of("column", f"{table.name}.{column.name}", _column(catalog, table, column))
+    for rule in wanted.constraints:
+        yield Finding.of("constraint", f"{rule.table}.{rule.name}", _constraint(catalog, rule))
+    for index in wanted.indexes:
+        yield Finding.of("index", f"{index.table}.{index.name}", _index(catalog, index))
+    for policy in wanted.policies:
+        yield Finding.of("policy", f"{policy.table}.{policy.name}", _policy(catalog, policy))
+    for function in wanted.functions:
+        yield Finding.of("function", function.name, _function(catalog, function))
+    for owned in wanted.ownership:
+        yield Finding.of("ownership", owned.object, _ownership(catalog, owned))
+
+
+def search_path_entries(text: str) -> list[str]:
+    return [folded(word) for word in split_list(text) if word not in ('""', "''")]
+
+
+def _existence(found: object, want: model.Existing) -> Iterator[str]:
+    if bool(found) != want.exists:
+        yield "it does not exist" if want.exists else "it exists, and must not"
+
+
+def _table(catalog: Catalog, want: model.Relation) -> Iterator[str]:
+    have = catalog.relations.get(relation_name(want.name))
+    if have and (kind := _KINDS.get(have["kind"])) != want.kind:
+        yield from compare("kind", kind, want.kind if want.exists else None)
+        return
+    yield from _existence(have, want)
+    if have:
+        yield from compare("row-level security", have["rls"], want.rls)
+        yield from compare("forced row-level security", have["force_rls"], want.force_rls)
+        if want.policies is not None:
+            names = {(find(it, have["policies"]) or {"name": it})["name"] for it in want.policies}
+            yield from compare("policies", _listed(set(have["policies"])), _listed(names))
+
+
+def _column(catalog: Catalog, table: model.Relation, want: model.Column) -> Iterator[str]:
+    relation = catalog.relation(table.name)
+    if _KINDS.get(relation["kind"]) != table.kind:
+        raise Missing(f"there is no {table.kind} {table.name}")
+    have = find(want.name, relation["columns"])
+    yield from _existence(have, want)
+    if have:
+        if want.type not in (None, have["type"]) and catalog.type(str(want.type)) != (
+            have["type_id"],
+            have["modifier"],
+        ):
+            yield from compare("type", have["type"], want.type)
+        yield from compare("nullable", not have["not_null"], want.nullable)
+        if have["unproven"] and want.nullable is False:
+            yield "its NOT NULL constraint is NOT VALID, so it may hold nulls"
+
+
+def _constraint(catalog: Catalog, want: model.Constraint) -> Iterator[str]:
+    have = find(want.name, catalog.relation(want.table)["constraints"])
+    yield from _existence(have, want)
+    if have and want.exists:
+        if want.type and model.CONSTRAINT_TYPES[want.type] != have["type"]:
+            yield from compare("type", _CONSTRAINT_NAMES.get(have["type"]), want.type)
+        if have["weakness"] != (None if want.valid else "NOT VALID"):
+            yield f"it is not enforced: {have['weakness']}" if have["weakness"] else "it is valid"
+
+
+def _index(catalog: Catalog, want: model.Index) -> Iterator[str]:
+    have = find(want.name, catalog.relation(want.table)["indexes"])
+    yield from _existence(have, want)
+    if have and want.exists:
+        for flag in ("unique", "primary", "valid"):
+            yield from compare(flag, have[flag], getattr(want, flag))
+        yield from _expression(catalog, want.table, "predicate", have["predicate"], want.predicate)
+
+
+def _policy(catalog: Catalog, want: model.Policy) -> Iterator[str]:
+    table = catalog.relation(want.table)
+    have = find(want.name, table["policies"])
+    yield from _existence(have, want)
+    if have and want.exists:
+        if not table["rls"]:
+            yield f"it is not enforced: row-level security is off for {want.table}"
+        yield from compare("command", _COMMAND_NAMES[have["command"]], want.command)
+        yield from compare("permissive", have["permissive"], want.permissive)
+        if want.roles is not None:
+            yield from compare(
+                "roles", _listed(set(have["roles"])), _listed(set(map(catalog.role, want.roles)))
+            )
+        yield from _expression(catalog, want.table, "using", have["using"], want.using)
+        yield from _expression(catalog, want.table, "with check", have["with_check"], want.with_check)
+
+
+def _expression(
+    catalog: Catalog, table: str, what: str, have: str | None, want: model.Expression
+) -> Iterator[str]:
+    if want is not UNSET and not (
+        have and isinstance(want, str) and catalog.same_expression(table, have, want)
+    ):
+        yield from compare(what, have or "(none)", want or "(none)")
+
+
+def _function(catalog: Catalog, want: model.Function) -> Iterator[str]:
+    if not want.exists:
+        yield from _existence(catalog.overloads(want.name), want)
+        return
+    for have in (overloads := catalog.functions(want.name)):
+        problems = list(compare("security definer", have["definer"], want.security_definer))
+        path, wanted = have["search_path"], want.search_path
+        if isinstance(wanted, str):
+            if path is None or search_path_entries(path) != search_path_entries(wanted):
+                problems += compare("search_path", path or "(not set)", wanted or '""')
+        elif wanted is not UNSET and (path is not None) != bool(wanted):
+            problems += compare("search_path", path or "(not set)", "(set)" if wanted else "(not set)")
+        yield from [f"{have['signature']}:", *problems] if problems and overloads[1:] else problems
+
+
+def _ownership(catalog: Catalog, want: model.Ownership) -> Iterator[str]:
+    objects: list[Facts]
+    if not is_qualified(want.object):
+        objects = [catalog.schema(want.object)]
+    elif function_name(want.object)[1] is None:
+        objects = [catalog.relation(want.object)]
+    else:
+        objects = catalog.functions(want.object)
+    yield from compare("owner", objects[0]["owner"], catalog.role(want.owner))
+
+
+def _listed(names: set[str]) -> str:
+    return ", ".join(sorted(names)) or "(none)"

@@ -1,0 +1,48 @@
+"""Assertions about what a role may do, as Postgres's own privilege functions answer them."""
+
+from collections.abc import Iterator
+
+from pgrig.contracts.catalog import Catalog
+from pgrig.contracts.finding import Finding, Missing, compare
+from pgrig.contracts.model import Privilege
+from pgrig.contracts.names import find
+from pgrig.contracts.session import query
+
+Question = tuple[str, str, int, str | None, str]  # as privileges.sql takes it
+
+
+def check_privileges(catalog: Catalog, wanted: list[Privilege]) -> list[Finding]:
+    findings = []
+    asked: list[tuple[Privilege, Finding, Question]] = []
+    for want in wanted:
+        target = f"{want.role}:{want.object}{f'.{want.column}' if want.column else ''}:{want.privilege}"
+        findings.append(finding := Finding("privilege", target, []))
+        try:
+            asked += [(want, finding, question) for question in _questions(catalog, want)]
+        except Missing as missing:
+            finding.problems.append(str(missing))
+    columns = zip(*(question for _, _, question in asked), strict=True)
+    answers = catalog.session.rows(query("privileges"), *map(list, columns)) if asked else []
+    for (want, finding, _), (held, on_columns) in zip(asked, answers, strict=True):
+        if held != want.allowed and not finding.problems:
+            finding.problems.extend(compare("allowed", held, want.allowed))
+        elif not held and on_columns:
+            finding.problems.append(f"it is allowed on columns: {', '.join(on_columns)}")
+            finding.problems.append("if that is meant, name a `column` that is closed")
+    return findings
+
+
+def _questions(catalog: Catalog, want: Privilege) -> Iterator[Question]:
+    role, kind, column = catalog.role(want.role), want.on, None
+    if kind == "function":
+        objects = catalog.functions(want.object)
+    else:
+        objects = [catalog.schema(want.object) if kind == "schema" else catalog.relation(want.object)]
+    if kind == "sequence" and objects[0]["kind"] != "S":
+        raise Missing(f"there is no sequence {want.object}")
+    if want.column:
+        if not (found := find(want.column, objects[0]["columns"])):
+            raise Missing(f"there is no column {want.column}")
+        column = found["name"]
+    for it in objects:
+        yield kind, role, it["oid"], column, want.privilege

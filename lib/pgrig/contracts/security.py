@@ -1,0 +1,66 @@
+"""The built-in contract that suits any extension."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from pgrig.contracts.catalog import Catalog
+from pgrig.contracts.finding import Finding, Missing
+from pgrig.contracts.model import Security
+from pgrig.contracts.names import find
+from pgrig.contracts.objects import search_path_entries
+from pgrig.contracts.session import query
+
+
+def check_security(catalog: Catalog, want: Security, subject: str | None) -> Iterator[Finding]:
+    """It covers the contract's extension and schemas, else the `subject`, else all that is no extension's."""
+    session = catalog.session
+    name = want.extension or (None if want.schemas else subject)
+    try:
+        extension = name and find(name, dict(session.rows("select extname, oid from pg_extension")))
+        if name and not extension:
+            raise Missing(f"the extension {name} is not installed")
+        rows = session.rows(query("security"), extension, [catalog.schema(it)["oid"] for it in want.schemas])
+        if not rows and not extension:
+            raise Missing("there is no function or table to check; name an `extension` or `schemas`")
+    except Missing as missing:
+        yield Finding("security", "scope", [str(missing)])
+        return
+    functions = [(oid, name, facts) for kind, oid, name, facts in rows if kind == "function"]
+
+    @cache
+    def creators(owner: str) -> dict[str, list[str]]:
+        return dict(session.rows(query("creators"), owner))
+
+    unsafe = [
+        f"{name}: {problem}"
+        for _, name, facts in functions
+        if facts["definer"]
+        for problem in _path_problems(facts["search_path"], facts["owner"], creators(facts["owner"]))
+    ]
+    yield Finding("security", "definer functions have a safe search_path", unsafe)
+    writable = [f"{name}: {', '.join(held)}" for kind, _, name, held in rows if kind == "table" and held]
+    yield Finding("security", "PUBLIC can write no table", writable)
+    listed = {text: catalog.overloads(text) for text in want.public_execute}
+    allowed = {it["oid"] for overloads in listed.values() for it in overloads}
+    stale = [f"{text} is listed, but does not exist" for text, overloads in listed.items() if not overloads]
+    unlisted = [
+        f"{name}: revoke EXECUTE from PUBLIC, or list it in public-execute"
+        for oid, name, facts in functions
+        if facts["public"] and oid not in allowed
+    ]
+    yield Finding("security", "PUBLIC executes only the listed functions", unlisted + stale)
+
+
+def _path_problems(path: str | None, owner: str, creators: dict[str, list[str]]) -> Iterator[str]:
+    if path is None:
+        yield "it runs with its caller's search_path; set one, such as `pg_catalog, pg_temp`"
+        return
+    entries = search_path_entries(path)
+    if "pg_temp" not in entries or entries.index("pg_temp") < len(entries) - 1:
+        yield f"its search_path ({path}) lets temporary tables and types come first; end it in pg_temp"
+    for entry in entries:
+        schema = owner if entry == "$user" else entry
+        if schema not in creators and schema != "pg_temp":
+            yield f"its search_path names {entry}, which does not exist, so another role could make it"
+        elif others := creators.get(schema):
+            yield f"its search_path names {entry}, where {', '.join(others)} can create objects"

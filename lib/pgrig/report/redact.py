@@ -1,0 +1,103 @@
+"""Keeping passwords and connection strings out of all that pgrig prints or reports."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from enum import Enum
+from functools import cache
+from typing import Any, TextIO, cast
+from urllib.parse import quote, quote_plus, unquote
+
+MASK = "[redacted]"
+_LONG = 8  # a shorter secret could be part of any word, so it is masked only where it stands alone
+_PASSWORD_NAME = re.compile(r"PASS(WORD|WD|PHRASE)$|_(PASS|PWD)$")
+_TOKEN_NAME = re.compile(r"(SECRET|TOKEN|_KEY)$")
+_URL_LOGIN = re.compile(r"://([^:/@\s]*):(.+)@", re.DOTALL)
+_POSTGRES_URL = re.compile(r"\s*(jdbc:)?postgres[\w+]*://[^/]", re.IGNORECASE)
+_VALUE = r"""'(?:[^'\\\n]|\\.|'')*'?|(?:[^\s&'"]|\\ )+"""
+_KEYWORD = re.compile(rf"password\s*=\s*({_VALUE})", re.IGNORECASE)
+# What gives itself away by its shape, wherever it came from.
+_SHAPES = re.compile(
+    rf"""postgres[\w+]{{0,20}}://[^\s:/@]{{0,99}}:\S{{1,999}}@[^\s'"]*"""
+    rf"|(?<=password=)(?:{_VALUE})|(?<=password )'(?:[^'\n]|'')*'?",
+    re.IGNORECASE,
+)
+_hidden: set[str] = set()
+
+
+def hide(*secrets: str) -> None:
+    """Mask these from now on, besides what the environment holds."""
+    _hidden.update(secrets)
+    _known.cache_clear()
+
+
+def redact(text: str) -> str:
+    if known := _known():
+        text = known.sub(MASK, text)
+    lower = text.lower()
+    return _SHAPES.sub(MASK, text) if "password" in lower or "://" in lower else text
+
+
+def redacted(value: Any) -> Any:
+    """Plain data with each string redacted. Done before encoding, whose escapes would disguise a secret."""
+    if isinstance(value, str) and not isinstance(value, Enum):
+        return redact(value)
+    if isinstance(value, dict):
+        return {key: it if key == "status" else redacted(it) for key, it in value.items()}
+    return [redacted(it) for it in value] if isinstance(value, list | tuple) else value
+
+
+@contextmanager
+def redacting_output(copy: Callable[[str], object] = len) -> Iterator[None]:
+    """Redact whatever Python code prints, and give `copy` the same text."""
+    stdout, stderr = (cast(TextIO, _Redacting(stream, copy)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(stdout), redirect_stderr(stderr):
+        yield
+
+
+class _Redacting:
+    def __init__(self, stream: TextIO, copy: Callable[[str], object]) -> None:
+        self._stream, self._copy = stream, copy
+
+    def write(self, text: str) -> int:
+        self._copy(safe := redact(text))
+        self._stream.write(safe)
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@cache
+def _known() -> re.Pattern[str] | None:
+    secrets, users = set(_hidden), {"postgres", os.environ.get("PGUSER", "")}
+    for name, value in os.environ.items():
+        if _PASSWORD_NAME.search(name.upper()) or (_TOKEN_NAME.search(name.upper()) and len(value) >= _LONG):
+            secrets.add(value)
+        passwords = [re.sub(r"\\(.)", r"\1", it.strip("'")) for it in _KEYWORD.findall(value)]
+        if login := _URL_LOGIN.search(value):
+            users.add(unquote(login[1]))
+            passwords.append(login[2])
+        if passwords or _POSTGRES_URL.match(value):
+            secrets.update([value.strip(), *passwords, *map(unquote, passwords)])
+    # Masking each mention of a user whose password is its name would only give that away.
+    forms = {form for secret in secrets - users for form in _spellings(secret) if form.strip()}
+    patterns = [
+        re.escape(form) if len(form) >= _LONG else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
+        for form in sorted(forms, key=len, reverse=True)
+    ]
+    return re.compile("|".join(patterns)) if patterns else None
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, and as it would stand in a URL, JSON, SQL, a connection string or a traceback."""
+    raw = os.fsencode(secret)
+    return {
+        *(secret, quote(raw), quote(raw, safe=""), quote_plus(raw), repr(secret)[1:-1]),
+        *(json.dumps(secret, ensure_ascii=escaped)[1:-1] for escaped in (True, False)),
+        *(secret.replace("'", "''"), secret.replace("\\", "\\\\").replace("'", "\\'")),
+        *(line for line in secret.splitlines() if len(line) >= _LONG),
+    }

@@ -1,0 +1,144 @@
+"""Helpers that run beside the tests, on loopback, for just as long as the tests do."""
+
+import http.client
+import re
+import signal
+import socket
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from pgrig import process
+from pgrig.cases.base import Context
+from pgrig.config.table import Command, argv_of
+from pgrig.config.verify import Ready, Service
+from pgrig.errors import PgrigError
+from pgrig.run.plan import Plan
+from pgrig.scratch import Scratch
+
+LOOPBACK = "127.0.0.1"
+PULL_TIMEOUT = 600
+_GRACE = 5
+_REMOVAL = 30
+_SHOWN_LINES = 20
+# A container outlives its client. This shell removes it on the TERM that follows any end of pgrig.
+_ATTACH = """trap 'docker rm --force --volumes "$0" >/dev/null' EXIT; trap 'exit 143' TERM
+docker start --attach "$0" & wait $!"""
+
+KeepLog = Callable[[str, Path], object]
+
+
+@contextmanager
+def serving(plan: Plan, context: Context, keep_log: KeepLog | None = None) -> Iterator[dict[str, str]]:
+    """Start the services that the plan's tests need, in order, and give the variables that name them."""
+    services = context.project.config.services
+    prefixes = {name: f"PGRIG_SERVICE_{name.upper().replace('-', '_')}" for name in services}
+    if len(set(prefixes.values())) < len(services) or not all(it.isidentifier() for it in prefixes.values()):
+        raise context.project.error("name each service differently, with letters, digits and dashes")
+    addresses = dict(context.env)
+    helpers = []
+    with ExitStack() as stack:
+        for name, service in services.items():
+            if service.tests and not any(part in test for part in service.tests for test in plan.names):
+                continue
+            env, prefix = process.environment(), prefixes[name]
+            if service.database:
+                database = stack.enter_context(context.lend(context.subject.build, alone=True))
+                env = database.env | {"DATABASE_URL": database.url}
+                addresses[f"{prefix}_DATABASE_URL"] = database.url
+            log = stack.enter_context(Scratch(on_disk=True)).path / f"service-{name}.log"
+            log.touch()
+            if keep_log:
+                stack.callback(keep_log, log.name, log)
+            helper = _Helper(name, service, context.project.root, env | addresses, log)
+            stack.enter_context(helper.running())
+            helpers.append(helper)
+            address = f"{LOOPBACK}:{helper.port}"
+            addresses |= {prefix: address, f"{prefix}_URL": f"http://{address}"}
+        yield addresses
+        for helper in helpers:
+            helper.expect_alive("while the tests ran")
+
+
+class _Helper:
+    def __init__(self, name: str, service: Service, root: Path, env: dict[str, str], log: Path) -> None:
+        self.name, self.service, self.root, self.log = name, service, root, log
+        with socket.create_server((LOOPBACK, 0)) as spare:
+            self.port: int = spare.getsockname()[1]
+        self.env = env | {"HOST": LOOPBACK, "PORT": str(self.port), "PYTHONUNBUFFERED": "1"}
+        self.env |= {key: self._expanded(value) for key, value in service.env.items()}
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        argv = self._argv(self.service.command or ["/bin/sh", "-c", _ATTACH, self._create_container()])
+        with self.log.open("ab") as log:
+            self._child = process.spawn(
+                argv, stop_with="TERM", stdout=log, stderr=subprocess.STDOUT, cwd=self.root, env=self.env
+            )
+        try:
+            self._await_ready()
+            yield
+        finally:
+            process.stop(self._child, signal.SIGTERM, _REMOVAL if self.service.image else _GRACE)
+
+    def expect_alive(self, when: str) -> None:
+        if (status := self._child.poll()) is not None:
+            how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+            raise self._error(f"{how} {when}")
+
+    def _argv(self, command: Command) -> list[str]:
+        return argv_of(command if isinstance(command, str) else [self._expanded(word) for word in command])
+
+    def _expanded(self, text: str) -> str:
+        return re.sub(r"\$\{(\w+)\}", lambda found: self.env.get(found[1], found[0]), text)
+
+    def _create_container(self) -> str:
+        service = self.service
+        options = [f"--publish={LOOPBACK}:{self.port}:{service.port}", *(f"--env={it}" for it in service.env)]
+        created = process.output(
+            ["docker", "create", *options, str(service.image), *service.args],
+            env=self.env,  # the values go by the environment, where `ps` does not show them
+            timeout=PULL_TIMEOUT,
+            failure=f"service {self.name}: Docker could not create its container:",
+        )
+        return created.strip()
+
+    def _await_ready(self) -> None:
+        deadline = time.monotonic() + self.service.timeout
+        pause = 0.002
+        while True:
+            problem = self._not_ready(self.service.ready or Ready(), max(deadline - time.monotonic(), 0.1))
+            self.expect_alive("before it was ready")
+            if not problem:
+                return
+            if time.monotonic() > deadline:
+                raise self._error(f"was not ready within {self.service.timeout:g} s: {problem}")
+            time.sleep(pause := min(pause * 1.3, 0.1))
+
+    def _not_ready(self, ready: Ready, patience: float) -> str | None:
+        try:
+            if ready.http:
+                with closing(http.client.HTTPConnection(LOOPBACK, self.port, timeout=patience)) as connection:
+                    connection.request("GET", ready.http)
+                    if not 200 <= (status := connection.getresponse().status) < 300:
+                        return f"GET {ready.http} answered {status}"
+            if ready.command:
+                argv = self._argv(ready.command)
+                process.output(
+                    argv, cwd=self.root, env=self.env, timeout=patience, failure="its check failed"
+                )
+            elif not ready.http:
+                socket.create_connection((LOOPBACK, self.port), patience).close()
+        except (OSError, http.client.HTTPException) as error:
+            return f"{LOOPBACK}:{self.port}: {error}"
+        except PgrigError as error:
+            return str(error)
+        return None
+
+    def _error(self, problem: str) -> PgrigError:
+        with self.log.open(errors="replace") as log:
+            tail = [line.rstrip() for line in deque(log, _SHOWN_LINES)]
+        return PgrigError("\n  ".join([f"service {self.name} {problem}", *tail]))
