@@ -8,6 +8,7 @@ from pathlib import Path
 from pgrig import report
 from pgrig.cases.base import Context
 from pgrig.project import Project
+from pgrig.report.redact import hide
 from pgrig.report.terminal import Terminal
 from pgrig.results import Result, exit_status
 from pgrig.run.history import load_durations, save_durations
@@ -48,9 +49,9 @@ def run_tests(
     plan = make_plan(project, target, selection)
     check_count(plan, target, selection)
     flags = [*target.flags(), *(word for name in selection.include for word in ("--with", name))]
-    with closing(open_server(plan, running, terminal)) as server:
+    with closing(open_server(plan, running, terminal, target.pg)) as server:
         results = run_plan(plan, server, running, terminal, flags)
-    write_reports(plan, results, reports)
+    write_reports(plan, results, reports, server)
     return exit_status(results)
 
 
@@ -68,12 +69,14 @@ def check_count(plan: Plan, target: Target, selection: Selection) -> None:
         )
 
 
-def open_server(plan: Plan, running: Running, terminal: Terminal) -> Server:
+def open_server(plan: Plan, running: Running, terminal: Terminal, major: int | None = None) -> Server:
     build = plan.subject.build
     if running.external:
         from pgrig.servers.external import External
 
-        return External(build, terminal.say)
+        server = External(build, terminal.say, major, running.timeout or plan.subject.project.config.timeout)
+        hide(server.password)
+        return server
     terminal.say(f"{build.name} on Postgres {build.installation.version}")
     return Throwaway()
 
@@ -86,6 +89,7 @@ def run_plan(
     if folder:
         folder.add_tests(plan.names)
         folder.add_build(plan.subject.build)
+        folder.versions["postgres"] = _postgres_version(plan, server)
         folder.add_files(path for case in plan.cases for path in case.members.values() if path)
         folder.versions |= {name: it.image for name, it in project.config.services.items() if it.image}
     context = Context(
@@ -135,7 +139,7 @@ def forget_reports(reports: Reports) -> None:
             path.write_bytes(b"")
 
 
-def write_reports(plan: Plan, results: list[Result], reports: Reports) -> None:
+def write_reports(plan: Plan, results: list[Result], reports: Reports, server: Server | None = None) -> None:
     build = plan.subject.build
     if reports.junit:
         from pgrig.report.junit import write_junit
@@ -144,4 +148,9 @@ def write_reports(plan: Plan, results: list[Result], reports: Reports) -> None:
     if reports.json:
         from pgrig.report.json import write_json
 
-        write_json(reports.json, results, build.installation.version)
+        write_json(reports.json, results, _postgres_version(plan, server))
+
+
+def _postgres_version(plan: Plan, server: Server | None) -> str:
+    """An external server has its own; pgrig's are of the Build's installation."""
+    return getattr(server, "version", plan.subject.build.installation.version)

@@ -99,8 +99,8 @@ def _default_contract() -> Path:
 
 @contextmanager
 def _verification(contract: "Contract", pg: int | None, terminal: Terminal) -> Iterator["Verification"]:
-    from pgrig.contracts.session import Address
     from pgrig.contracts.verify import Verification
+    from pgrig.postgres.session import Address
 
     if not contract.database:
         with _installed(pg, terminal) as (database, build):
@@ -136,7 +136,7 @@ def run_capabilities(config: Path | None, output: Path | None, *, pg: int | None
     from pgrig.contracts.capabilities import FORMAT_VERSION, Capabilities, Document, probe
     from pgrig.contracts.finding import compare
     from pgrig.contracts.model import load
-    from pgrig.contracts.session import connected
+    from pgrig.postgres.session import connected
     from pgrig.project import Project
 
     config = config or Project.find().root / "spec" / "capabilities.toml"

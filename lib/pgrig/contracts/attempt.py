@@ -6,8 +6,8 @@ from functools import cache
 
 from psycopg.sql import Identifier
 
-from pgrig.contracts.session import Refused, Session
 from pgrig.errors import PgrigError, SourceError
+from pgrig.postgres.session import Refused, Session
 from pgrig.sql.script import Script
 
 DENIED = "42501"
@@ -86,8 +86,7 @@ def _prepare(session: Session, texts: list[str]) -> None:
 
 
 def _run(session: Session, text: str, *, judged: bool = False) -> Attempt:
-    # A pipeline uses the extended protocol, in which the server runs one statement at most.
-    with session.answering(), session.connection.pipeline():
+    with session.answering():
         cursor = session.connection.execute(text)
     result = cursor.pgresult
     assert result

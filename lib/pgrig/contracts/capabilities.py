@@ -7,8 +7,8 @@ from msgspec import Meta, Struct
 from pgrig.config.table import Table
 from pgrig.contracts.attempt import DENIED, Attempt, Unprepared, attempt, statements
 from pgrig.contracts.model import Seconds, Sqlstate, Text
-from pgrig.contracts.session import Session
 from pgrig.errors import PgrigError
+from pgrig.postgres.session import Session
 
 FORMAT_VERSION = 1
 _ACCEPTED = "accepted"

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import resources
 from typing import Any
 
 from psycopg.sql import Identifier
@@ -11,9 +12,14 @@ from psycopg.sql import Identifier
 from pgrig.contracts.finding import Missing
 from pgrig.contracts.model import Assertions
 from pgrig.contracts.names import Name, find, function_name, is_qualified, relation_name
-from pgrig.contracts.session import Refused, Session, query
+from pgrig.postgres.session import Refused, Session
 
 Facts = dict[str, Any]
+
+
+@cache
+def query(name: str) -> str:
+    return (resources.files("pgrig.contracts") / f"{name}.sql").read_text(encoding="utf-8")
 
 
 class Catalog:

@@ -12,7 +12,11 @@ from pgrig.contracts.names import find, folded, function_name, is_qualified, rel
 _KINDS = {
     **dict.fromkeys("rp", "table"),
     **dict.fromkeys("iI", "index"),
-    "v": "view", "m": "materialized view", "f": "foreign table", "S": "sequence", "c": "composite type",
+    "v": "view",
+    "m": "materialized view",
+    "f": "foreign table",
+    "S": "sequence",
+    "c": "composite type",
 }
 _CONSTRAINT_NAMES = {code: name for name, code in reversed(model.CONSTRAINT_TYPES.items())}
 _COMMAND_NAMES = {code: name for name, code in model.POLICY_COMMANDS.items()}

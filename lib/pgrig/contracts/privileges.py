@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from pgrig.contracts.catalog import Catalog
+from pgrig.contracts.catalog import Catalog, query
 from pgrig.contracts.finding import Finding, Missing, compare
 from pgrig.contracts.model import Privilege
 from pgrig.contracts.names import find
-from pgrig.contracts.session import query
 
 Question = tuple[str, str, int, str | None, str]  # as privileges.sql takes it
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from functools import cache
 
-from pgrig.contracts.catalog import Catalog
+from pgrig.contracts.catalog import Catalog, query
 from pgrig.contracts.finding import Finding, Missing
 from pgrig.contracts.model import Security
 from pgrig.contracts.names import find
 from pgrig.contracts.objects import search_path_entries
-from pgrig.contracts.session import query
 
 
 def check_security(catalog: Catalog, want: Security, subject: str | None) -> Iterator[Finding]:

@@ -15,10 +15,10 @@ from pgrig.contracts.names import find
 from pgrig.contracts.objects import check_objects
 from pgrig.contracts.privileges import check_privileges
 from pgrig.contracts.security import check_security
-from pgrig.contracts.session import Connect, Session, connected
 from pgrig.errors import PgrigError, ServerError
 from pgrig.extension.build import Build
 from pgrig.postgres.database import Database
+from pgrig.postgres.session import Connect, Session, connected
 
 OLDEST_MAJOR = 15
 _MAINTAIN_MAJOR = 17

@@ -3,8 +3,9 @@
 import os
 import secrets
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -15,9 +16,11 @@ from pgrig.errors import PgrigError, ServerError
 from pgrig.extension.build import Build
 from pgrig.extension.install import install, role_statement
 from pgrig.postgres.database import Database
+from pgrig.postgres.session import Refused, Session, connect_with_defaults, connected
 from pgrig.servers.parity import installable
 
-CONNECT_TIMEOUT = 10
+_RESTART_PATIENCE = 10
+_LEAST_TIMEOUT = 10  # dropping a database waits for a checkpoint, however quick the tests must be
 _MARK = "made by pgrig test --external"
 _CAVEAT = (
     "On an external server each file has a database of its own, but roles, other databases, "
@@ -26,7 +29,10 @@ _CAVEAT = (
 
 
 class External:
-    def __init__(self, build: Build, say: Callable[[str], object], major: int | None = None) -> None:
+    def __init__(
+        self, build: Build, say: Callable[[str], object], major: int | None = None, timeout: float = 300
+    ) -> None:
+        self._timeout = max(timeout, _LEAST_TIMEOUT)
         self._subject, self._say, self._say_once = build, say, cache(say)
         self._prefix = f"pgrig_{secrets.token_hex(6)}"
         self._lock = threading.RLock()
@@ -35,35 +41,48 @@ class External:
         self._serial = 0
         self._closed = False
         self._prepared: dict[str, tuple[Build, str | None]] = {}
+        self._connections = ExitStack()
         self._admin = self._connect()
-        self.version = str(self._admin.info.parameter_status("server_version")).split()[0]
-        if major not in (None, self._admin.info.server_version // 10000):
-            self._admin.close()
+        info = self._admin.connection.info
+        self.version = str(info.parameter_status("server_version")).split()[0]
+        self.password = info.password  # from wherever libpq found it
+        if major not in (None, self._admin.major):
+            self._connections.close()
             raise ServerError(f"the external server is Postgres {self.version}, not {major}")
-        self._base = Database(build.installation, _variables(self._admin))
+        self._base = Database(build.installation, _variables(self._admin.connection))
         say(f"{build.name} on an external Postgres {self.version}")
         say(_CAVEAT)
 
-    def _connect(self) -> "psycopg.Connection[Any]":
+    def _connect(self) -> Session:
         options: dict[str, Any] = {"application_name": self._prefix}
         if not {"PGDATABASE", "PGSERVICE"} & os.environ.keys():
             options["dbname"] = "postgres"
-        if "PGCONNECT_TIMEOUT" not in os.environ:
-            options["connect_timeout"] = CONNECT_TIMEOUT
         try:
-            return psycopg.connect(autocommit=True, **options)
-        except psycopg.Error as error:
+            return self._connections.enter_context(connected(connect_with_defaults, self._timeout, **options))
+        except ServerError as error:
             raise ServerError(
-                f"cannot connect to the external server; check PGHOST, PGPORT and PGUSER: {error}"
+                f"{error}\n  check PGHOST, PGPORT and PGUSER, which name the external server"
             ) from None
+
+    def _reconnect(self) -> None:
+        """A server that is restarting is worth a short wait, since only we know what to remove from it."""
+        with suppress(ServerError):
+            self._execute("select")  # only a query shows that a connection is gone
+        deadline = time.monotonic() + _RESTART_PATIENCE
+        while self._admin.connection.closed:
+            try:
+                self._admin = self._connect()
+            except ServerError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
 
     def _execute(self, statement: str, *names: str, values: tuple[object, ...] = ()) -> list[Any]:
         """`{}` stands for each name, and then for each value."""
         composed = sql.SQL(statement).format(*map(sql.Identifier, names), *map(sql.Literal, values))
         try:
-            cursor = self._admin.execute(composed)
-            return cursor.fetchall() if cursor.description is not None else []
-        except psycopg.Error as error:
+            return self._admin.rows(composed.as_string())
+        except Refused as error:
             raise ServerError(f"the external server refused `{composed.as_string()}`: {error}") from None
 
     @contextmanager
@@ -88,7 +107,8 @@ class External:
         """The Build as this server can install it, and its template if a clone would be faithful."""
         if not self._prepared:
             self._drop_abandoned()
-        build = installable(build, self._subject, self._admin, self._say_once)
+        with self._admin.answering():
+            build = installable(build, self._subject, self._admin.connection, self._say_once)
         self._check_settings(build)
         for name, options in build.roles.items():
             if not self._execute("select from pg_roles where rolname = {}", values=(name,)):
@@ -156,8 +176,8 @@ class External:
         with self._lock:
             self._closed = True
             try:
-                if self._admin.broken and (self._databases or self._roles):
-                    self._admin = self._connect()
+                if self._databases or self._roles:
+                    self._reconnect()
                 for name in reversed(list(self._databases)):
                     self._drop(name)
                 for name in reversed(list(self._roles)):
@@ -168,7 +188,7 @@ class External:
                     f"left on the external server: {', '.join(self._databases + self._roles)} ({error})"
                 )
             finally:
-                self._admin.close()
+                self._connections.close()
 
 
 def _variables(connection: "psycopg.Connection[Any]") -> dict[str, str]:

@@ -7,8 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
-from importlib import resources
 from typing import Any
 
 import psycopg
@@ -60,10 +58,7 @@ class Address:
             raise PgrigError(f"{problem}; check its port, and percent-encode any @ or / in its password")
 
     def connect(self, **options: Any) -> psycopg.Connection[Any]:
-        if chosen := self.options.get("connect_timeout") or os.environ.get("PGCONNECT_TIMEOUT"):
-            options["connect_timeout"] = chosen
-        options = self.options | options | {"client_encoding": "UTF8"}
-        return psycopg.connect(**options, autocommit=True)
+        return connect_with_defaults(**self.options | options)
 
 
 class Session:
@@ -79,7 +74,7 @@ class Session:
     def rows(self, query: str, *parameters: object) -> list[Any]:
         with self.answering():
             cursor = self.connection.execute(query, parameters or None)
-            return cursor.fetchall() if cursor.description else []
+            return cursor.fetchall() if cursor.description is not None else []
 
     @contextmanager
     def answering(self) -> Iterator[None]:
@@ -103,7 +98,8 @@ class Session:
         """Settings are local to it, so that none stays behind on a pooler's connection."""
         self.rows(
             f"begin {'read write' if writing else 'read only'};"
-            f"set local statement_timeout = {max(int(self.timeout * 1000), 1)}"
+            f"set local statement_timeout = {max(int(self.timeout * 1000), 1)};"
+            "set local standard_conforming_strings = on"  # so that the server splits statements as we do
         )
         yield
         self.rows("rollback")
@@ -131,11 +127,17 @@ class Session:
                     it.shutdown(socket.SHUT_RDWR)
 
 
+def connect_with_defaults(**options: Any) -> psycopg.Connection[Any]:
+    """What the options leave out comes from libpq's variables, as for any client."""
+    options.setdefault("connect_timeout", os.environ.get("PGCONNECT_TIMEOUT") or CONNECT_TIMEOUT)
+    options["client_encoding"] = "UTF8"
+    return psycopg.connect(**options, autocommit=True)
+
+
 @contextmanager
 def connected(connect: Connect, timeout: float, **options: Any) -> Iterator[Session]:
     try:
-        defaults = {"connect_timeout": CONNECT_TIMEOUT, "fallback_application_name": "pgrig"}
-        connection = connect(prepare_threshold=None, **defaults | options)
+        connection = connect(prepare_threshold=None, fallback_application_name="pgrig", **options)
     except psycopg.Error as error:
         raise ServerError(f"cannot connect to Postgres: {_words(error)}") from None
     session, done = Session(connection, timeout), threading.Event()
@@ -145,11 +147,6 @@ def connected(connect: Connect, timeout: float, **options: Any) -> Iterator[Sess
     finally:
         done.set()
         connection.close()
-
-
-@cache
-def query(name: str) -> str:
-    return (resources.files("pgrig.contracts") / f"{name}.sql").read_text(encoding="utf-8")
 
 
 def _words(error: psycopg.Error) -> str:
