@@ -196,20 +196,32 @@ def _pg_upgrade(old: Cluster, new: Cluster, timeout: float) -> None:
         places = ("-b", old.bindir, "-B", new.bindir, "-d", old.data, "-D", new.data, "-s", new.socket)
         run(new, "pg_upgrade", *places, "-U", SUPERUSER, "--no-sync")
     except PgrigError as error:
-        # It gives its reasons in files, which go with the cluster.
-        reports = new.data.glob("pg_upgrade_output.d/*/*.txt")
-        logs = new.data.glob("pg_upgrade_output.d/*/log/pg_upgrade_dump_*.log")
-        reasons = [line for path in reports for line in path.read_text(errors="replace").splitlines()]
-        reasons += [
-            line for path in logs for line in path.read_text(errors="replace").splitlines() if "error" in line
-        ]
-        said = [line for line in str(error).splitlines() if not line.rstrip().endswith(" ok")]
-        raise _Broken("\n".join([*said, *reasons[:20]])) from error
+        report = _pg_upgrade_report(new, str(error))
+        if 'parameter "pg_attver"' in report:
+            raise PgrigError(
+                f"Postgres {new.installation.version} cannot read the columns that {old.installation.version} "
+                "makes, whatever the extension; use a later minor release of it, or set PGRIG_PINNED=1"
+            ) from error
+        raise _Broken(report) from error
     finally:
         for cluster in (old, new):  # pg_ctl's servers are no children of ours
             if (cluster.data / "postmaster.pid").exists():
                 with suppress(PgrigError):
                     run(cluster, "pg_ctl", "stop", "-m", "immediate", "-D", cluster.data)
+
+
+def _pg_upgrade_report(new: Cluster, output: str) -> str:
+    """It gives its reasons in files, which go with the cluster."""
+
+    def lines(pattern: str) -> list[str]:
+        paths = new.data.glob(f"pg_upgrade_output.d/*/{pattern}")
+        return [line for path in paths for line in path.read_text(errors="replace").splitlines()]
+
+    errors = [line for line in lines("log/pg_upgrade_dump_*.log") if "error: " in line]
+    said = [
+        line for line in output.splitlines()[1:] if line.strip(" -") and not line.rstrip().endswith(" ok")
+    ]
+    return "\n".join(["pg_upgrade failed:", *(errors or said + lines("*.txt")[:20])])
 
 
 def _only_reparsed(difference: Difference) -> bool:
