@@ -2,9 +2,11 @@
 
 import atexit
 import os
+import resource
 import selectors
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -133,18 +135,25 @@ def stream(
     *,
     timeout: float | None = None,
     per_line: bool = False,
+    log: Path | None = None,
+    memory: int | None = None,
     **options: Any,
 ) -> int:
     """Run a child, pass each line that it prints to a sink, and return its exit status.
 
     With no `stderr` sink the two outputs are merged. Raises Overrun past the timeout or the output limits.
-    With `per_line`, the timeout starts again at each line.
+    With `per_line`, the timeout starts again at each line. What it adds to a `log` has the same limit
+    as its output. `memory` caps its heap, in bytes, on Linux.
     """
     errors = subprocess.PIPE if stderr else subprocess.STDOUT
     child = spawn(argv, stdout=subprocess.PIPE, stderr=errors, bufsize=0, **options)
     deadline = time.monotonic() + (timeout or float("inf"))
     size = count = 0
+    log_limit = log.stat().st_size + MAX_OUTPUT_BYTES if log else 0
     try:
+        if memory and sys.platform == "linux":
+            with suppress(OSError, ValueError):  # it has ended, or its limit is lower already
+                resource.prlimit(child.pid, resource.RLIMIT_DATA, (memory, memory))
         with selectors.PollSelector() as selector:
             for pipe, sink in ((child.stdout, stdout), (child.stderr, stderr)):
                 if pipe:
@@ -153,6 +162,8 @@ def stream(
                 ready = selector.select(min(0.5, deadline - time.monotonic()))
                 if time.monotonic() > deadline:
                     raise Overrun(f"timed out after {timeout:g} s")
+                if not ready and log and log.stat().st_size > log_limit:
+                    raise Overrun(f"stopped: it logged more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB")
                 if not ready and child.poll() is not None:
                     _signal_group(child, signal.SIGKILL)  # what it left behind holds the pipes open
                 for key, _ in ready:

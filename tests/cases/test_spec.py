@@ -38,6 +38,10 @@ VERDICTS = {
     "forged_diag": ("fail", spec(OK, "select tap.diag(e'\\nok - b');", plan=2)),
     "forged_directive": ("fail", spec("select tap.fail(e'a \\\\# TODO b');")),
     "second_column": ("fail", spec("select tap.pass(), tap.fail();")),
+    "performed": ("fail", spec(OK, "set client_min_messages = error; do $$begin perform tap.fail(); end$$;")),
+    "redirected": ("fail", spec(OK, "\\o /dev/null", "select tap.is(1, 2);")),
+    "branch_not_taken": ("pass", spec("select case when random() < 2 then tap.pass() else tap.fail() end;")),
+    "todo": ("pass", spec("select tap.fail('soon') || ' # TODO later';")),
     "ignored_error": ("fail", spec("\\set ON_ERROR_STOP off", "select 1/0;", OK)),
     "missing_include": ("fail", spec("\\set ON_ERROR_STOP off", "\\ir nowhere.sql", OK)),
     "error_word_in_notice": ("pass", spec("do $$begin raise notice 'a:1: ERROR:  b'; end$$;", OK)),
@@ -131,6 +135,11 @@ def test_an_ordered_suite_shares_one_database(project):
 def test_endless_output_is_stopped(project):
     files = {"spec/a.sql": "\\! yes " + "x" * 2000}
     project(files).run("test").expect(1, "more than the limit of 256 MiB")
+
+
+def test_endless_logging_is_stopped(project):
+    files = {"spec/a.sql": "do $$begin loop raise log '%', repeat('x', 1000000); end loop; end$$;"}
+    project(files).run("test").expect(1, "logged more than the limit")
 
 
 def test_a_timeout_fails_only_its_file(project):

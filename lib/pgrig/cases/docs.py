@@ -75,11 +75,14 @@ class Page(Case):
                     env=dict(context.env),
                 )
                 result.seconds = time.monotonic() - started
-                for message in (*outcome.messages.errors, *outcome.messages.notices):
+                said = outcome.messages
+                for message in (*said.errors, *said.notices, *said.announced):
                     message.path = str(self.path) if message.path == str(script) else message.path
+                lines = {message.text: message.line for message in said.announced}
                 for point in reader.points:
                     if point.check.status is Status.FAIL:
-                        result.fail(point.check.description, point.check.details)
+                        result.fail(point.check.description, point.check.details, lines.get(point.text))
+                evidence.add_unprinted(result, outcome, reader, root)
                 evidence.add_outcome(result, outcome, root)
                 if not result.failed and ended != blocks:
                     result.fail(f"only {ended} of its {blocks} SQL blocks ran to their end")

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pgrig.cases.base import Context
+from pgrig.cases.tap import TapReader
 from pgrig.errors import locate
 from pgrig.postgres.cluster import CRASH
 from pgrig.postgres.database import Database
@@ -28,6 +29,22 @@ def add_outcome(result: Result, outcome: Outcome, cwd: Path, *, errors_count: bo
     for notice in outcome.messages.notices:
         place = f"{locate((cwd / notice.path).resolve(), notice.line)}  " if notice.path else ""
         result.notices += [place + notice.text[:1000], *notice.details]
+
+
+def add_unprinted(result: Result, outcome: Outcome, reader: TapReader, cwd: Path) -> None:
+    """Fail for assertions that failed out of sight: under PERFORM, \\gset or \\o."""
+    messages = outcome.messages
+    if outcome.status == 0 and messages.announcements > reader.printed_failures:
+        printed = {point.text.strip() for point in reader.points}
+        unseen = [it for it in messages.announced if it.text.strip() not in printed] or messages.announced[
+            -1:
+        ]
+        for it in unseen:
+            path = locate((cwd / it.path).resolve()) if it.path else result.path
+            result.checks.append(
+                Check(f"failed, and was never printed: {it.text}", Status.FAIL, path, it.line)
+            )
+        result.status = Status.FAIL
 
 
 def conclude(result: Result, database: Database, context: Context, *, lost: bool = False) -> Result:

@@ -28,6 +28,7 @@ _PGTAP = re.compile(r"\b(?:select|from)\s+(?:(?!tap\.)\w+\.)?(?:plan|no_plan|run
 _RAW_TAP = re.compile(r"""['\s]1\.\.(\d|')""")
 _PLANS = re.compile(rf"\b(?:plan|no_plan|runtests|finish)\s*\(|{_RAW_TAP.pattern}")
 _CREATES = re.compile(r'(create|drop)\s+extension\s+(?:if\s+(?:not\s+)?exists\s+)?"?([\w-]+)')
+_CREATES_IF_ABSENT = re.compile(r"create\s+extension\s+if\s+not\s+exists\s+\S+(\s+cascade)?")
 _OBSERVES = re.compile(r"pg_stat_|pg_statio_|pg_locks|track_counts|\b(?:create|alter|drop)\s+database\b|\\!")
 _PGTAP_AS_TAP = re.compile(
     r'(?i)create\s+extension\s+(?:if\s+not\s+exists\s+)?"?pgtap"?\s+(?:with\s+)?schema\s+"?tap\b'
@@ -62,7 +63,8 @@ class Spec:
     @cached_property
     def uses_pgtap(self) -> bool:
         ours = re.search(r"\btap\.(no_)?plan\b", self.code)
-        return "pgtap" in self.creates or (not ours and bool(_PGTAP.search(self.code)))
+        created = ("create", "pgtap") in _CREATES.findall(self.code)
+        return created or (not ours and bool(_PGTAP.search(self.code)))
 
     @property
     def observes(self) -> bool:
@@ -83,15 +85,18 @@ class Spec:
 
     @cached_property
     def creates(self) -> frozenset[str]:
-        """The extensions that it creates in the database that it is lent."""
+        """The extensions that must be absent from the database that it is lent, since it creates them."""
         first: dict[str, str] = {}
         if "extension" in self.code:
             for statement in script.statements(self.path, self.cwd):
                 if re.match(r"\\(c|connect)\s+[^-\s]", statement.text):
                     break
                 if found := _CREATES.match(statement.text.lower()):
-                    first.setdefault(found[2], found[1])
-        return frozenset(name for name, verb in first.items() if verb == "create")
+                    first.setdefault(found[2], statement.text.lower())
+        created = {name: text for name, text in first.items() if text.startswith("create")}
+        insistent = {name for name, text in created.items() if not _CREATES_IF_ABSENT.fullmatch(text)}
+        # Installing the others beforehand could bring in, by CASCADE, one that it insists on creating.
+        return frozenset(created if insistent - {"pgtap"} else insistent)
 
 
 class Specs(Case):
@@ -105,7 +110,7 @@ class Specs(Case):
             spec_build(specs, context.subject), alone=any(it.observes for it in specs)
         ) as database:
             for spec in specs:
-                if database.cluster and not database.cluster.running:  # the file before it crashed
+                if database.cluster and not database.cluster.running:  # after a crash or a timeout
                     database.cluster.start()
                 yield run_spec(spec, database, context)
 
@@ -165,6 +170,7 @@ def run_spec(spec: Spec, database: Database, context: Context) -> Result:
 
             place_points(failed, query_log, spec.path, spec.cwd)
     _judge(result, reader)
+    evidence.add_unprinted(result, outcome, reader, spec.cwd)
     evidence.add_outcome(result, outcome, spec.cwd, errors_count=not spec.foreign or bool(sentinels))
     for text in sorted(unseen) if outcome.status == 0 else []:
         result.fail(f"never printed the expected output: {text}" if text else "expect-output names no text")
@@ -172,7 +178,10 @@ def run_spec(spec: Spec, database: Database, context: Context) -> Result:
     if reasons := spec.markers("known-failing"):
         _expect_failure(result, reasons[0], outcome)
     result.notices = reader.notes + result.notices
-    return evidence.conclude(result, database, context, lost=evidence.lost_connection(outcome))
+    evidence.conclude(result, database, context, lost=evidence.lost_connection(outcome))
+    if outcome.overrun and database.cluster and not database.keepers:
+        database.cluster.stop()  # its backend may still be at work, and holding locks
+    return result
 
 
 @contextmanager

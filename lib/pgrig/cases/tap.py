@@ -44,6 +44,7 @@ class TapReader:
         self.points: list[Point] = []
         self.assertions = 0
         self.skipped = 0
+        self.printed_failures = 0
         self.skip_reason: str | None = None  # set if the whole file was skipped
         self.matched: set[str] = set()  # the expected failures that it met
         self.notes: list[str] = []  # comments that follow no failure
@@ -86,6 +87,7 @@ class TapReader:
         elif text[:9].lower() == "bail out!":
             self._fault(f"bailed out: {text[9:].strip()}")
         elif "not ok" in text and _BURIED_FAILURE.search(line):
+            self.printed_failures += 1
             self._fault("a failing assertion in output that is not plain TAP", [line[:500]])
 
     def finish(self, *, complete: bool = True) -> list[Check]:
@@ -164,6 +166,7 @@ class TapReader:
         level = self._levels[-1]
         level.count += 1
         self.assertions += depth == 0
+        self.printed_failures += bool(point[1])
         self._after_point, self._details = True, None
         if point[2] and int(point[2]) != level.count:
             self._fault(f"assertion {level.count} is numbered {point[2]}")

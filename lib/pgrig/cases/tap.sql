@@ -15,11 +15,20 @@ return replace(replace(translate(words, e'\n\r', '  '), e'\\', e'\\\\'), '#', e'
 create function tap.diag(message text) returns text language sql immutable
 return '# ' || regexp_replace(coalesce(message, 'NULL'), e'\r\n|\n|\r', e'\n# ', 'g');
 
+-- INFO always reaches the client, so the runner learns of a failure even if its text is never printed.
+create function tap._announced(failure text) returns text language plpgsql as $$
+begin
+    raise info 'tap:failed %', failure;
+    return failure;
+end$$;
+
 create function tap._point(passed boolean, description text, details text default null)
-returns text language sql immutable
-return case when passed then 'ok' else 'not ok' end
-    || coalesce(' - ' || tap._escaped(description), '')
-    || case when passed or details is null then '' else e'\n' || tap.diag(details) end;
+returns text language sql
+return case
+    when passed then 'ok' || coalesce(' - ' || tap._escaped(description), '')
+    else tap._announced('not ok' || coalesce(' - ' || tap._escaped(description), ''))
+        || case when details is null then '' else e'\n' || tap.diag(details) end
+end;
 
 create function tap._have_want(have text, want text) returns text language sql immutable
 return 'have: ' || coalesce(have, 'NULL') || e'\nwant: ' || coalesce(want, 'NULL');
@@ -34,13 +43,13 @@ return '#tap:no_plan';
 create function tap.finish() returns setof text language sql immutable
 begin atomic select '#tap:finish'; end;
 
-create function tap.ok(passed boolean, description text default null) returns text language sql immutable
+create function tap.ok(passed boolean, description text default null) returns text language sql
 return tap._point(passed, description, case when passed is null then tap._have_want(null, 'true') end);
 
-create function tap.pass(description text default null) returns text language sql immutable
+create function tap.pass(description text default null) returns text language sql
 return tap._point(true, description);
 
-create function tap.fail(description text default null) returns text language sql immutable
+create function tap.fail(description text default null) returns text language sql
 return tap._point(false, description);
 
 create function tap.skip(why text default null, how_many integer default 1) returns setof text language sql immutable
@@ -50,7 +59,7 @@ end;
 
 -- Arrays compare by their element type's own equality, wherever that type's operators live.
 create function tap.is(have anycompatible, want anycompatible, description text default null)
-returns text language plpgsql stable as $$
+returns text language plpgsql as $$
 begin
     if pg_catalog.array_eq(array[row(have)], array[row(want)]) then
         return tap._point(true, description);
@@ -59,7 +68,7 @@ begin
 end$$;
 
 create function tap.isnt(have anycompatible, unwanted anycompatible, description text default null)
-returns text language plpgsql stable as $$
+returns text language plpgsql as $$
 begin
     return tap._point(
         pg_catalog.array_ne(array[row(have)], array[row(unwanted)]), description,
@@ -67,7 +76,7 @@ begin
 end$$;
 
 create function tap.set_eq(have anycompatiblearray, want anycompatiblearray, description text default null)
-returns text language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+returns text language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
     extra text := array(select unnest(have) except select unnest(want) order by 1);
     missing text := array(select unnest(want) except select unnest(have) order by 1);
@@ -81,7 +90,7 @@ end$$;
 create function tap._error_of(statement text, out state text, out message text) language plpgsql as $$
 begin
     execute statement;
-exception when others or assert_failure then
+exception when others or assert_failure or query_canceled then
     state := sqlstate;
     message := sqlerrm;
 end$$;

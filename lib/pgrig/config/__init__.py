@@ -15,7 +15,7 @@ class Design(Table):
 
     extension: bool = False  # the design of the extension itself, rather than of an --impl file
     shared: bool = True  # also run the specs outside the designs' folders
-    impl: str | None = None  # its file, for nox and Docker
+    impl: str | None = None  # the file that --design loads, if --impl names none
 
 
 class Requirement(Table):

@@ -11,11 +11,13 @@ from pgrig import process
 from pgrig.errors import ServerError
 from pgrig.postgres.database import Database
 
+MAX_MEMORY = 2 * 2**30  # psql holds a whole result before it prints any of it
 MAX_MESSAGES = 50
 MAX_MESSAGE_LINES = 40
 _MESSAGE = re.compile(
     r"psql:(?:(?P<path>.+?):(?P<line>\d+):)? (?P<rest>.*)|(?P<bare>(?:ERROR|FATAL|NOTICE):  .*)"
 )
+_ANNOUNCEMENT = "INFO: tap:failed "
 _HARMLESS = re.compile(r"(NOTICE|WARNING|INFO|LOG|DEBUG|STATEMENT|warning|hint|detail): ")
 _SQLSTATE = re.compile(r"(?<=^[A-Z]{5}:  )([0-9A-Z]{5}): |(?<=^[A-Z]{6}:  )([0-9A-Z]{5}): ")
 _VERBOSE_ONLY = ("LOCATION:  ", "SCHEMA NAME:  ", "TABLE NAME:  ", "COLUMN NAME:  ", "CONSTRAINT NAME:  ")
@@ -34,6 +36,8 @@ class Messages:
     """A sink for psql's standard error: its first errors and its last notices."""
 
     def __init__(self) -> None:
+        self.announced: list[Message] = []  # the first failures that the `tap` functions reported
+        self.announcements = 0
         self.errors: list[Message] = []
         self.notices: deque[Message] = deque(maxlen=MAX_MESSAGES)
         self._last: Message | None = None
@@ -48,7 +52,11 @@ class Messages:
                 int(found["line"]) if found["line"] else None,
                 state[1] or state[2] if state else None,
             )
-            if _HARMLESS.match(text):
+            if self._last.text.startswith(_ANNOUNCEMENT):
+                self._last.text = self._last.text.removeprefix(_ANNOUNCEMENT)
+                self.announcements += 1
+                self.announced += [self._last] if len(self.announced) < MAX_MESSAGES else []
+            elif _HARMLESS.match(text):
                 self.notices.append(self._last)
             elif len(self.errors) < MAX_MESSAGES:
                 self.errors.append(self._last)
@@ -88,9 +96,11 @@ def run(
     command = database.psql("-v", "VERBOSITY=verbose", *arguments)
     environment = database.env | env if env else database.env
     try:
-        return Outcome(
-            process.stream(command, stdout, both, cwd=cwd, timeout=timeout, env=environment), messages
+        log = database.cluster.log_path if database.cluster else None
+        status = process.stream(
+            command, stdout, both, cwd=cwd, timeout=timeout, env=environment, log=log, memory=MAX_MEMORY
         )
+        return Outcome(status, messages)
     except process.Overrun as overrun:
         return Outcome(None, messages, str(overrun))
 

@@ -54,8 +54,18 @@ class Plan:
         return [name for case in self.cases for name in case.members]
 
 
+def _with_impl_of_design(project: Project, target: Target) -> Target:
+    design = project.config.designs.get(target.design or "")
+    return (
+        replace(target, impl=project.root / design.impl)
+        if design and design.impl and not target.impl
+        else target
+    )
+
+
 def subject_of(project: Project, target: Target) -> Subject:
     builder = Builder(project, locate_postgres(target.pg))
+    target = _with_impl_of_design(project, target)
     if target.impl and (target.upgrade_from or target.tle):
         raise PgrigError("--impl loads a plain SQL file, so it cannot go with --upgrade-from or --tle")
     if target.tle:
@@ -95,7 +105,7 @@ def make_plan(project: Project, target: Target, selection: Selection, subject: S
     subject = subject or subject_of(project, target)
     design = design_of(project, target)
     shared = design == NO_DESIGN or project.config.designs[design].shared
-    found = discover(subject, is_extension=not target.impl)
+    found = discover(subject, is_extension=not _with_impl_of_design(project, target).impl)
     cases = [
         case
         for case in found

@@ -6,14 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from pgrig.errors import PgrigError
 from pgrig.extension.build import Build
-from pgrig.extension.stage import stage
+from pgrig.extension.stage import fill_stage, stage, staged_path
 from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.database import Database
 from pgrig.postgres.datadir import copy_data
+from pgrig.scratch import Scratch
 from pgrig.servers import template
 from pgrig.servers.pristine import Keeper
 from pgrig.servers.template import Template
@@ -36,7 +38,7 @@ class _Copy:
 
 
 class Throwaway:
-    """The Server that pgrig starts itself. With `save=False`, the templates that it makes are not cached."""
+    """The Server that pgrig starts itself. With `save=False`, its templates and stages are not cached."""
 
     def __init__(self, *, save: bool = True) -> None:
         self._save = save
@@ -45,6 +47,7 @@ class Throwaway:
         self._templates: dict[str, Template | PgrigError] = {}
         self._reusable: dict[str, bool] = {}
         self._idle: list[_Copy] = []
+        self._stages: dict[str, Path] = {}
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
@@ -98,11 +101,23 @@ class Throwaway:
     def _started(self, build: Build) -> _Copy:
         source = self._template(build)
         with ExitStack() as on_failure:
-            cluster = on_failure.enter_context(Cluster(build.installation, stage(build)))
+            cluster = on_failure.enter_context(Cluster(build.installation, self._stage(build)))
             copy_data(source.data, cluster.data)
             cluster.start()
             on_failure.pop_all()
         return _Copy(build.key, cluster, Keeper(cluster, source.baseline))
+
+    def _stage(self, build: Build) -> Path:
+        if self._save or not build.files:
+            return stage(build)
+        with self._lock:  # a cached stage is held until the run ends, and a run may try thousands
+            if build.files_key not in self._stages:
+                tree = self._cleanup.enter_context(Scratch(on_disk=True)).path.resolve() / "stage"
+                tree.mkdir()
+                tree.chmod(0o755)
+                fill_stage(tree, build)
+                self._stages[build.files_key] = staged_path(tree, build, build.installation.bindir)
+            return self._stages[build.files_key]
 
     def _template(self, build: Build) -> Template:
         with self._lock:
@@ -119,7 +134,7 @@ class Throwaway:
         return found
 
     def _make(self, build: Build) -> Template:
-        cluster = self._cleanup.enter_context(Cluster(build.installation, stage(build)))
+        cluster = self._cleanup.enter_context(Cluster(build.installation, self._stage(build)))
         made = template.make(cluster, build)
 
         def save() -> None:

@@ -25,13 +25,13 @@ def register(project: Project) -> None:
             env = {"PGRIG_CACHE": str(scratch.path / "cache"), "PGRIG_STATE": str(scratch.path / "state")}
             run_pgrig(session, "test", "--pg", newest, *session.posargs, env=env)
 
-    if impls := [nox.param(name, it.impl, id=name) for name, it in config.designs.items() if it.impl]:
+    if impls := [nox.param(name, id=name) for name, it in config.designs.items() if it.impl]:
 
         @nox.session(python=False)
-        @nox.parametrize("name,impl", impls)
-        def design(session: nox.Session, name: str, impl: str) -> None:
+        @nox.parametrize("name", impls)
+        def design(session: nox.Session, name: str) -> None:
             """Run the tests of another implementation."""
-            run_pgrig(session, "test", "--pg", newest, "--design", name, "--impl", impl, *session.posargs)
+            run_pgrig(session, "test", "--pg", newest, "--design", name, *session.posargs)
 
     if config.variants:
 
