@@ -6,12 +6,15 @@ from pathlib import Path
 
 from pgrig.bench.histogram import Histogram
 
+_LEADING = 500
+
 
 @dataclass
 class Sample:
     """One pgbench run, without its warm-up."""
 
     latencies: Histogram = field(default_factory=Histogram)
+    leading: dict[tuple[bytes, int], int] = field(default_factory=dict)  # latency by client and turn
     tps: float = 0
     logged: int = 0  # these three count the warm-up too: a failure there is still one
     failed: int = 0
@@ -44,6 +47,8 @@ def read_logs(paths: Iterable[Path], warm_up: int) -> Sample:
                     # A script can finish within the clock's resolution; ratios need more than zero.
                     elapsed = max(1, int(latency))
                     sample.latencies.add(elapsed)
+                    if client.measured < _LEADING:
+                        sample.leading[name, client.seen] = elapsed
                     client.last_end = int(seconds) * 1_000_000 + int(microseconds)
                     client.first_start = client.first_start or client.last_end - elapsed
                     client.measured += 1

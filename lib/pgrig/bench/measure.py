@@ -2,20 +2,22 @@
 
 import math
 import statistics
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pgrig.bench import plans, stats
+from pgrig.bench import stats
 from pgrig.bench.histogram import Histogram
 from pgrig.bench.logs import Sample
 from pgrig.bench.pgbench import Pgbench, WorkloadError, WorkloadScript
+from pgrig.bench.plans import EXPLAINING, Collector
 from pgrig.bench.record import PERCENTILES, Comparison, Figures, Plan
 from pgrig.bench.suite import PhaseConfig
 from pgrig.bench.testbed import Testbed
 from pgrig.errors import locate
 
 _PROBE_TRANSACTIONS = 20
-_FEWEST_PAIRS, _MOST_PAIRS = 20, 160
+_FEWEST_PAIRS, _MOST_PAIRS = 20, 120
 _MOST_PER_CLIENT = 1_000_000  # in one pgbench run, which bounds its logs
 
 
@@ -37,6 +39,7 @@ class Series:
     writes: bool
     buffers: float = 0
     rate: float = 0  # transactions a second for each client, as last seen
+    plans: list[Plan] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
 
     @classmethod
@@ -65,16 +68,18 @@ class Series:
                     raise
                 series.pgbench = replace(plain, text=script.rolled_back())
                 series._probe()
+        series.plans = series._explain()
         series._run(series.count_for(min(0.1, pace.duration / 10)), seed=1)
         return series
 
     def count_for(self, seconds: float) -> int:
         return min(max(3, math.ceil(self.rate * seconds)), _MOST_PER_CLIENT)
 
-    def take(self, each: int) -> float:
-        """One more sample; returns its median. Two builds' nth samples draw the same random values."""
+    def take(self, each: int) -> None:
+        """One more sample. Two builds' nth samples draw the same random values."""
+        if self.samples:
+            self.samples[-1].leading.clear()  # only the newest is ever paired
         self.samples.append(self._run(each, seed=len(self.samples) + 2))
-        return self.samples[-1].latencies.percentile_ms(50)
 
     def figures(self, repeats: int) -> Figures:
         logged, failed = sum(it.logged for it in self.samples), sum(it.failed for it in self.samples)
@@ -97,9 +102,9 @@ class Series:
             retried=sum(it.retried for it in self.samples),
         )
 
-    def plans(self) -> list[Plan]:
-        found = plans.Collector()
-        explaining = replace(self.pgbench, settings={**self.pgbench.settings, **plans.SETTINGS})
+    def _explain(self) -> list[Plan]:
+        found = Collector()
+        explaining = replace(self.pgbench, settings={**self.pgbench.settings, **EXPLAINING})
         try:
             explaining.run(1, 1, seed=1, notices=found.feed)
         except WorkloadError as error:
@@ -116,7 +121,9 @@ class Series:
     def _run(self, each: int, seed: int) -> Sample:
         # Every run has new backends, which must first fill their caches and settle their plans.
         warm_up = min(max(1, each // 5), 50)
-        sample = self._valid(self.pgbench.run(self.clients, each, seed=seed, warm_up=warm_up))
+        parallel = self.clients > 1 or any("Workers Planned" in plan.text for plan in self.plans)
+        with nullcontext() if parallel else self.testbed.on_one_cpu():
+            sample = self._valid(self.pgbench.run(self.clients, each, seed=seed, warm_up=warm_up))
         self.rate = sample.tps / self.clients
         if self.writes:
             self.testbed.sweep()
@@ -149,13 +156,13 @@ def repeat(series: Series, pace: Pace) -> None:
 def interleave(ours: Series, theirs: Series, pace: Pace, tolerance: float) -> Comparison:
     """Short turns, each build going first in every other pair, until the noise leaves no doubt."""
     seconds = pace.duration / 2 / _FEWEST_PAIRS
-    pairs: list[tuple[float, float]] = []
+    ratios: list[float] = []
     while True:
         each = min(ours.count_for(seconds), theirs.count_for(seconds))
-        pairs.append((ours.take(each), theirs.take(each)))
-        first = theirs.take(each)
-        pairs.append((ours.take(each), first))
-        if len(pairs) % _FEWEST_PAIRS == 0:
-            comparison = stats.compare(pairs, tolerance)
-            if stats.is_settled(comparison, tolerance) or len(pairs) >= _MOST_PAIRS:
+        for series in (ours, theirs) if len(ratios) % 2 else (theirs, ours):
+            series.take(each)
+        ratios.append(stats.paired_ratio(ours.samples[-1], theirs.samples[-1]))
+        if len(ratios) % _FEWEST_PAIRS == 0:
+            comparison = stats.compare(ratios, tolerance)
+            if stats.is_settled(comparison, tolerance) or len(ratios) >= _MOST_PAIRS:
                 return comparison

@@ -12,6 +12,8 @@ from pgrig.bench.record import Phase, Run, Workload
 from pgrig.bench.suite import Equivalence, PhaseConfig, Suite
 from pgrig.bench.testbed import Testbed
 
+_WRITERS = 4  # one client alone would put no invariant to the test
+
 
 class Observer(Protocol):
     def start(self, run: Run) -> None: ...
@@ -155,16 +157,16 @@ class Phases:
         if not (path := self.suite.workload(self.ours.design, workload.name)):
             workload.skipped = f"design {self.ours.design} has no file for it"
             return
-        clients = self.method.clients or config.clients or self.suite.config.clients
+        usual = _WRITERS if config.invariant else self.suite.config.clients
+        clients = self.method.clients or config.clients or usual
         pace = Pace(clients, self.run.duration, self.method.repeats)
         series = Series.start(self.ours, config, path, pace)
-        workload.plans = series.plans()
+        workload.plans = series.plans
         if theirs and (their_path := self.suite.workload(theirs.design, workload.name)):
             try:
                 other = Series.start(theirs, config, their_path, pace)
             except WorkloadError as error:
                 raise WorkloadError(f"in {self.run.against}: {error}") from None
-            other.plans()  # so that both have run the same transactions
             workload.comparison = measure.interleave(series, other, pace, self.method.tolerance)
         else:
             workload.skipped = (

@@ -5,7 +5,7 @@ import re
 from pgrig.bench.record import Plan
 
 # Statements inside functions are the interesting ones, and EXPLAIN does not show them.
-SETTINGS = {
+EXPLAINING = {
     "session_preload_libraries": "auto_explain",
     "auto_explain.log_min_duration": "0",
     "auto_explain.log_level": "notice",

@@ -15,14 +15,13 @@ Verdict = Literal["faster", "same", "unclear", "slower"]
 
 
 class Comparison(Struct):
-    """Our median latency over the other build's, with its confidence interval."""
+    """The median ratio of our latency to the other build's, with its confidence interval."""
 
     verdict: Verdict
     ratio: float
     low: float
     high: float
     pairs: int
-    other_p50_ms: float
 
 
 class Figures(Struct):

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from pgrig.bench.logs import Sample
 from pgrig.bench.record import Comparison, Verdict
 
 CONFIDENCE = 0.99
@@ -20,9 +21,18 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
     return ordered[outside], ordered[-1 - outside]
 
 
-def compare(pairs: Sequence[tuple[float, float]], tolerance: float) -> Comparison:
-    """Each pair is (ours, theirs) in ms. A change must exceed both the noise and the tolerance."""
-    ratios = [ours / theirs for ours, theirs in pairs]
+def paired_ratio(ours: Sample, theirs: Sample) -> float:
+    """The median over transactions that drew the same values: a stall on either side is an outlier."""
+    ratios = [
+        latency / theirs.leading[turn] for turn, latency in ours.leading.items() if turn in theirs.leading
+    ]
+    return statistics.median(
+        ratios or [ours.latencies.percentile_ms(50) / theirs.latencies.percentile_ms(50)]
+    )
+
+
+def compare(ratios: Sequence[float], tolerance: float) -> Comparison:
+    """One ratio for each pair of turns. A change must exceed both the noise and the tolerance."""
     ratio = statistics.median(ratios)
     low, high = median_interval(ratios)
     limit = 1 + tolerance
@@ -33,8 +43,7 @@ def compare(pairs: Sequence[tuple[float, float]], tolerance: float) -> Compariso
         verdict = "faster"
     else:
         verdict = "same" if high <= limit else "unclear"
-    other_ms = statistics.median(theirs for _, theirs in pairs)
-    return Comparison(verdict, round(ratio, 4), round(low, 4), round(high, 4), len(pairs), other_ms)
+    return Comparison(verdict, round(ratio, 4), round(low, 4), round(high, 4), len(ratios))
 
 
 def is_settled(comparison: Comparison, tolerance: float) -> bool:

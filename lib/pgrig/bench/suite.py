@@ -56,7 +56,8 @@ class PhaseConfig(Table):
 class SuiteConfig(Table):
     role: str | None = None
     protocol: Literal["simple", "extended", "prepared"] = "simple"
-    clients: Clients = 2
+    clients: Clients = 1
+    pin: bool = True
     duration: Annotated[float, Meta(gt=0, le=86400)] = 2
     repeats: Annotated[int, Meta(ge=1, le=100)] = 5
     tolerance: Annotated[float, Meta(ge=0, le=1000)] = 10

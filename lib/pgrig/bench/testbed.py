@@ -1,8 +1,10 @@
 """One build's database for the length of a benchmark, as its owner sees it."""
 
+import os
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -18,6 +20,7 @@ from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.files import read_text
 from pgrig.postgres import psql
 from pgrig.postgres.database import Database
+from pgrig.scratch import server_pid
 
 _MAX_USERS = 1000
 _SHOWN_ROWS = 5
@@ -32,9 +35,10 @@ _BUFFERS = """
         values (c.oid), (c.reltoastrelid)
         union all
         select indexrelid from pg_index where indrelid in (c.oid, c.reltoastrelid)) own (relation)"""
-_CLIENTS_LEFT = (
-    "select from pg_stat_activity where datname = current_database() and application_name = 'pgbench'"
-)
+_CLIENTS_LEFT = """
+    select case when %s then pg_terminate_backend(pid) end
+    from pg_stat_activity where datname = current_database() and application_name = 'pgbench'"""
+_EXIT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,19 @@ class Testbed:
             if has_dead_rows:
                 self.owner.execute(sql.SQL("vacuum (index_cleanup on) {}").format(sql.SQL(name)))
 
+    @contextmanager
+    def on_one_cpu(self) -> Iterator[None]:
+        """For one client and its backend, which take turns anyway. Waking across CPUs is slow and erratic."""
+        with ExitStack() as stack:
+            cluster = self.database.cluster
+            if sys.platform == "linux" and self.suite.config.pin and cluster:
+                allowed = sorted(os.sched_getaffinity(0))
+                with suppress(OSError):
+                    for pid in {server_pid(cluster.scratch.path) or 0, 0}:
+                        stack.callback(_pin, pid, os.sched_getaffinity(pid))
+                        _pin(pid, {allowed[os.getpid() % len(allowed)]})
+            yield
+
     def buffers(self) -> int:
         """How many buffers of user tables and their indexes were touched so far."""
         self._await_clients()
@@ -136,10 +153,11 @@ class Testbed:
 
     def _await_clients(self) -> None:
         """A backend reports its counts as it exits, which is just after pgbench does."""
-        deadline = time.monotonic() + self.suite.config.timeout
-        while self.owner.execute(_CLIENTS_LEFT).rowcount:
-            if time.monotonic() > deadline:
-                raise PgrigError("pgbench has ended, but its sessions have not")
+        started = time.monotonic()
+        # One whose pgbench timed out may still be in its query.
+        while self.owner.execute(_CLIENTS_LEFT, [time.monotonic() - started > _EXIT_SECONDS]).rowcount:
+            if time.monotonic() - started > 12 * _EXIT_SECONDS:
+                raise PgrigError("a session of pgbench is stuck in code that cannot be interrupted")
             time.sleep(0.001)
 
     @contextmanager
@@ -150,3 +168,10 @@ class Testbed:
             raise self.suite.error(
                 f"`{query}` failed: {error.diag.message_primary or error}", query
             ) from None
+
+
+def _pin(pid: int, cpus: set[int]) -> None:
+    """The children that a process starts from now on inherit its CPUs."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # it has crashed, or is not ours to move
+            os.sched_setaffinity(pid, cpus)

@@ -15,7 +15,7 @@ def _blocks(run: Run) -> Iterator[str]:
     yield f"# {_text(run.name)}"
     yield _text(f"{cells.describe(run)}. {cells.agreement(run)}")
     if run.against:
-        yield _text(f"Ratios are this build's median latency over that of {run.against}.")
+        yield _text(f"Ratios are this build's latency over that of {run.against}.")
     if failures := run.failures(budgets=False):
         yield "## Failures"
         yield from map(_code, failures)

@@ -19,7 +19,7 @@ from pgrig.cli.command import PG_HELP, command, number, path_or_none, whole_numb
         "against": "Compare with a git revision, a SQL file or a design, and fail if slower",
         "tolerance": "The slowdown, in percent, that --against accepts (default: 10)",
         "tag": "Add this to the name of the run, for an experiment",
-        "clients": "pgbench clients (default: 2)",
+        "clients": "pgbench clients (default: 1, or 4 for concurrent writers)",
         "duration": "Seconds to measure each workload for (default: 2)",
         "repeats": "pgbench runs to part the duration into (default: 5)",
         "no_baseline": "Leave bench/baselines as it is",
