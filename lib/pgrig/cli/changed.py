@@ -1,0 +1,139 @@
+"""`test --changed` and `--watch`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pgrig.analysis.changed import Code, Memory
+from pgrig.analysis.coverage.trace import tracing
+from pgrig.analysis.inputs import Inputs, tree_digests
+from pgrig.cli.testing import Reports, Running, forget_reports, open_server, run_plan, write_reports
+from pgrig.errors import InstallError, PgrigError
+from pgrig.process import is_libpq_variable
+from pgrig.project import Project
+from pgrig.report.terminal import Terminal
+from pgrig.results import Result, Status, exit_status
+from pgrig.run.plan import Plan, Selection, Target, make_plan
+from pgrig.servers import Server
+
+_UNCHANGED = "unchanged since it passed"
+
+
+def run_changed(
+    project: Project, target: Target, selection: Selection, running: Running, reports: Reports, *, watch: bool
+) -> int:
+    with ExitStack() as warm:
+        session = _Session(project.root, target, selection, running, reports, warm)
+        if not watch:
+            return session.run(session.tree())
+        seen = None
+        for _ in _saves(project.root):
+            if (tree := session.tree()) != seen:
+                try:
+                    session.run(tree, first={path for path in tree if seen and tree[path] != seen.get(path)})
+                except (PgrigError, OSError) as error:  # such as a file that went while it was read
+                    Terminal().say(f"pgrig: {error}")
+                    session.cool()
+                seen = tree
+                Terminal().say("Watching for changes; Ctrl-C ends it.", "")
+    return 0
+
+
+def _saves(root: Path) -> Iterator[None]:
+    """Once as soon as the watch stands, so that no save is missed, and then after each change."""
+    from watchfiles import DefaultFilter, watch
+
+    events = watch(
+        root,
+        watch_filter=DefaultFilter(ignore_dirs=(), ignore_paths=[root / ".git", root / ".pgrig"]),
+        step=15,
+        debounce=500,
+        rust_timeout=100,
+        yield_on_timeout=True,
+        ignore_permission_denied=True,
+    )
+    yield from (None for number, changes in enumerate(events) if changes or not number)
+
+
+class _Terse(Terminal):
+    def result(self, result: Result) -> None:
+        if self.verbose or result.reason != _UNCHANGED:
+            super().result(result)
+
+
+@dataclass
+class _Session:
+    """Its server and its reading of the scripts last for as long as the Build stays the same."""
+
+    root: Path
+    target: Target
+    selection: Selection
+    running: Running
+    reports: Reports
+    warm: ExitStack
+    _kept: tuple[Code, Server] | None = field(default=None, init=False)
+
+    def tree(self) -> dict[Path, str]:
+        return tree_digests(self.root, [path for path in vars(self.reports).values() if path])
+
+    def cool(self) -> None:
+        self._kept = None
+        self.warm.close()
+
+    def run(self, tree: dict[Path, str], first: set[Path] | None = None) -> int:
+        terminal = _Terse(verbose=self.running.verbose)
+        forget_reports(self.reports)
+        plan = make_plan(Project.at(self.root), self.target, self.selection)
+        code, server = self._ready(plan, terminal)
+        flags = [
+            *self.target.flags(),
+            *(word for name in self.selection.include for word in ("--with", name)),
+        ]
+        external = sorted(f"{it}={os.environ[it]}" for it in os.environ if is_libpq_variable(it))
+        memory = Memory(self.root, [*self.target.flags(), *(["external", *external] * self.running.external)])
+        probing = self._can_probe(memory, code)
+        inputs = Inputs(plan.subject, tree, code.files)
+        stale = memory.take_stale(plan.cases, code, inputs)
+        stale.sort(key=lambda case: (first or set()).isdisjoint(case.members.values()))
+        rest = [
+            Result(name, Status.NOT_RUN, reason=_UNCHANGED)
+            for case in plan.cases
+            if case not in stale
+            for name in case.members
+        ]
+        code.tracer.traces.clear()
+        chosen = Plan(
+            code.tracer.subject, code.tracer.traced(stale) if probing else stale, rest + plan.left_out
+        )
+        results = run_plan(chosen, server, self.running, terminal, flags)
+        sound = {result.name for result in results if result.status not in (Status.FAIL, Status.NOT_RUN)}
+        for case in stale:
+            if sound.issuperset(case.members):
+                memory.note(case, code.tracer.traces.get(case.name), code, inputs)
+        memory.save()
+        write_reports(chosen, results, self.reports)
+        return exit_status(results)
+
+    def _ready(self, plan: Plan, terminal: Terminal) -> tuple[Code, Server]:
+        if self._kept:
+            last = self._kept[0].tracer.subject
+            if last.build.key != plan.subject.build.key or last.project != plan.subject.project:
+                self.cool()
+        if not self._kept:
+            code = Code(self.warm.enter_context(tracing(plan.subject)))
+            self._kept = code, self.warm.enter_context(closing(open_server(plan, self.running, terminal)))
+        return self._kept
+
+    def _can_probe(self, memory: Memory, code: Code) -> bool:
+        """Without probes, a case depends on every routine."""
+        if self.running.external or self.running.keep or self.running.accept or self.target.tle:
+            return False
+        try:
+            memory.survey(code)
+        except InstallError:
+            raise
+        except PgrigError:
+            return False
+        return True

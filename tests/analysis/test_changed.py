@@ -1,0 +1,91 @@
+import re
+import signal
+from itertools import takewhile
+
+SCRIPT = """
+create table seeded (n int);
+create function one() returns int language plpgsql as $$ begin return 1; end $$;
+create function two() returns int language sql as 'select 2';
+create function seed() returns int return 3;
+create function unused() returns int return 4;
+insert into seeded select seed();
+"""
+
+
+def spec(have, want, before=""):
+    return (
+        f"{before}\nselect tap.plan(1);\nselect tap.is({have}, {want}, 'it');\nselect * from tap.finish();\n"
+    )
+
+
+FILES = {
+    "probe--1.sql": SCRIPT,
+    "fixtures/x.sql": "select 1;",
+    "spec/one.sql": spec("one()", 1),
+    "spec/two.sql": spec("two()", 2, "\\i fixtures/x.sql"),
+}
+
+
+def ran(repository, files, status=0, *says):
+    output = repository.write(files).run("test", "--changed").expect(status, *says).output
+    return sorted(re.findall(r"(?m)^(?:ok|FAIL) +(\S+)", output))
+
+
+def test_only_what_a_change_reaches_runs_again(project):
+    repository = project(FILES)
+    assert ran(repository, {}) == ["one", "two"]
+    assert ran(repository, {}, 0, "0 passed, 0 failed, 2 not run") == []
+    assert ran(repository, {"spec/one.sql": spec("one() + 1", 2)}, 0, "1 passed, 0 failed, 1 not run") == [
+        "one"
+    ]
+    assert ran(repository, {"fixtures/x.sql": "select 2;"}) == ["two"]
+    assert ran(repository, {"probe--1.sql": "-- a remark\n" + SCRIPT.replace("return 4", "return 5")}) == []
+    assert ran(repository, {"probe--1.sql": SCRIPT.replace("select 2", "select 9")}, 1) == ["two"]
+    assert ran(repository, {}, 1) == ["two"]
+
+
+def test_what_cannot_be_attributed_runs_everything(project):
+    repository = project(FILES)
+    assert ran(repository, {}) == ["one", "two"]
+    assert ran(repository, {"data.csv": "1"}) == ["one", "two"]
+    assert ran(repository, {"probe--1.sql": (script := SCRIPT.replace("(n int)", "(m int)"))}) == [
+        "one",
+        "two",
+    ]
+    assert ran(repository, {"probe--1.sql": script.replace("return 3", "return 6")}) == ["one", "two"]
+    assert ran(repository, {"probe--1.sql": script.replace("return 4", "return absent()")}, 2, "absent") == []
+
+
+def test_a_file_that_reads_files_or_source_depends_on_them(project):
+    reads = spec("count(*)::int", 0).replace("'it')", "'it') from pg_proc where prosrc like '%TO' || 'DO%'")
+    repository = project(FILES | {"spec/cat.sql": spec(":x", 1, "\\set x `wc -l < fixtures/x.sql`")})
+    assert ran(repository, {"spec/reads.sql": reads, "fixtures/x.sql": "\n"}) == [
+        "cat",
+        "one",
+        "reads",
+        "two",
+    ]
+    assert ran(repository, {"fixtures/x.sql": "\n\n"}, 1) == ["cat", "two"]
+    edited = SCRIPT.replace("return 1;", "return 1; /* TODO */")
+    assert ran(repository, {"probe--1.sql": edited}, 1, "2 failed") == ["cat", "one", "reads"]
+
+
+def test_watch_reruns_a_saved_spec_and_outlives_a_mistake(project):
+    repository = project(FILES)
+    child = repository.start("test", "--watch")
+
+    def next_round():
+        return "".join(takewhile(lambda line: not line.startswith("Watching"), child.stdout))
+
+    try:
+        assert "2 passed" in next_round()
+        repository.write({"spec/one.sql": spec("one()", 2)})
+        assert "0 passed, 1 failed, 1 not run" in next_round()
+        repository.write({"pgrig.toml": "nonsense = 1"})
+        assert "unknown key" in next_round()
+        (repository.root / "pgrig.toml").unlink()
+        assert "0 passed, 1 failed, 1 not run" in next_round()
+    finally:
+        child.send_signal(signal.SIGINT)
+        child.communicate(timeout=60)
+    assert child.returncode == 130
