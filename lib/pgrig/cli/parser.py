@@ -4,6 +4,7 @@ import sys
 
 from invoke.config import Config
 from invoke.exceptions import Exit, ParseError
+from invoke.parser.context import to_flag
 from invoke.program import Program
 
 from pgrig.cli.tasks import collection
@@ -25,10 +26,12 @@ class Pgrig(Program):
         context = self.parser.contexts[name]
         patterns = " [PATTERN...]" if "--only" in context.flags else ""
         print(f"Usage: pgrig {name}{patterns} [OPTIONS]\n\n{self.collection[name].__doc__}\n")
-        if options := context.help_tuples():
-            self.print_columns(
-                [(flags.replace("=STRING", " VALUE").replace(" STRING", ""), text) for flags, text in options]
-            )
+        options = []
+        for argument in self.collection[name].get_arguments():
+            flags = ", ".join(sorted(map(to_flag, argument.names), key=len))
+            options.append((f"{flags} VALUE" if argument.takes_value else flags, argument.help or ""))
+        if options:
+            self.print_columns(options)
 
     def print_version(self) -> None:
         from importlib.metadata import version
@@ -58,7 +61,7 @@ class Pgrig(Program):
         if "--help" in words or "-h" in words:
             return [program, "--help", name]
         flags = {
-            ("-" if len(it) == 1 else "--") + it.strip("_").replace("_", "-"): argument
+            to_flag(it): argument
             for argument in self.namespace[name].get_arguments()
             for it in argument.names
         }
