@@ -68,6 +68,11 @@ def test_a_fresh_install_that_fails_is_an_error(project):
     project(versions(LEDGER, "select broken();")).run("check-upgrade").expect(2, "probe--2.sql:1")
 
 
+def test_rows_that_cannot_be_read_are_an_error(project):
+    script = "create type mood as enum ('ok'); create table t as select 'ok'::mood; delete from pg_enum;"
+    project(versions(script, script)).run("check-upgrade").expect(2, "could not read the database")
+
+
 def test_without_an_install_script_it_says_so(project):
     project(versions(LEDGER, None, GRANT)).run("check-upgrade").expect(
         0, "NOTHING TO COMPARE", "probe--2.sql"

@@ -199,8 +199,8 @@ def _pg_upgrade(old: Cluster, new: Cluster, timeout: float) -> None:
         report = _pg_upgrade_report(new, str(error))
         if 'parameter "pg_attver"' in report:
             raise PgrigError(
-                f"Postgres {new.installation.version} cannot read the columns that {old.installation.version} "
-                "makes, whatever the extension; use a later minor release of it, or set PGRIG_PINNED=1"
+                f"Postgres {new.installation.version} cannot take over from {old.installation.version}, "
+                "whatever the extension; use a later minor release of it, or set PGRIG_PINNED=1"
             ) from error
         raise _Broken(report) from error
     finally:

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+import psycopg
+
+from pgrig.errors import PgrigError
 from pgrig.postgres.database import Database
 from pgrig.snapshot.catalog import Catalog, CatalogSource, Row
 from pgrig.snapshot.forms import FORMS
@@ -30,9 +33,12 @@ class Snapshot:
         cls, database: Database, source: CatalogSource, folder: Path, *, since: datetime | None, views: bool
     ) -> "Snapshot":
         """It outlives the database. Its rows are a file in `folder`, which the caller removes."""
-        with database.connect() as connection:
-            catalog = source.read(connection, database.named("template1").connect)
-            return cls(catalog, read_data(connection, folder, since=since, views=views))
+        try:
+            with database.connect() as connection:
+                catalog = source.read(connection, database.named("template1").connect)
+                return cls(catalog, read_data(connection, folder, since=since, views=views))
+        except psycopg.Error as error:
+            raise PgrigError(f"could not read the database in order to compare it: {error}") from error
 
 
 @dataclass(frozen=True, order=True)
