@@ -5,7 +5,8 @@ import re
 import pytest
 
 CONTROL = {"probe.control": "default_version = '1'\n"}
-MAKEFILE = "EXTENSION = probe\nDATA_built = probe--1.sql\n{}\ninclude $(shell pg_config --pgxs)\n"
+MAKEFILE = "EXTENSION = probe\nDATA_built = probe--1.sql\n{}\n"
+MAKEFILE += "PGXS := $(shell pg_config --pgxs)\ninclude $(PGXS)\n"
 
 
 def spec(*lines):

@@ -97,8 +97,9 @@ def _court(plan: Plan, tracer: Tracer, running: Running, terminal: Terminal, res
         heard = witnesses(plan.cases, tracer, inputs, context, jobs)
         if ignored := sorted(name for witness in heard for name in witness.ignored):
             terminal.say(f"Not counted, as any change to a routine's text fails them: {', '.join(ignored)}")
-        with compiler(server, subject.build) as compiling:
-            yield Court(tracer, heard, context, compiling, Journal(project.root, resume=resume))
+        journal = Journal(project.root, resume=resume)
+        with compiler(server, subject.build) as compiling, closing(journal):
+            yield Court(tracer, heard, context, compiling, journal)
 
 
 def _tried(mutants: list[Mutant], court: Court, running: Running, terminal: Terminal) -> list[Verdict]:

@@ -8,7 +8,7 @@ from pgrig.sql.plpgsql import Node
 from pgrig.sql.routines import Body, Routine
 
 _QUERIES = ("select", "with", "values", "insert", "update", "delete", "merge", "call", "return", "(")
-_WITH_EXPRESSIONS = (*_QUERIES, "perform", "execute", "open", "assert", "assign")
+_WITH_EXPRESSIONS = (*_QUERIES, "perform", "execute", "open", "assign")
 _CHATTER = ("debug", "log", "info", "notice")
 
 

@@ -50,7 +50,7 @@ def expression_faults(tokens: Tokens) -> Iterator[Fault]:
             yield from _connective_faults(run)
             words = _words(run)
             if words in (["true"], ["false"]):
-                if clause in ("then", "else", "select", "return") or not (clause or opener):
+                if clause in ("then", "else", "return") or (clause in ("", "select") and not opener):
                     yield Fault("flipped boolean", replacement(_flat(run), _OTHER[words[0]]))
             elif clause in ("where", "having") and not _connectives(words) and words[0] != "current":
                 yield Fault("dropped condition", replacement(_flat(run), "true"))
@@ -172,7 +172,7 @@ def _operator_faults(run: list[_Item]) -> Iterator[Fault]:
             yield Fault("negated comparison", replacement([item], _OPPOSITES[word] + gap))
             if word in _BOUNDARIES:
                 yield Fault("boundary", replacement([item], _BOUNDARIES[word] + gap))
-        elif word == "not" and after:
+        elif word == "not" and after not in ("", "materialized"):
             yield Fault("dropped NOT", Edit(item.start, _flat([run[index + 1]])[0].start, ""))
         elif word == "is" and after != "not":
             yield Fault("negation", insertion(item.end, " not"))

@@ -1,6 +1,7 @@
 """Running cases against a copy of the subject with probes in it, and reading which probes they met."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,6 +44,7 @@ class Survey:
 
     routines: list[Installed]
     hits: Counter[int]
+    seconds: float
 
 
 @dataclass
@@ -72,6 +74,7 @@ class Tracer:
     @cached_property
     def survey(self) -> Survey:
         extension = next((step.extension.name for step in self.probed.build.steps if step.extension), "")
+        started = time.monotonic()
         try:
             with new_cluster(self.equipped(self.probed.build)) as cluster:
                 database = cluster.database()
@@ -79,7 +82,7 @@ class Tracer:
                 routines = msgspec.json.Decoder(Installed).decode_lines(
                     process.output(command, env=database.env)
                 )
-                return Survey(routines, read_hits(cluster.log_path, 0))
+                return Survey(routines, read_hits(cluster.log_path, 0), time.monotonic() - started)
         except InstallError as error:
             with new_cluster(self.subject.build):  # its own error names the user's own text
                 raise PgrigError(

@@ -23,6 +23,7 @@ class Journal:
     def __init__(self, root: Path, *, resume: bool) -> None:
         self._path = cache.entry("mutants", cache.key(str(root)), lambda folder: None) / "v1.jsonl"
         self._lock = threading.Lock()
+        self._closed = False
         self._entries: dict[str, Entry] = {}
         lines = self._path.read_bytes().splitlines()[-MAX_ENTRIES:] if self._path.exists() else []
         for line in lines if resume else ():
@@ -37,4 +38,10 @@ class Journal:
 
     def add(self, entry: Entry) -> None:
         with self._lock, self._path.open("ab") as stream:
-            stream.write(b"\n" + msgspec.json.encode(entry))
+            if not self._closed:
+                stream.write(b"\n" + msgspec.json.encode(entry))
+
+    def close(self) -> None:
+        """A test that fails after this does so because the run is ending."""
+        with self._lock:
+            self._closed = True

@@ -1,7 +1,6 @@
 """Trying mutants against the cases that can notice them."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -13,11 +12,12 @@ from pgrig.analysis.coverage.trace import Tracer, repeatable
 from pgrig.analysis.mutation.journal import Entry, Journal
 from pgrig.analysis.mutation.mutants import Mutant
 from pgrig.analysis.mutation.swap import Compiler, Swap, Swapping, Unswappable
-from pgrig.analysis.mutation.witnesses import Witness
-from pgrig.cases.base import Context
+from pgrig.analysis.mutation.witnesses import Witness, patience
+from pgrig.cases.base import Case, Context
 from pgrig.errors import InstallError
 from pgrig.postgres.database import Database
-from pgrig.results import Result
+from pgrig.results import Result, Status
+from pgrig.run.schedule import run_cases
 from pgrig.servers.throwaway import Throwaway
 
 
@@ -47,11 +47,9 @@ class Court:
 
     def verdicts(self, mutants: list[Mutant], jobs: int) -> Iterator[Verdict]:
         """In order."""
-        pool = ThreadPoolExecutor(jobs)
-        try:
-            yield from pool.map(self.judge, mutants)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        hearings = [_Hearing(self, mutant) for mutant in mutants]
+        for hearing, _ in zip(hearings, run_cases([*hearings], self.context, jobs=jobs), strict=True):
+            yield hearing.verdict
 
     def judge(self, mutant: Mutant) -> Verdict:
         with ExitStack() as stack:
@@ -59,6 +57,18 @@ class Court:
                 return _Trial(self, mutant, stack).verdict()
             except InstallError:
                 return Verdict(mutant, Fate.INVALID, [])
+
+
+class _Hearing(Case):
+    verdict: Verdict
+
+    def __init__(self, court: Court, mutant: Mutant) -> None:
+        super().__init__({f"{mutant.id} {mutant.edit.start}": None})
+        self.court, self.mutant = court, mutant
+
+    def run(self, context: Context) -> Iterator[Result]:
+        self.verdict = self.court.judge(self.mutant)
+        yield Result(self.name, Status.PASS)
 
 
 class _Trial:
@@ -109,7 +119,9 @@ class _Trial:
 
     def _require_install(self) -> None:
         if not self.installed:
-            with self._staged.lend(self._staged.subject.build, alone=True):
+            limit = round(1000 * patience(self.court.tracer.survey.seconds))
+            build = self._staged.subject.build.with_settings({"statement_timeout": limit})
+            with self._staged.lend(build, alone=True):
                 self.installed = True
 
     def _hear(self, witness: Witness, key: str) -> Entry:
@@ -119,6 +131,8 @@ class _Trial:
                 return _run(witness, replace(context, server=Swapping(context.server, self.swap)), key)
             except Unswappable:
                 pass
+        if (body := self.mutant.in_body) and body.probe in self.court.tracer.survey.hits:
+            self._require_install()  # it may loop there
         entry = _run(witness, self._staged, key)
         if entry.failed and witness.installs:  # its own CREATE EXTENSION may be what failed
             self._require_install()

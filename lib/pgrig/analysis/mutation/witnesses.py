@@ -14,6 +14,11 @@ TIMEOUT_FACTOR = 5
 TIMEOUT_GRACE = 4
 
 
+def patience(seconds: float) -> float:
+    """How long something that took `seconds` may take with a mutant, before it is taken to loop."""
+    return TIMEOUT_FACTOR * seconds + TIMEOUT_GRACE
+
+
 @dataclass(frozen=True)
 class Witness:
     case: Case
@@ -40,7 +45,7 @@ def witnesses(
             case,
             inputs.key(case),
             sum(times),
-            TIMEOUT_FACTOR * max(times) + TIMEOUT_GRACE,
+            patience(max(times)),
             None if trace.disturbed else frozenset(trace.hits),
             SCRIPT_RAN in trace.hits or bool(trace.disturbed),
             frozenset(case.members.keys() & ignored),
