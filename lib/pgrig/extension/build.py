@@ -47,9 +47,12 @@ class Build:
         return replace(self, files={**self.files, **files})
 
     def with_settings(self, settings: Settings) -> "Build":
-        return replace(
-            self, settings={**self.settings, **{name: str(value) for name, value in settings.items()}}
-        )
+        """Libraries to preload are added to those already there; other settings replace theirs."""
+        merged = {**self.settings, **{name: str(value) for name, value in settings.items()}}
+        if (name := "shared_preload_libraries") in settings:
+            both = map(str.strip, f"{self.settings.get(name, '')},{settings[name]}".split(","))
+            merged[name] = ",".join(filter(None, dict.fromkeys(both)))
+        return replace(self, settings=merged)
 
     @cached_property
     def contents(self) -> dict[str, bytes]:

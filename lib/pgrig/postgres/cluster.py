@@ -116,7 +116,8 @@ class Cluster:
                 stdout=log,
                 stderr=log,
                 cwd="/",
-                env=_server_environment(),
+                # A loopback through dblink or postgres_fdw must reach this server, and not the user's.
+                env=_server_environment() | {"PGHOST": str(self.socket), "PGUSER": SUPERUSER},
                 pass_fds=cache.holds(self.bindir) + cache.holds(self.installation.bindir),
                 **server_account(),
             )
