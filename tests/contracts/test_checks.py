@@ -224,7 +224,12 @@ def test_a_change_fails_its_assertion(failures, change, broken):
 def test_a_missing_role_fails_even_where_nothing_is_allowed(failures):
     failed = failures(edit=lambda text: text.replace("reader", "nobody"))
     assert failed["privilege nobody:public.members:UPDATE"] == ["there is no role nobody"]
-    assert 'role "nobody" does not exist' in failed["probe no delete"][0]
+    assert failed["probe no delete"] == ["there is no role nobody"]
+
+
+def test_a_denial_before_the_last_statement_is_not_the_probe_s(failures):
+    failed = failures(edit=lambda text: text.replace('"set role keeper"', '"table teams; select"'))
+    assert list(failed) == ["probe no escape"]
 
 
 def test_what_postgres_18_declares_without_enforcing_fails(failures):

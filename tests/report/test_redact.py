@@ -39,8 +39,8 @@ def test_any_password_is_masked_in_each_of_its_spellings(redacting):
         "STATEMENT:  alter role app PASSWORD 'it''s hunter2'",
     ],
 )
-def test_an_unknown_password_is_masked_by_its_place(text):
-    assert "hunter2" not in redact.redact(text)
+def test_an_unknown_password_is_masked_by_its_place(redacting, text):
+    assert "hunter2" not in redacting(OTHER_PASSWORD="password")(text)
 
 
 def test_other_text_is_left_alone(redacting):

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from psycopg.sql import Identifier
-
 from pgrig.errors import PgrigError, SourceError
+from pgrig.postgres.database import identifier
 from pgrig.postgres.session import Refused, Session
 from pgrig.sql.script import Script
 
@@ -49,49 +48,36 @@ def attempt(session: Session, sql: str, role: str | None, setups: Iterable[str |
     # After SET ROLE alone, a superuser's session could still become anyone.
     superuser = session.connection.info.parameter_status("is_superuser") == "on"
     identity = "session authorization" if superuser else "role"
-    with session.rolled_back(writing=True):
-        try:
-            _prepare(session, [text for setup in setups if setup for text in statements(setup)])
-            if role:
-                _become(session, identity, role)
-            _prepare(session, before)
-            session.rows("savepoint probe")
+    become = [f"set local {identity} {identifier(role)}", "set local row_security = on"] if role else []
+    prepare = [text for setup in setups if setup for text in statements(setup)]
+    try:
+        with session.rolled_back(*prepare, *become, *before, "savepoint probe", writing=True):
             try:
-                return _run(session, last, judged=True)
+                return _run(session, last)
             except Refused as refusal:
                 if refusal.sqlstate == DENIED and refusal.in_parser:
                     session.rows(f"rollback to probe; reset {identity}")
                     return Attempt(_undefined(session, last) or refusal)
                 return Attempt(refusal)
-        except Unprepared as error:
-            unprepared = error
-    raise unprepared
-
-
-def _become(session: Session, identity: str, role: str) -> None:
-    try:
-        session.rows(f"set local {identity} {Identifier(role).as_string()}; set local row_security = on")
     except Refused as error:
-        if error.sqlstate != DENIED:
-            raise Unprepared(str(error)) from None
-        raise PgrigError(f"cannot probe as {role}: {error}; connect as a member of that role") from None
+        _require_membership(session, role, become)
+        raise Unprepared(f"a statement before the probe's last failed: {error}") from None
 
 
-def _prepare(session: Session, texts: list[str]) -> None:
-    for text in texts:
-        try:
-            _run(session, text)
-        except Refused as error:
-            raise Unprepared(f"a statement before the probe's last failed: {error}") from None
+def _require_membership(session: Session, role: str | None, become: list[str]) -> None:
+    try:
+        with session.rolled_back(*become):
+            pass
+    except Refused as error:
+        cure = "; connect as a member of that role" if error.sqlstate == DENIED else ""
+        raise PgrigError(f"cannot probe as {role}: {error}{cure}") from None
 
 
-def _run(session: Session, text: str, *, judged: bool = False) -> Attempt:
+def _run(session: Session, text: str) -> Attempt:
     with session.answering():
-        cursor = session.connection.execute(text)
+        cursor = session.connection.execute(f"{text}\n;set constraints all immediate")  # as a commit would
     result = cursor.pgresult
     assert result
-    if judged:
-        session.rows("set constraints all immediate")  # what a commit would check
     is_answer = result.nfields == 1 and result.ftype(0) == _BOOLEAN and result.ntuples <= 1
     said_no = is_answer and (not result.ntuples or result.get_value(0, 0) != b"t")
     return Attempt(rows=max(cursor.rowcount, 0), said_no=said_no)

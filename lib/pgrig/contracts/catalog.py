@@ -2,17 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache, cached_property
 from importlib import resources
 from typing import Any
 
-from psycopg.sql import Identifier
-
 from pgrig.contracts.finding import Missing
 from pgrig.contracts.model import Assertions
 from pgrig.contracts.names import Name, find, function_name, is_qualified, relation_name
-from pgrig.postgres.session import Refused, Session
+from pgrig.postgres.database import identifier, literal
+from pgrig.postgres.session import Session
 
 Facts = dict[str, Any]
 
@@ -28,7 +26,7 @@ class Catalog:
     def __init__(self, session: Session, wanted: Assertions) -> None:
         self.session = session
         self._types: dict[str, tuple[int, int] | None] = {}
-        self._plans: dict[tuple[Name, str], list[Any] | None] = {}
+        self._plans: dict[tuple[str, str], list[bytes]] = {}
         session.rows(
             "select pg_catalog.set_config('search_path', pg_catalog.concat_ws(',', 'pg_catalog',"
             " nullif(pg_catalog.current_setting('search_path'), '')), true);"
@@ -43,6 +41,7 @@ class Catalog:
         self._functions: defaultdict[Name, list[Facts]] = defaultdict(list)
         for name, facts in self._read("functions", functions + either):
             self._functions[name].append(facts)
+        self._learn_ahead(wanted)
 
     def relation(self, text: str) -> Facts:
         if not (found := self.relations.get(relation_name(text))):
@@ -76,36 +75,53 @@ class Catalog:
 
     def type(self, text: str) -> tuple[int, int] | None:
         """The id and modifier of a type under any of its names."""
-        if text not in self._types:
-            self._types[text] = None
-            with suppress(Refused), self.session.tentatively():
-                lookup = "select oid, typtype = 'd' from pg_type where oid = to_regtype(%s)"
-                for oid, is_domain in self.session.rows(lookup, text):  # so the text is one type name
-                    with self.session.answering():
-                        result = self.session.connection.execute(f"select null::{text}\nlimit 0").pgresult
-                    self._types[text] = oid, result.fmod(0) if result and not is_domain else -1
+        self._learn_types([text])
         return self._types[text]
 
     def same_expression(self, table: str, have: str, want: str) -> bool:
-        """By parse tree; else by the planner's, which has the casts that Postgres adds when it stores one."""
+        """By the planner's tree, which has the casts that Postgres adds; failing that, the parser's."""
         from pgrig.sql.expression import collations, expression_tree
 
-        if have == want or expression_tree(have) == expression_tree(want):
+        if have == want:
             return True
-        name = relation_name(table)
-        plan = self._plan(name, want)
-        return bool(plan) and plan == self._plan(name, have) and collations(have) == collations(want)
+        self._learn_plans([(table, have), (table, want)])
+        if (plan := self._plans[table, want]) and plan == self._plans[table, have]:
+            return collations(have) == collations(want)  # a plan does not show them
+        return expression_tree(have) == expression_tree(want)
 
-    def _plan(self, table: Name, expression: str) -> list[Any] | None:
-        if (table, expression) not in self._plans:
-            # Rows of the table's type, which need no privilege on the table.
-            rows = f"unnest(null::{Identifier(*table).as_string()}[]) {Identifier(table.name).as_string()}"
-            self._plans[table, expression] = None
-            with suppress(Refused), self.session.tentatively():
-                explain = f"explain (verbose, costs off) select (\n{expression}\n) from {rows}"
-                lines = self.session.rows(explain)
-                self._plans[table, expression] = [it for it in lines if not it[0].startswith("Query Id")]
-        return self._plans[table, expression]
+    def _learn_types(self, texts: Iterable[str]) -> None:
+        new = [text for text in set(texts) if text not in self._types]
+        self._types |= dict.fromkeys(new)
+        lookup = "select oid, typtype from pg_type where oid = to_regtype({})"
+        lookups = self.session.each([lookup.format(literal(text)) for text in new])
+        known = {text: it for text, it in zip(new, lookups, strict=True) if it and it.ntuples}
+        # Only text that to_regtype took for one type's name gets here.
+        casts = self.session.each([f"select null::{text}\nlimit 0" for text in known])
+        for (text, found), cast in zip(known.items(), casts, strict=True):
+            if cast:
+                is_domain = found.get_value(0, 1) == b"d"
+                self._types[text] = int(found.get_value(0, 0) or 0), -1 if is_domain else cast.fmod(0)
+
+    def _learn_plans(self, expressions: Iterable[tuple[str, str]]) -> None:
+        new = [it for it in set(expressions) if it not in self._plans]
+        for key, plan in zip(new, self.session.each([_explain(*it) for it in new]), strict=True):
+            lines = [plan.get_value(row, 0) or b"" for row in range(plan.ntuples)] if plan else []
+            self._plans[key] = [line for line in lines if not line.startswith(b"Query Identifier")]
+
+    def _learn_ahead(self, wanted: Assertions) -> None:
+        """In a few exchanges, what the checks would otherwise ask one by one."""
+        self._learn_types(column.type for table in wanted.tables for column in table.columns if column.type)
+        asked = [(it.table, "indexes", it.name, "predicate", it.predicate) for it in wanted.indexes]
+        for it in wanted.policies:
+            asked += [
+                (it.table, "policies", it.name, key, getattr(it, key)) for key in ("using", "with_check")
+            ]
+        expressions = []
+        for table, kind, name, key, want in asked:
+            facts = find(name, self.relations.get(relation_name(table), {}).get(kind, {}))
+            if facts and facts[key] and isinstance(want, str) and want != facts[key]:
+                expressions += [(table, facts[key]), (table, want)]
+        self._learn_plans(expressions)
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -122,3 +138,11 @@ class Catalog:
         names = {function_name(text)[0] for text in set(texts) if is_qualified(text)}
         rows = self.session.rows(query(kind), *map(list, zip(*names, strict=True))) if names else []
         return [(Name(schema, name), facts) for schema, name, facts in rows]
+
+
+def _explain(table: str, expression: str) -> str:
+    """Over rows of the table's type, which need no privilege on the table."""
+    schema, name = map(identifier, relation_name(table))
+    return (
+        f"explain (verbose, costs off) select (\n{expression}\n) from unnest(null::{schema}.{name}[]) {name}"
+    )

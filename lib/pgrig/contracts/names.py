@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -37,6 +38,7 @@ def relation_name(text: str) -> Name:
     return name
 
 
+@cache
 def function_name(text: str) -> tuple[Name, list[str] | None]:
     """With its argument types, or None if it has no brackets and so stands for every overload."""
     if not (found := _QUALIFIED.fullmatch(text)):

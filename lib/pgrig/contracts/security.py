@@ -13,10 +13,10 @@ from pgrig.contracts.objects import search_path_entries
 def check_security(catalog: Catalog, want: Security, subject: str | None) -> Iterator[Finding]:
     """It covers the contract's extension and schemas, else the `subject`, else all that is no extension's."""
     session = catalog.session
-    name = want.extension or (None if want.schemas else subject)
+    name = want.extension or (None if want.schemas else subject)  # a subject may be loaded as plain SQL
     try:
         extension = name and find(name, dict(session.rows("select extname, oid from pg_extension")))
-        if name and not extension:
+        if want.extension and not extension:
             raise Missing(f"the extension {name} is not installed")
         rows = session.rows(query("security"), extension, [catalog.schema(it)["oid"] for it in want.schemas])
         if not rows and not extension:

@@ -119,14 +119,17 @@ class Verification:
 def _probe(session: Session, want: Probe, roles: Mapping[str, str]) -> Iterator[str]:
     from pgrig.contracts.attempt import DENIED, Unprepared, attempt
 
+    if not (role := find(want.role, roles)):
+        yield f"there is no role {want.role}"
+        return
     try:
-        outcome = attempt(session, want.sql, find(want.role, roles) or want.role, [want.setup])
+        outcome = attempt(session, want.sql, role, [want.setup])
     except Unprepared as error:
         yield str(error)
         return
     state = None if want.allowed else want.sqlstate or DENIED
     if (outcome.error and outcome.error.sqlstate) != state:
-        yield f"have: {outcome.error or 'allowed'}"
+        yield f"have: {outcome.error or f'allowed (rows: {outcome.rows})'}"
         yield f"want: {f'denied (SQLSTATE {state})' if state else 'allowed'}"
     elif want.allowed:
         yield from compare("rows", outcome.rows, want.rows)

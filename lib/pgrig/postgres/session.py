@@ -11,13 +11,14 @@ from typing import Any
 
 import psycopg
 from psycopg import pq
+from psycopg.pq.abc import PGresult
 
 from pgrig.errors import PgrigError, ServerError
 
 CONNECT_TIMEOUT = 10
 _PATIENCE = 2  # beyond the statement timeout, for the server's own error to arrive
-# Lost connections, lack of resources, cancellations, and faults of the system or of Postgres.
-_FAULTS = ("08", "53", "55P03", "57", "58", "XX")
+# Lost connections, lack of resources, cancellations, and failing disks.
+_FAULTS = ("08", "53", "55P03", "57", "58030", "XX001", "XX002")
 _PRISMA_ONLY = re.compile(r"(?<=[?&])(schema|connection_limit|pool_timeout|pgbouncer)=[^&]*&?")
 
 Connect = Callable[..., psycopg.Connection[Any]]
@@ -94,26 +95,34 @@ class Session:
             self._due = None
 
     @contextmanager
-    def rolled_back(self, *, writing: bool = False) -> Iterator[None]:
-        """Settings are local to it, so that none stays behind on a pooler's connection."""
-        self.rows(
-            f"begin {'read write' if writing else 'read only'};"
-            f"set local statement_timeout = {max(int(self.timeout * 1000), 1)};"
-            "set local standard_conforming_strings = on"  # so that the server splits statements as we do
-        )
-        yield
-        self.rows("rollback")
-
-    @contextmanager
-    def tentatively(self) -> Iterator[None]:
-        """Inside a transaction, around what may be Refused."""
-        self.rows("savepoint tentative")
+    def rolled_back(self, *first: str, writing: bool = False) -> Iterator[None]:
+        """A transaction. Its settings are local, so that none stays behind on a pooler's connection."""
+        opening = [
+            f"begin {'read write' if writing else 'read only'}",
+            f"set local statement_timeout = {max(int(self.timeout * 1000), 1)}",
+            "set local standard_conforming_strings = on",  # so that the server splits statements as we do
+        ]
         try:
+            self.rows("\n;".join([*opening, *first]))
             yield
         except Refused:
-            self.rows("rollback to tentative")
+            self.rows("rollback")
             raise
-        self.rows("release tentative")
+        self.rows("rollback")
+
+    def each(self, statements: list[str]) -> list[PGresult | None]:
+        """Inside a transaction: the result of each, or None where it is refused. One exchange if none is."""
+        if not statements:
+            return []
+        script = ";".join(["savepoint each", *statements, "release each"])
+        try:
+            with self.answering():
+                cursor = self.connection.execute(script)
+            return [cursor.pgresult for _ in statements if cursor.nextset()]
+        except Refused:
+            self.rows("rollback to each; release each")
+        half = len(statements) // 2
+        return self.each(statements[:half]) + self.each(statements[half:]) if half else [None]
 
     def watch(self, done: threading.Event) -> None:
         """A server that has frozen, or a network that drops packets, enforces no statement timeout."""

@@ -23,9 +23,7 @@ from pgrig.results import Result, Status
 FORMAT_VERSION = 1
 MARKER = ".pgrig-report"
 MAX_LOG_BYTES = 16 * 2**20
-_OURS = re.compile(
-    r"(run|results|evidence)\.json|junit\.xml|tests\.txt|(output|server|migration|service-.+)\.log"
-)
+_OURS = re.compile(r"(run|results|evidence)\.json|junit\.xml|tests\.txt|(output|server|service-.+)\.log")
 _STATUSES = {0: "pass", 1: "fail", 2: "error"}
 _REPAINTS = re.compile(r"\r\x1b\[K|\x1b\[[\d;]*m")
 

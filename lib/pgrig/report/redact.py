@@ -13,17 +13,16 @@ from urllib.parse import quote, quote_plus, unquote
 
 MASK = "[redacted]"
 _LONG = 8  # a shorter secret could be part of any word, so it is masked only where it stands alone
-_PASSWORD_NAME = re.compile(r"PASS(WORD|WD|PHRASE)$|_(PASS|PWD)$")
+_PASSWORD_NAME = re.compile(r"PASS(WORD|WD|PHRASE)$|_PASS$|(SQL|DB)_PWD$")
 _TOKEN_NAME = re.compile(r"(SECRET|TOKEN|_KEY)$")
 _URL_LOGIN = re.compile(r"://([^:/@\s]*):(.+)@", re.DOTALL)
 _POSTGRES_URL = re.compile(r"\s*(jdbc:)?postgres[\w+]*://[^/]", re.IGNORECASE)
 _VALUE = r"""'(?:[^'\\\n]|\\.|'')*'?|(?:[^\s&'"]|\\ )+"""
 _KEYWORD = re.compile(rf"password\s*=\s*({_VALUE})", re.IGNORECASE)
 # What gives itself away by its shape, wherever it came from.
-_SHAPES = re.compile(
+_SHAPES = (
     rf"""postgres[\w+]{{0,20}}://[^\s:/@]{{0,99}}:\S{{1,999}}@[^\s'"]*"""
-    rf"|(?<=password=)(?:{_VALUE})|(?<=password )'(?:[^'\n]|'')*'?",
-    re.IGNORECASE,
+    rf"|(?<=password=)(?:{_VALUE})|(?<=password )'(?:[^'\n]|'')*'?"
 )
 _hidden: set[str] = set()
 
@@ -31,14 +30,13 @@ _hidden: set[str] = set()
 def hide(*secrets: str) -> None:
     """Mask these from now on, besides what the environment holds."""
     _hidden.update(secrets)
-    _known.cache_clear()
+    _pattern.cache_clear()
 
 
 def redact(text: str) -> str:
-    if known := _known():
-        text = known.sub(MASK, text)
     lower = text.lower()
-    return _SHAPES.sub(MASK, text) if "password" in lower or "://" in lower else text
+    pattern = _pattern(shapes="password" in lower or "://" in lower)
+    return pattern.sub(MASK, text) if pattern else text
 
 
 def redacted(value: Any) -> Any:
@@ -72,7 +70,8 @@ class _Redacting:
 
 
 @cache
-def _known() -> re.Pattern[str] | None:
+def _pattern(*, shapes: bool) -> re.Pattern[str] | None:
+    """One pattern for all, since masking one secret first could hide the shape of another."""
     secrets, users = set(_hidden), {"postgres", os.environ.get("PGUSER", "")}
     for name, value in os.environ.items():
         if _PASSWORD_NAME.search(name.upper()) or (_TOKEN_NAME.search(name.upper()) and len(value) >= _LONG):
@@ -89,6 +88,7 @@ def _known() -> re.Pattern[str] | None:
         re.escape(form) if len(form) >= _LONG else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
         for form in sorted(forms, key=len, reverse=True)
     ]
+    patterns += [f"(?i:{_SHAPES})"] if shapes else []
     return re.compile("|".join(patterns)) if patterns else None
 
 

@@ -32,7 +32,8 @@ def collations(text: str) -> list[str]:
         found.extend(name["String"]["sval"] for name in node.get("collname", [])[-1:])
         return node
 
-    json.loads(expression_tree(text), object_hook=note)
+    if "collate" in text.lower():
+        json.loads(expression_tree(text), object_hook=note)
     return found
 
 
