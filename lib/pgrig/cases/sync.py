@@ -21,7 +21,7 @@ class SyncCase(Case):
         started = time.monotonic()
         result = Result(NAME, Status.PASS, rerun="pgrig sync-upgrade --check")
         try:
-            copies = plan_sync(self._extension).copies
+            copies = plan_sync(self._extension, remarks=False).copies
         except SourceError as error:
             result.fail(str(error))
             copies = []

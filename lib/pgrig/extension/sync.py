@@ -46,7 +46,7 @@ def marked_scripts(extension: Extension) -> list[Path]:
     return [path for path in scripts if MARKER.search(path.read_bytes().decode(errors="replace"))]
 
 
-def plan_sync(extension: Extension) -> Sync:
+def plan_sync(extension: Extension, *, remarks: bool = True) -> Sync:
     """What should be written. Raises SourceError for any fault, so that nothing is."""
     sync = Sync()
     if not (marked := marked_scripts(extension)):
@@ -66,14 +66,13 @@ def plan_sync(extension: Extension) -> Sync:
             problem = f"section {name!r} is not in {install_name}; mark it there, or remove these markers"
             raise SourceError(upgrade.path, targets[name].line, problem)
         wanted = copy_sections(install, sources, upgrade, targets)
-        filled = target_sections(wanted) if wanted.text != upgrade.text else targets
         stale = {
-            name: old.line
-            for (name, old), new in zip(targets.items(), filled.values(), strict=True)
-            if upgrade.text[old.start : old.end] != wanted.text[new.start : new.end]
+            name: it.line
+            for name, it in targets.items()
+            if it.text_in(upgrade) != sources[name].text_in(install)
         }
         sync.copies += [Copy(upgrade, wanted, list(targets), stale)] if targets else []
-        sync.remarks += hazards(install, [sources[name] for name in targets], wanted)
+        sync.remarks += hazards(install, [sources[name] for name in targets], wanted) if remarks else []
     for name, section in sources.items():
         if not any(name in copy.sections for copy in sync.copies):
             leading = [

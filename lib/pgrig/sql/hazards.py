@@ -40,16 +40,19 @@ class _Object(NamedTuple):
 def hazards(install: Script, sections: Collection[Section], upgrade: Script) -> list[str]:
     """Located remarks on the copied statements, and on what they leave behind in the install script."""
     remarks = []
-    created: dict[str, list[_Object]] = {}
     copied = copied_statements(install, sections)
     for statement in copied:
-        kind, node = install.parse(statement)
-        if danger := _danger(statement, kind, node):
+        is_harmless = statement.tokens[0].name == "CREATE" or _is_annotation(statement)
+        if not is_harmless and (danger := _danger(statement, *install.parse(statement))):
             remarks.append((statement.line, f"on a live database, {danger}"))
-        if statement.tokens[0].name == "CREATE" and (made := _created(kind, node)):
+    inside = {statement.start for statement in copied}
+    outside = [it for it in install.statements if _is_annotation(it) and it.start not in inside]
+    created: dict[str, list[_Object]] = {}
+    for statement in copied if outside else ():
+        if statement.tokens[0].name == "CREATE" and (made := _created(*install.parse(statement))):
             created.setdefault(made.name, []).append(made)
-    repeated = {normal_form(s.text) for s in upgrade.statements if _is_annotation(s)}
-    for statement in filter(_is_annotation, install.statements):
+    repeated = {normal_form(it.text) for it in upgrade.statements if _is_annotation(it)} if outside else set()
+    for statement in outside:
         if normal_form(statement.text) in repeated:
             continue
         try:

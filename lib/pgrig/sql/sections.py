@@ -22,16 +22,17 @@ class Section:
     start: int
     end: int
 
-    def holds(self, statement: Statement) -> bool:
-        return self.start <= statement.start < self.end
+    def text_in(self, script: Script) -> str:
+        """With plain line ends, which two scripts need not share."""
+        return script.text[self.start : self.end].replace("\r\n", "\n")
 
 
 def source_sections(install: Script) -> dict[str, Section]:
     """The sections of an install script by name, once each is known to be whole statements that parse."""
     sections = _pair(install, _markers(install))
     _require_whole_statements(install, sections.values())
-    for statement in copied_statements(install, sections.values()):
-        install.parse(statement)
+    for section in sections.values():
+        Script(section.text_in(install), install.path, section.line + 1).validate()
     return sections
 
 
@@ -52,10 +53,9 @@ def copy_sections(
     """The upgrade script with each of its sections filled from the install script, in its own line ends."""
     contents = {}
     for name, target in targets.items():
-        wanted = install.text[sources[name].start : sources[name].end].replace("\r\n", "\n")
-        present = upgrade.text[target.start : target.end]
-        if present.replace("\r\n", "\n") == wanted:
-            contents[name] = present
+        wanted = sources[name].text_in(install)
+        if target.text_in(upgrade) == wanted:
+            contents[name] = upgrade.text[target.start : target.end]
         else:
             is_crlf = upgrade.text.endswith("\r\n", 0, target.start)
             contents[name] = wanted.replace("\n", "\r\n") if is_crlf else wanted
@@ -78,18 +78,14 @@ def copied_statements(script: Script, sections: Iterable[Section]) -> list[State
 
 def _markers(script: Script) -> list[re.Match[str]]:
     """Marker text is no marker in a block comment, or in a string if other text is on its line."""
-    found = list(MARKER.finditer(script.text))
-    try:
-        tokens = script.tokens if found else []
-    except SourceError:
-        tokens = []
-    markers = []
-    for match in found:
-        token = _covering(tokens, match.start())
-        before = script.text[script.text.rfind("\n", 0, match.start()) + 1 : match.start()]
+    text, markers = script.text, []
+    may_have_comments = "/*" in text
+    for match in MARKER.finditer(text):
+        is_alone = not text[text.rfind("\n", 0, match.start()) + 1 : match.start()].strip("\ufeff \t")
+        token = _token_at(script, match.start()) if may_have_comments or not is_alone else None
         if token and token.name == "C_COMMENT":
             continue
-        if not before.strip("\ufeff \t"):
+        if is_alone:
             markers.append(match)
         elif token and token.start == match.start():
             raise script.error_at(
@@ -164,6 +160,10 @@ def _count_before(spans: list[_Span], offset: int) -> int:
     return bisect_right(spans, offset - 1, key=lambda span: span.start)
 
 
-def _covering(tokens: list[Token], offset: int) -> Token | None:
+def _token_at(script: Script, offset: int) -> Token | None:
+    try:
+        tokens = script.tokens
+    except SourceError:
+        return None
     count = _count_before(tokens, offset + 1)
     return tokens[count - 1] if count and offset < tokens[count - 1].end else None
