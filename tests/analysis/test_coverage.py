@@ -216,3 +216,12 @@ def test_threshold_and_page(project):
     page = (repository.root / "out" / "index.html").read_text()
     assert re.search(r'class="hit">.*&lt;b&gt;', page)
     assert re.search(r'class="missed">.*function b\(\)', page)
+
+
+def test_a_golden_suite_that_prepares_its_own_install(project):
+    script = "create function f() returns void language sql as 'select';  -- 1\n"
+    script += "grant execute on function f to guest;"
+    session = "create role guest;\ncreate extension probe;\nselect f() \\gset\n"
+    files = {"Makefile": MAKEFILE.format("REGRESS = a").replace("_built", ""), "probe--1.sql": script}
+    repository = project(CONTROL | files | {"sql/a.sql": session, "expected/a.out": session})
+    assert cover(repository) == {"probe--1.sql": marked(script)}

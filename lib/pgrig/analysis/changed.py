@@ -80,19 +80,23 @@ class Memory:
         with suppress(OSError, msgspec.DecodeError):
             self._state = msgspec.json.decode(self._path.read_bytes(), type=_State)
 
-    def survey(self, code: Code) -> None:
-        """Raises if the subject does not install, though no test may reach the fault."""
-        if self._state.surveyed != (key := code.tracer.subject.build.key):
-            self._state.installers, self._state.surveyed = code.entered(code.tracer.survey.hits), key
+    def survey(self, code: Code) -> bool:
+        """Whether the subject installs with probes. If not, what a case reached before proves nothing."""
+        state = self._state
+        if state.surveyed != (key := code.tracer.subject.build.key):
+            with suppress(PgrigError):  # the tests will tell, if it matters
+                if not (survey := code.tracer.survey).failure:
+                    state.installers, state.surveyed = code.entered(survey.hits), key
+        return state.surveyed == key
 
-    def take_stale(self, cases: list[Case], code: Code, inputs: Inputs) -> list[Case]:
+    def take_stale(self, cases: list[Case], code: Code, inputs: Inputs, *, probing: bool) -> list[Case]:
         """The cases to run. They count as not passed until `note` says otherwise."""
         stale = []
         for case in cases:
             case.prepare()
             self._inputs[case.name] = inputs.key(case)
             last = self._state.passes.get(case.name)
-            if not last or last.key != self._key(case, code, last.reach):
+            if not last or last.key != self._key(case, code, last.reach if probing else None):
                 self._state.passes.pop(case.name, None)
                 stale.append(case)
         self.save()

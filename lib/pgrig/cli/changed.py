@@ -10,7 +10,7 @@ from pgrig.analysis.changed import Code, Memory
 from pgrig.analysis.coverage.trace import tracing
 from pgrig.analysis.inputs import Inputs, tree_digests
 from pgrig.cli.testing import Reports, Running, forget_reports, open_server, run_plan, write_reports
-from pgrig.errors import InstallError, PgrigError
+from pgrig.errors import PgrigError
 from pgrig.process import is_libpq_variable
 from pgrig.project import Project
 from pgrig.report.terminal import Terminal
@@ -93,9 +93,10 @@ class _Session:
         ]
         external = sorted(f"{it}={os.environ[it]}" for it in os.environ if is_libpq_variable(it))
         memory = Memory(self.root, [*self.target.flags(), *(["external", *external] * self.running.external)])
-        probing = self._can_probe(memory, code)
+        plain = self.running.external or self.running.keep or self.running.accept or self.target.tle
+        probing = not plain and memory.survey(code)  # without probes, a case depends on every routine
         inputs = Inputs(plan.subject, tree, code.files)
-        stale = memory.take_stale(plan.cases, code, inputs)
+        stale = memory.take_stale(plan.cases, code, inputs, probing=probing)
         stale.sort(key=lambda case: (first or set()).isdisjoint(case.members.values()))
         rest = [
             Result(name, Status.NOT_RUN, reason=_UNCHANGED)
@@ -125,15 +126,3 @@ class _Session:
             code = Code(self.warm.enter_context(tracing(plan.subject)))
             self._kept = code, self.warm.enter_context(closing(open_server(plan, self.running, terminal)))
         return self._kept
-
-    def _can_probe(self, memory: Memory, code: Code) -> bool:
-        """Without probes, a case depends on every routine."""
-        if self.running.external or self.running.keep or self.running.accept or self.target.tle:
-            return False
-        try:
-            memory.survey(code)
-        except InstallError:
-            raise
-        except PgrigError:
-            return False
-        return True

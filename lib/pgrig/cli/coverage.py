@@ -32,7 +32,6 @@ def run_coverage(
             earlier.write_bytes(b"")
     plan = make_plan(project, target, selection)
     with tracing(plan.subject) as tracer, closing(open_server(plan, running, terminal)) as server:
-        tracer.survey  # noqa: B018  (an error in a script is best told before any test runs)
         traced = replace(plan, cases=tracer.traced(plan.cases))
         results = run_plan(traced, server, running, terminal, target.flags())
         coverage = measure(tracer)

@@ -42,6 +42,8 @@ def run_mutate(
     plan = make_plan(project, target, selection)
     excuses = project.config.mutate.equivalent
     with tracing(plan.subject) as tracer:
+        if tracer.survey.failure:
+            raise tracer.survey.failure
         every = mutants_of(tracer)
         chosen = how.choice.among(every, project.root)
         if how.only_list:

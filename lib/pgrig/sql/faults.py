@@ -174,7 +174,7 @@ def _operator_faults(run: list[_Item]) -> Iterator[Fault]:
                 yield Fault("boundary", replacement([item], _BOUNDARIES[word] + gap))
         elif word == "not" and after not in ("", "materialized"):
             yield Fault("dropped NOT", Edit(item.start, _flat([run[index + 1]])[0].start, ""))
-        elif word == "is" and after != "not":
+        elif word == "is" and after not in ("not", "("):
             yield Fault("negation", insertion(item.end, " not"))
         elif before != "not" and (
             (word in ("exists", "in") and after == "(") or (word in ("like", "ilike", "between") and after)

@@ -45,6 +45,7 @@ class Survey:
     routines: list[Installed]
     hits: Counter[int]
     seconds: float
+    failure: InstallError | None = None  # then `routines` is only what the scripts say
 
 
 @dataclass
@@ -84,10 +85,16 @@ class Tracer:
                 )
                 return Survey(routines, read_hits(cluster.log_path, 0), time.monotonic() - started)
         except InstallError as error:
-            with new_cluster(self.subject.build):  # its own error names the user's own text
-                raise PgrigError(
-                    f"it installs as written, but not with pgrig's probes in it: {error}"
-                ) from error
+            failure = PgrigError(f"it installs as written, but not with pgrig's probes in it: {error}")
+        try:
+            with new_cluster(self.subject.build):
+                raise failure
+        except InstallError as error:  # a golden suite may still install it, once it has prepared the ground
+            routines = [
+                Installed(unit.routine.name, unit.routine.name, unit.routine.language, unit.entry, True, None)
+                for unit in self.probes.units
+            ]
+            return Survey(routines, Counter(), 0, error)
 
     @cached_property
     def live(self) -> dict[Unit, Installed]:
@@ -151,7 +158,10 @@ class _Traced(Case):
     def run(self, context: Context) -> Iterator[Result]:
         trace = Trace()
         listener = _Listener(context.server, self.tracer, trace)
-        trace.results = list(self.case.run(replace(context, subject=self.tracer.probed, server=listener)))
+        try:
+            trace.results = list(self.case.run(replace(context, subject=self.tracer.probed, server=listener)))
+        except InstallError as error:  # its own error quotes the user's own text
+            raise self.tracer.survey.failure or error from None
         # A test can see probes, in a routine's source or a plan. So only a run without them may fail it.
         if failed := [result for result in trace.results if result.failed]:
             if not (isinstance(self.case, Generated) and _about_the_tally(failed[0])):
