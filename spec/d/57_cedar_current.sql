@@ -59,6 +59,8 @@ select tap.is(visible('permit (principal, action, resource)', policy), want, 'al
 
 select tap.is(visible('permit (principal, action, resource == Doc::"c")', 'permit (principal, action, resource) when { !resource.public }'),
               'b,c', 'permits add up');
+select tap.is(visible('permit (principal, action, resource in Folder::"top")', 'forbid (principal, action, resource) when { resource.public }'),
+              'b', 'a forbid with no scope reaches into a permit''s');
 select from visible('permit (principal, action, resource in Folder::"top")', 'permit (principal, action, resource == Folder::"unstored")');
 select tap.is(cedar_t.list(:view, 'Folder'), 'sub,top,unstored', 'an entity that a permit names need not be stored');
 select tap.is(cedar_t.list(:view, 'Doc::Page'), 'p', 'a type in a namespace');
