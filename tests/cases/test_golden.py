@@ -192,3 +192,24 @@ def test_on_an_external_server_only_its_own_database_is_touched(project):
         before = database.query(listing := "select oid, datname from pg_database order by 1")
         repo.run("test", "--external", env=dict(database.variables)).expect(0)
         assert database.query(listing) == before
+
+
+def test_a_top_makefile_that_hands_the_work_to_its_folders(project):
+    top = "all install installcheck:\n\tfor it in lib regress; do $(MAKE) -C $$it $@; done\n"
+    files = {
+        "Makefile": top,
+        "lib/Makefile": makefile("")["Makefile"],
+        "regress/Makefile": "REGRESS = a\n" + PGXS,
+    }
+    files |= {"lib/probe.control": "default_version = '1'\n", "lib/probe--1.sql": "create table t();"}
+    repo = project(files | quiet("a", "create extension probe;\ndrop table absent;\n", "regress/"))
+    repo.run("test").expect(1, "regress/expected/a.out:3", '"absent" does not exist', never=['"probe"'])
+
+
+def test_passes_are_reported_while_later_files_still_run(project, tmp_path):
+    files = quiet("a") | quiet("b") | quiet("c")
+    files |= quiet("d", f"\\! until [ -e {tmp_path}/go ]; do sleep 0.05; done\n")
+    with project(makefile("REGRESS = a b c d") | files).start("test", "--timeout", "30") as child:
+        assert any("regress/a" in line for line in child.stdout)
+        (tmp_path / "go").touch()
+        assert "4 passed" in child.stdout.read()

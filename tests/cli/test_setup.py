@@ -63,3 +63,9 @@ def test_doctor_reports_every_fault_at_once(project):
 
 def test_doctor_tries_the_install(project):
     project({"probe--1.sql": "\nselect 1/0;"}).run("doctor").expect(2, "missing install", "probe--1.sql:2")
+
+
+def test_init_writes_no_spec_that_would_lack_the_makefiles_settings(project):
+    repo = project({"Makefile": "REGRESS_OPTS = --temp-config=my.conf\ninclude $(PGXS)\n"})
+    repo.run("init").expect(0, "no first spec", "wrote tasks.py")
+    assert not (repo.root / "spec").exists()

@@ -27,10 +27,11 @@ def relative_name(*parts: str) -> str:
 
 @dataclass
 class Invocation:
-    """Folders are relative to the Makefile's. The options that choose a server are pgrig's to give."""
+    """Folders are relative to `workdir`. The options that choose a server are pgrig's to give."""
 
     program: str
     groups: list[list[str]]  # the tests of a group run at the same time
+    workdir: str = "."  # where make runs it, among the sources
     inputdir: str = "."
     expecteddir: str = "."
     outputdir: str = "."
@@ -47,12 +48,14 @@ class Invocation:
     env: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, golden: Golden, sources: Mapping[str, Path], workdir: str) -> "Invocation":
+    def parse(cls, golden: Golden, sources: Mapping[str, Path]) -> "Invocation":
         exported = [word for word in golden.arguments if _ASSIGNMENT.match(word)]
+        env = dict(word.split("=", 1) for word in exported if not _CHOOSES_A_SERVER.match(word))
+        workdir = relative_name(env.pop("PWD", ".").replace(TREE_MARK.decode(), "."))
         known, rest = _options(golden.program, [word for word in golden.arguments if word not in exported])
 
         def local(name: str | None) -> str:
-            """A path as the Makefile's folder sees it."""
+            """A path from the folder that it runs in."""
             name = (name or ".").replace(TREE_MARK.decode(), os.path.relpath(".", workdir))
             return os.path.relpath(relative_name(workdir, name), workdir) if name[0] != "/" else name
 
@@ -76,6 +79,7 @@ class Invocation:
         invocation = cls(
             golden.program,
             groups=[],
+            workdir=workdir,
             inputdir=local(known.inputdir),
             expecteddir=local(known.expecteddir),
             outputdir=outputdir if inside(outputdir) else "pgrig-output",
@@ -89,7 +93,7 @@ class Invocation:
             roles=[name for names in known.create_role for name in names.split(",")],
             others=[f"--{name}={value}" for name, value in passed.items() if value]
             + [word for word in rest if word.startswith("-")],
-            env=dict(word.split("=", 1) for word in exported if not _CHOOSES_A_SERVER.match(word)),
+            env=env,
         )
         for schedule in known.schedule:
             invocation._read_schedule(source("--schedule", schedule))
@@ -107,16 +111,16 @@ class Invocation:
                 raise SourceError(path, number, f"expected 'test: NAME ...', not {line!r}")
 
     def scripts_of(self, test: str) -> list[str]:
-        """Where the driver looks for a test's script, in order."""
+        """Where, among the sources, the driver looks for a test's script, in order."""
         name = f"specs/{test}.spec" if self.program == ISOLATION else f"sql/{test}.sql"
-        return [relative_name(folder, name) for folder in (self.outputdir, self.inputdir)]
+        return [relative_name(self.workdir, folder, name) for folder in (self.outputdir, self.inputdir)]
 
     def expected_of(self, test: str) -> list[str]:
-        """Where a test's expected output may be, in order. Postgres 15 and 16 differ; either way is taken."""
+        """Likewise for its expected output. Postgres 15 and 16 differ here; either way is taken."""
         folders = (self.expecteddir, self.outputdir, self.inputdir)
         if self.program == ISOLATION and self.expecteddir == ".":
             folders = (self.outputdir, self.inputdir, self.expecteddir)
-        return [relative_name(folder, "expected", f"{test}.out") for folder in folders]
+        return [relative_name(self.workdir, folder, "expected", f"{test}.out") for folder in folders]
 
 
 def _options(program: str, arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:

@@ -1,8 +1,10 @@
 """Driving Postgres's own pg_regress and pg_isolation_regress, and reading what they leave."""
 
 import os
+import queue
 import re
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,35 +40,64 @@ class Outcome:
     overrun: bool = False
 
 
-def run(
-    invocation: Invocation,
-    groups: list[list[str]],
-    database: Database,
-    cwd: Path,
-    timeout: float,
-    env: Mapping[str, str],
-) -> Outcome:
-    """Run groups of tests in a folder that is ours to write in. `timeout` is for each group."""
-    (schedule := cwd / "pgrig.schedule").write_text("".join(f"test: {' '.join(group)}\n" for group in groups))
-    outcome = Outcome([], {}, [])
-    lines: list[str] = []
+class Run:
+    """A driver at work, in a folder that is ours to write in. `timeout` is for each group of tests."""
 
-    def read(line: str) -> None:
-        if found := _VERDICT.match(line):
-            outcome.verdicts.append(Verdict("ok" in (found["word"], found["tap"]), int(found["ms"]) / 1000))
-        elif line.strip():
-            lines.append(line)
+    def __init__(
+        self,
+        invocation: Invocation,
+        groups: list[list[str]],
+        database: Database,
+        cwd: Path,
+        timeout: float,
+        env: Mapping[str, str],
+    ) -> None:
+        schedule = cwd / "pgrig.schedule"
+        schedule.write_text("".join(f"test: {' '.join(group)}\n" for group in groups), encoding="utf-8")
+        command = [*_command(invocation, database), f"--schedule={schedule}"]
+        environment = {name: value for name, value in database.env.items() if name != "PGCLIENTENCODING"}
+        environment |= {**env, "PG_REGRESS_DIFF_OPTS": "-a -U3"}
+        self._cwd, self._diffs = cwd, cwd / invocation.outputdir / "regression.diffs"
+        self._outcome = Outcome([], {}, [])
+        self._news: queue.SimpleQueue[Verdict | None] = queue.SimpleQueue()
+        self._error: BaseException | None = None
+        self._thread = threading.Thread(target=self._drive, args=(command, environment, timeout), daemon=True)
+        self._thread.start()
 
-    command = [*_command(invocation, database), f"--schedule={schedule}"]
-    environment = {name: value for name, value in database.env.items() if name != "PGCLIENTENCODING"}
-    environment |= {**env, "PG_REGRESS_DIFF_OPTS": "-a -U3"}
-    try:
-        status = process.stream(command, read, cwd=cwd, env=environment, timeout=timeout, per_line=True)
-        outcome.trouble = lines[-12:] if status not in (0, 1) else []
-    except process.Overrun as overrun:
-        outcome.trouble, outcome.overrun = [str(overrun)], True
-    outcome.diffs = _diffs(cwd / invocation.outputdir / "regression.diffs", cwd)
-    return outcome
+    def verdicts(self) -> Iterator[Verdict]:
+        """As they come."""
+        while verdict := self._news.get():
+            yield verdict
+
+    def outcome(self) -> Outcome:
+        """Waits for the driver to end."""
+        self._thread.join()
+        if self._error:
+            raise self._error
+        self._outcome.diffs = _diffs(self._diffs, self._cwd)
+        return self._outcome
+
+    def _drive(self, command: list[str], env: dict[str, str], timeout: float) -> None:
+        outcome = self._outcome
+        lines: list[str] = []
+
+        def read(line: str) -> None:
+            if found := _VERDICT.match(line):
+                verdict = Verdict("ok" in (found["word"], found["tap"]), int(found["ms"]) / 1000)
+                outcome.verdicts.append(verdict)
+                self._news.put(verdict)
+            elif line.strip():
+                lines.append(line)
+
+        try:
+            status = process.stream(command, read, cwd=self._cwd, env=env, timeout=timeout, per_line=True)
+            outcome.trouble = lines[-12:] if status not in (0, 1) else []
+        except process.Overrun as overrun:
+            outcome.trouble, outcome.overrun = [str(overrun)], True
+        except BaseException as error:
+            self._error = error
+        finally:
+            self._news.put(None)
 
 
 def _command(it: Invocation, database: Database) -> list[str]:

@@ -19,10 +19,10 @@ def with_alternatives(expected: Path) -> list[Path]:
 
 
 class Workspace:
-    def __init__(self, tree: Path, sources: Mapping[str, Path], workdir: str, invocation: Invocation) -> None:
-        self.tree, self.cwd, self.invocation = tree, tree / workdir, invocation
-        self._origins: dict[Path, str] = {}  # of each expected file: its place, from the Makefile's folder
-        self._sources, self._workdir = sources, workdir
+    def __init__(self, tree: Path, sources: Mapping[str, Path], invocation: Invocation) -> None:
+        self.tree, self.cwd, self.invocation = tree, tree / invocation.workdir, invocation
+        self._origins: dict[Path, str] = {}  # of each copy of an expected file
+        self._sources = sources
 
     def fill(self, tests: Iterable[str]) -> None:
         for name, source in self._sources.items():
@@ -40,10 +40,9 @@ class Workspace:
     def _prepare(self, test: str) -> list[Path]:
         """Put its expected files where every driver looks first. Returns the scripts to leave as they are."""
         self.actual(test).parent.mkdir(parents=True, exist_ok=True)
-        places = self.invocation.expected_of(test)
-        known = (it for it in places if relative_name(self._workdir, it) in self._sources)
-        place = next(known, None) or self._new_place(places)
-        files = with_alternatives(self.cwd / place)
+        known = (it for it in self.invocation.expected_of(test) if it in self._sources)
+        place = next(known, None) or self._new_place(test)
+        files = with_alternatives(self.tree / place)
         files = [it for it in files if os.path.relpath(it, self.tree) in self._sources]
         for path in files:
             save_as_on_unix(path)
@@ -52,31 +51,26 @@ class Workspace:
             first.parent.mkdir(parents=True, exist_ok=True)
             self._origins[first] = place
             for path in files:
-                self._origins[twin := first.with_name(path.name)] = os.path.relpath(path, self.cwd)
+                self._origins[twin := first.with_name(path.name)] = os.path.relpath(path, self.tree)
                 if not (twin.exists() and twin.samefile(path)):
                     shutil.copyfile(path, twin)
             if not first.exists():  # the driver would give up on the whole suite
                 first.write_text("(no expected file)\n")
         # Output that was recorded from a script with Windows lines echoes them.
         echoed = any(b"\r\n" in it and not has_windows_lines(it) for it in map(Path.read_bytes, files))
-        return [self.cwd / script for script in self.invocation.scripts_of(test)] if echoed else []
+        return [self.tree / script for script in self.invocation.scripts_of(test)] if echoed else []
 
-    def _new_place(self, places: list[str]) -> str:
+    def _new_place(self, test: str) -> str:
         """For a test with no expected file yet: beside the others, or else beside its script."""
+        it = self.invocation
         folders = {os.path.dirname(name) for name in self._sources if name.endswith(".out")}
-        beside_script = relative_name(
-            self.invocation.inputdir, "expected", places[0].rpartition("expected/")[2]
-        )
-        used = (
-            it
-            for it in (beside_script, *places)
-            if os.path.dirname(relative_name(self._workdir, it)) in folders
-        )
-        return next(used, beside_script if self.invocation.expecteddir == "." else places[0])
+        usual = it.inputdir if it.expecteddir == "." else it.expecteddir
+        places = [relative_name(it.workdir, usual, "expected", f"{test}.out"), *it.expected_of(test)]
+        return next((place for place in places if os.path.dirname(place) in folders), places[0])
 
     def origin(self, expected: Path) -> str:
-        """Where the project keeps an expected file that the driver used, from the Makefile's folder."""
-        return self._origins.get(Path(os.path.normpath(expected))) or os.path.relpath(expected, self.cwd)
+        """The name, among the sources, of an expected file that the driver used."""
+        return self._origins.get(Path(os.path.normpath(expected))) or os.path.relpath(expected, self.tree)
 
     def actual(self, test: str) -> Path:
         return self.cwd / self.invocation.outputdir / "results" / f"{test}.out"

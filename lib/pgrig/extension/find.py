@@ -72,6 +72,9 @@ def find_extension(
         name = name_of(control)
         if not (makefile := pgxs_makefile(control.parent, root)):
             return _with_its_library(unbuilt_extension(root, control))
+        if "REGRESS" not in Makefile(makefile, root).text:  # its tests may be in a folder beside it
+            tops = (Makefile(root / it, root) for it in MAKEFILES)
+            makefile = next((top.path for top in tops if top.delegates), makefile)
     from pgrig.extension.pgxs import build
 
     return _with_its_library(build(name, root, makefile, installation, make or [], suites=suites))

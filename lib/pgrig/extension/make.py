@@ -56,7 +56,7 @@ pgrig-record:
 """
 _RULE = re.compile(r"(?m)^([^\s#%=:]+)::? ([^=\n]+)$")
 _IGNORED_ERROR = re.compile(r"\[(?:[^\]]*: )?([^\]]+)\] Error \d+ \(ignored\)")
-_MAKES_OWN = re.compile(r"_|PWD|OLDPWD|SHLVL|MFLAGS|MAKE\w*|GNUMAKEFLAGS|PATH")
+_MAKES_OWN = re.compile(r"_|OLDPWD|SHLVL|MFLAGS|MAKE\w*|GNUMAKEFLAGS|PATH")
 
 
 class Manifest(msgspec.Struct):
@@ -187,25 +187,31 @@ class Make:
 
     def _record_suites(self, variables: Mapping[str, str], manifest: Manifest) -> None:
         """Run `make installcheck` with a recorder in the place of each test driver."""
-        if variables.get("TAP_TESTS"):
-            manifest.not_run["TAP_TESTS"] = "pgrig does not run Perl TAP tests"
+        perl = {"TAP_TESTS": "pgrig does not run Perl TAP tests"}
+        manifest.not_run |= perl if variables.get("TAP_TESTS") else {}
         wanted = [driver for variable, driver in _DRIVERS.items() if variables.get(variable)]
-        if not wanted and "regress_installcheck" not in self.makefile.text:
+        if not wanted and "regress_installcheck" not in self.makefile.text and not self.makefile.delegates:
             return
         recorders = [
             f"{it}_installcheck={self.tools}/record {self.tools}/{it} "
             "$(pg_regress_locale_flags) $(EXTRA_REGRESS_OPTS)"
             for it in _DRIVERS.values()
         ]
-        words = [*recorders, "prove_installcheck=true", "--ignore-errors", "--keep-going"]
+        words = [
+            *recorders,
+            f"prove_installcheck=touch {self.tools}/prove",
+            "--ignore-errors",
+            "--keep-going",
+        ]
         errors: list[str] = []
         try:
             self._make(*words, "installcheck", installing=True, errors=errors)
         except PgrigError as error:
             if not re.search("No rule to make target .installcheck'", str(error)):  # as with NO_INSTALLCHECK
                 raise
+        manifest.not_run |= perl if (self.tools / "prove").exists() else {}
         for target in _IGNORED_ERROR.findall("\n".join(errors)):
-            reason = "`make installcheck` runs this rule too, and it fails without a server"
+            reason = "`make installcheck` runs this rule too, and it failed; it gets no server here"
             manifest.not_run[f"make {target}"] = reason
         calls = {driver: self._calls(driver) for driver in _DRIVERS.values()}
         if missed := [driver for driver in wanted if not calls[driver]]:
@@ -241,16 +247,11 @@ class Make:
         noatime = not was_read(self.cwd / self.makefile.path.name)
         manifest.read = [name for name in sources if noatime or was_read(self.tree / name)]
 
-        def named(word: str) -> str:
-            return os.path.relpath(self.cwd / word, self.tree)
-
-        manifest.compared = sorted(
-            (named(target), named(word))
-            for target, prerequisites in _RULE.findall(database)
-            if named(target) in sources
-            for word in prerequisites.split()
-            if named(word) in sources
-        )
+        for part in database.split("\n# Make data base"):  # each make prints its own
+            cwd = Path(found[1]) if (found := re.search(r"(?m)^CURDIR := (.*)", part)) else self.cwd
+            for rule in _RULE.findall(part):
+                target, *needs = (os.path.relpath(cwd / word, self.tree) for word in " ".join(rule).split())
+                manifest.compared += [(target, it) for it in needs if target in sources and it in sources]
 
     def _keep_installed(self, manifest: Manifest) -> None:
         originals: dict[bytes, list[str]] = {}

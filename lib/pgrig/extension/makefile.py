@@ -14,6 +14,7 @@ OBJECTS = (".o", ".so", ".bc", ".dylib", ".gcda", ".gcno")
 _COMMENT = re.compile(r"#.*")
 _INCLUDE = re.compile(r"(?m)^ *[-s]?include[ \t]+(.*)")
 _PGXS = re.compile(r"(?i)--pgxs|include\s.*pgxs")
+_DELEGATES = re.compile(r"(?m)^[^\t:=\n]*\binstallcheck\b[^:=\n]*:.*\n(\t.*\n)*\t.*\$[({]MAKE[)}].* -C ")
 _UPWARD = re.compile(r"(?<![\w/.])(?:-I)?((?:\.\./)+\w[\w./+-]*)")
 _ASKS_GIT = re.compile(r"\bgit\s+(describe|log|rev-list|rev-parse|show|tag|cat-file|ls-files)\b")
 
@@ -51,6 +52,11 @@ class Makefile:
     @property
     def uses_pgxs(self) -> bool:
         return bool(_PGXS.search(self.text))
+
+    @property
+    def delegates(self) -> bool:
+        """Whether it hands `installcheck` on to the Makefiles of other folders."""
+        return bool(_DELEGATES.search(self.text))
 
     @cached_property
     def root(self) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 from pgrig.errors import PgrigError, locate
 from pgrig.extension import find
 from pgrig.extension.build import Builder
-from pgrig.extension.makefile import git
+from pgrig.extension.makefile import Makefile, git
 from pgrig.files import read_text, walk
 from pgrig.postgres.installation import locate as locate_postgres
 from pgrig.project import CONFIG_NAME, Project
@@ -37,6 +37,9 @@ def scaffold(project: Project, say: Callable[[str], object]) -> None:
         "spec.sql": root / "spec" / "00_installs.sql",
         "workflow.yml": top / ".github" / "workflows" / "pgrig.yml",
     }
+    if (makefile := find.pgxs_makefile(root, root)) and "--temp-config" in Makefile(makefile, root).text:
+        del targets["spec.sql"]
+        say(f"no first spec: it might need your --temp-config; put that under [settings] in {CONFIG_NAME}")
     for template, path in targets.items():
         text = (resources.files(__name__) / "templates" / f"{template}.in").read_text(encoding="utf-8")
         text = re.sub(r"@(\w+)@", lambda found: values[found[1]], text)
