@@ -106,7 +106,12 @@ class Memory:
         """A pass, unless the case was edited while it ran."""
         if inputs.key(case) == self._inputs[case.name]:
             reach = None
-            if trace and not trace.disturbed and not _READS_SOURCE.search(inputs.text(case)):
+            if (
+                trace
+                and trace.borrowed
+                and not trace.disturbed
+                and not _READS_SOURCE.search(inputs.text(case))
+            ):
                 reach = sorted({*code.entered(trace.hits), *self._state.installers})
             self._state.passes[case.name] = _Pass(self._key(case, code, reach), reach)
 

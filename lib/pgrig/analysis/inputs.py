@@ -12,6 +12,7 @@ from pgrig.cases.base import Case, Subject
 from pgrig.cases.discover import discover
 from pgrig.cases.generated import Generated
 from pgrig.cases.golden import GoldenSuite
+from pgrig.cases.sync import SyncCase
 from pgrig.errors import PgrigError
 from pgrig.extension.build import tap_step
 from pgrig.files import walk
@@ -59,6 +60,17 @@ def _digest(path: Path, size: int, *times: int) -> str:
     return cache.digest(path) if size <= MAX_HASHED_BYTES and path.is_file() else cache.key(size, times)
 
 
+@lru_cache(maxsize=2**12)
+def _reads_anything(text: str) -> bool:
+    return bool(_READS_ANYTHING.search(_COMPARISON.sub("", text)))
+
+
+@lru_cache(maxsize=2**12)
+def _generated_files(path: Path, root: Path) -> list[Path]:
+    """Such a file is large, and never changes under one name."""
+    return list(script.sources(path, root))
+
+
 class Inputs:
     """`scripts` are left out of every key that can do without them: the caller knows what a case reaches."""
 
@@ -82,9 +94,8 @@ class Inputs:
     def key(self, case: Case) -> str:
         """It changes when anything that the prepared case may read does."""
         files = self._files(case)
-        texts = (_COMPARISON.sub("", text) for text in files.values())
         known = all(path and path.suffix.lower() in _SCRIPTS for path in case.members.values())
-        closed = known and not any(map(_READS_ANYTHING.search, texts))
+        closed = isinstance(case, SyncCase) or (known and not any(map(_reads_anything, files.values())))
         own = sorted((path, digest(path)) for path in files)
         return cache.key(list(case.members), own, self._unnamed if closed else self._all)
 
@@ -99,8 +110,8 @@ class Inputs:
             expected = (path for name, path in case.sources.items() if "expected" in Path(name).parts)
             files = dict.fromkeys(expected, "")
         for path in filter(None, case.members.values()):
-            if isinstance(case, Generated):  # large, and made for pgrig
-                files |= dict.fromkeys(script.sources(path, self._root), "")
+            if isinstance(case, Generated):
+                files |= dict.fromkeys(_generated_files(path, self._root), "")
             else:
                 for home in homes:
                     files |= script.sources(path, home)
