@@ -5,7 +5,7 @@ import platform
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import psycopg
@@ -27,6 +27,9 @@ from pgrig.servers.template import new_cluster
 
 Lender = Callable[[Build], AbstractContextManager[Database]]
 
+# A test cluster's small cache and frequent checkpoints would be what gets measured.
+_SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "2GB", "checkpoint_timeout": "1d"}
+
 
 @dataclass(frozen=True)
 class Request:
@@ -47,7 +50,7 @@ class Request:
 @contextmanager
 def throwaway(build: Build) -> Iterator[Database]:
     """On disk, where a large data set has room."""
-    with new_cluster(build, on_disk=True) as cluster:
+    with new_cluster(replace(build, settings={**_SETTINGS, **build.settings}), on_disk=True) as cluster:
         yield cluster.database()
 
 

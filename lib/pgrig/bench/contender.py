@@ -16,8 +16,6 @@ from pgrig.scratch import Scratch
 # The default client may use every table, as far as row-level security lets it.
 CLIENT_ROLE = "pgrig_client"
 _CLIENT_OPTIONS = "in role pg_read_all_data, pg_write_all_data"
-# A test cluster's small cache and frequent checkpoints would be what gets measured.
-_SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "2GB", "checkpoint_timeout": "1d"}
 
 
 @dataclass(frozen=True)
@@ -39,8 +37,9 @@ def contender(project: Project, suite: Suite, target: Target) -> Contender:
         target = replace(target, impl=project.root / declared.impl)
     build = subject_of(project, target).build
     roles = {**build.roles, **({} if suite.config.role else {CLIENT_ROLE: _CLIENT_OPTIONS})}
-    build = replace(build, roles=roles, settings={**_SETTINGS, **build.settings})
-    return Contender(f"design {design}", design, build.with_settings(suite.config.settings))
+    return Contender(
+        f"design {design}", design, replace(build, roles=roles).with_settings(suite.config.settings)
+    )
 
 
 @contextmanager

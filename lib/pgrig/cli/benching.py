@@ -60,7 +60,10 @@ def run_bench(project: Project, request: Request, *, check: bool, baseline: bool
     def borrowed(build: Build) -> Iterator[Database]:
         from pgrig.servers.external import External
 
-        with closing(External(build, terminal.say)) as server, server.lend(build) as database:
+        with (
+            closing(External(build, terminal.say, request.target.pg)) as server,
+            server.lend(build) as database,
+        ):
             yield database
 
     table = LiveTable(terminal, suite.select(request.only))
