@@ -124,8 +124,8 @@ class _Discovery:
             return []
         from pgrig.cases.golden import makefile_cases
 
-        cases, folders = makefile_cases(self.extension)
-        self.taken.update(path for folder in folders for path in walk(folder))
+        cases, places = makefile_cases(self.extension)
+        self.taken.update(path for place in places for path in (place, *walk(place)))
         return cases
 
     def _pgtap(self) -> Iterator[Case]:
