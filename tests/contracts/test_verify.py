@@ -185,3 +185,7 @@ def test_a_contract_is_a_case_that_never_leaves_its_lent_database(project, serve
     run = repository.run("test", env={"APP_URL": server.url()})
     run.expect(1, "ok    good.contract", "FAIL  bad.contract", "only public.double_it(integer)")
     assert server.sql("select to_regclass('lent')") == [(None,)]
+
+
+def test_help_explains_each_option(project):
+    project().run("verify", "--help").expect(0, "Check the database as it is", "--report")

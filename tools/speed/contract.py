@@ -1,6 +1,7 @@
 """Time `pgrig verify` on contracts of 1,000 assertions: `python -m tools.speed.contract`."""
 
 import json
+import resource
 import statistics
 import sys
 import time
@@ -38,22 +39,31 @@ def contracts() -> dict[str, dict[str, list[dict[str, object]]]]:
     }
 
 
+def _cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def main() -> None:
     with Cluster(locate(18)) as cluster:
         cluster.init({})
         cluster.start()
         database = cluster.database("postgres")
         database.query(*(TABLE.format(n=n) for n in range(SIZE)))
+        cluster.stop(cleanly=True)
         path = cluster.scratch.path / "contract.json"
         for name, assertions in contracts().items():
             path.write_text(json.dumps({"database": {"urlEnv": "URL"}, "verify": assertions}))
-            seconds = []
+            seconds, before = [], _cpu_seconds()
+            cluster.start()
             for _ in range(RUNS):
                 started = time.monotonic()
                 command = [sys.executable, "-m", "pgrig", "verify", "--config", str(path)]
                 process.output(command, env=process.environment({"URL": database.url}))
                 seconds.append(time.monotonic() - started)
-            print(f"{name:<11} {statistics.median(seconds):.2f} s")
+            cluster.stop(cleanly=True)  # only then is the server's time counted
+            cpu = (_cpu_seconds() - before) / RUNS
+            print(f"{name:<11} wall {statistics.median(seconds):.2f} s, CPU with the server's {cpu:.2f} s")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,9 @@ class Command(Task[Body]):
     short_flags: dict[str, str]
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        texts = dict(self.help)  # invoke uses them up, and asks more than once
         arguments = super().get_arguments(ignore_unknown_help)
+        self.help = texts
         for argument in arguments:
             if short := self.short_flags.get(argument.name or ""):
                 argument.names = (*argument.names, short)
@@ -49,10 +51,11 @@ class Command(Task[Body]):
             sys.stdout.reconfigure(errors="backslashreplace")
         folder = None
         try:
-            if path := kwargs.pop("report", None):
+            declared = "report" in self.argspec(self.body).parameters
+            if path := kwargs.get("report") if declared else kwargs.pop("report", None):
                 from pgrig.report.folder import Folder
 
-                folder = Folder(Path(path), self.name)
+                folder = Folder(Path(path), self.name.replace("_", "-"))
             with redacting_output(folder.add_output if folder else len):
                 status, message = cast(int | None, super().__call__(*args, **kwargs)) or 0, None
         except BaseException as error:

@@ -33,7 +33,7 @@ class Running:
 class Reports:
     junit: Path | None = None
     json: Path | None = None
-    folder: Path | None = None
+    folder: Path | None = None  # the Command opens and closes it, so that it sees every error
 
 
 def list_tests(project: Project, target: Target, selection: Selection) -> int:
@@ -87,7 +87,8 @@ def run_plan(
     """Run the cases, printing each result and then the summary. `flags` go into the rerun commands."""
     project, folder = plan.subject.project, report.open_folder
     if folder:
-        folder.add_tests(plan.names)
+        folder.results.clear()  # of --watch's run before this one
+        folder.add_tests([*plan.names, *(result.name for result in plan.left_out)])
         folder.add_build(plan.subject.build)
         folder.versions["postgres"] = _postgres_version(plan, server)
         folder.add_files(path for case in plan.cases for path in case.members.values() if path)

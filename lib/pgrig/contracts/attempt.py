@@ -46,8 +46,7 @@ def attempt(session: Session, sql: str, role: str | None, setups: Iterable[str |
     """What came of the last statement of `sql`."""
     *before, last = statements(sql)
     # After SET ROLE alone, a superuser's session could still become anyone.
-    superuser = session.connection.info.parameter_status("is_superuser") == "on"
-    identity = "session authorization" if superuser else "role"
+    identity = "session authorization" if session.is_superuser else "role"
     become = [f"set local {identity} {identifier(role)}", "set local row_security = on"] if role else []
     prepare = [text for setup in setups if setup for text in statements(setup)]
     try:

@@ -65,6 +65,7 @@ class Address:
 class Session:
     def __init__(self, connection: psycopg.Connection[Any], timeout: float) -> None:
         self.connection, self.timeout = connection, timeout
+        self.is_superuser = connection.info.parameter_status("is_superuser") == "on"
         self._due: float | None = None
         self._abandoned = False
 
@@ -96,19 +97,19 @@ class Session:
 
     @contextmanager
     def rolled_back(self, *first: str, writing: bool = False) -> Iterator[None]:
-        """A transaction. Its settings are local, so that none stays behind on a pooler's connection."""
+        """A transaction that is never committed: the next one rolls it back, or else the session's end.
+
+        That saves an exchange. Its settings are local, so that none stays behind on a pooler's connection.
+        """
+        is_open = self.connection.pgconn.transaction_status != pq.TransactionStatus.IDLE
         opening = [
+            *(["rollback"] if is_open else []),
             f"begin {'read write' if writing else 'read only'}",
             f"set local statement_timeout = {max(int(self.timeout * 1000), 1)}",
             "set local standard_conforming_strings = on",  # so that the server splits statements as we do
         ]
-        try:
-            self.rows("\n;".join([*opening, *first]))
-            yield
-        except Refused:
-            self.rows("rollback")
-            raise
-        self.rows("rollback")
+        self.rows("\n;".join([*opening, *first]))
+        yield
 
     def each(self, statements: list[str]) -> list[PGresult | None]:
         """Inside a transaction: the result of each, or None where it is refused. One exchange if none is."""
