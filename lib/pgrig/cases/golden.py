@@ -12,7 +12,7 @@ from pgrig.cases.base import Case, Context
 from pgrig.cases.invocation import ISOLATION, Invocation, relative_name
 from pgrig.cases.judge import GoldenFile, Judge, Schedule
 from pgrig.cases.workspace import Workspace, with_alternatives
-from pgrig.errors import PgrigError, locate
+from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.build import Build, Step
 from pgrig.extension.model import Extension
 from pgrig.extension.tle import Registration
@@ -127,12 +127,18 @@ class GoldenSuite(Case):
                 invocation = replace(invocation, use_existing=True)
 
     def _on(self, database: Database, build: Build) -> Invocation:
-        """The invocation for this server, with its database made if the driver must not make it."""
+        """The invocation for this server, with its database made unless only the driver can make it."""
         it = self.invocation
         if it.user not in (*build.roles, *it.roles):  # it names an account on the author's machine
             it = replace(it, user=None)
-        if database.cluster and not (it.use_existing or build.steps):
+        special = it.encoding or it.roles or "--no-locale" in it.others or "," in it.dbname
+        if (
+            database.cluster
+            and not build.steps
+            and (it.dbname == "postgres" or (special and not it.use_existing))
+        ):
             return it
+        statements = []
         if not database.cluster:  # the driver would drop and create roles and databases that are not ours
             if unlisted := set(it.roles) - build.roles.keys():
                 raise PgrigError(
@@ -140,20 +146,23 @@ class GoldenSuite(Case):
                     "list it under `roles` in pgrig.toml"
                 )
             it = replace(it, dbname=database.name, user=None)
-        elif it.dbname == "postgres" and not build.steps:
-            return it
-        elif it.dbname != database.name:
-            renaming = f"alter database {identifier(database.name)} rename to {identifier(it.dbname)}"
-            database.named("template1").query(f"drop database if exists {identifier(it.dbname)}", renaming)
+        name = identifier(dbname := it.dbname.split(",")[0])
+        if dbname != database.name:  # far quicker than the driver's CREATE DATABASE
+            statements += [
+                f"drop database if exists {name}",
+                f"alter database {identifier(database.name)} rename to {name}",
+            ]
         if not it.use_existing:
-            database.named(it.dbname).query(
-                *(
-                    f"alter database {identifier(it.dbname)} set {k} = '{v}'"
-                    for k, v in _DATABASE_SETTINGS.items()
-                ),
-                *(f"create extension if not exists {identifier(name)}" for name in it.extensions),
-                *(f"create role {identifier(name)} login" for name in it.roles if name not in build.roles),
-            )
+            statements += [f"alter database {name} set {k} = '{v}'" for k, v in _DATABASE_SETTINGS.items()]
+            statements += [f"create role {identifier(r)} login" for r in it.roles if r not in build.roles]
+        if statements:
+            (database.named("template1") if database.cluster else database).query(*statements)
+        if it.extensions and not it.use_existing:
+            loads = (f"create extension if not exists {identifier(loaded)}" for loaded in it.extensions)
+            try:
+                database.named(dbname).query(*loads)
+            except PgrigError as error:
+                raise InstallError(f"the Makefile's --load-extension: {error}") from error
         return replace(it, use_existing=True)
 
 
