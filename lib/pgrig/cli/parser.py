@@ -8,6 +8,7 @@ from invoke.parser.context import to_flag
 from invoke.program import Program
 
 from pgrig.cli.tasks import collection
+from pgrig.report.redact import redact
 
 
 class _NoFiles(Config):
@@ -42,13 +43,13 @@ class Pgrig(Program):
         try:
             super().parse_core(self._normalised(argv or sys.argv))
         except ParseError as error:
-            raise Exit(f"pgrig: {error}", code=2) from None
+            raise Exit(redact(f"pgrig: {error}"), code=2) from None
 
     def parse_tasks(self) -> None:
         try:
             super().parse_tasks()
         except ParseError as error:
-            raise Exit(f"pgrig: {error}", code=2) from None
+            raise Exit(redact(f"pgrig: {error}"), code=2) from None
 
     def _normalised(self, argv: list[str]) -> list[str]:
         """Give each option its value in one word, and make `--only` options of the other words."""
