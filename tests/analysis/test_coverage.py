@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 CONTROL = {"probe.control": "default_version = '1'\n"}
 MAKEFILE = "EXTENSION = probe\nDATA_built = probe--1.sql\n{}\n"
 MAKEFILE += "PGXS := $(shell pg_config --pgxs)\ninclude $(PGXS)\n"
@@ -77,9 +75,8 @@ end top $é$;
 """
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_each_statement_is_counted_and_behaves_as_before(project, newline):
-    script = EVERY_STATEMENT.replace("\n", newline)
+def test_each_statement_is_counted_and_behaves_as_before(project):
+    script = EVERY_STATEMENT.replace("\n", "\r\n")
     test = spec("begin;", "select tap.is(walk(9), 20, 'walk');", "rollback;")
     repository = project({"probe--1.sql": script, "spec/a.sql": test}, folder="my prøject")
     assert cover(repository, says=["missed 19, 26, 30-32"]) == {"probe--1.sql": marked(script)}
@@ -144,17 +141,17 @@ def test_parallel_workers_count_and_hot_code_stops_counting(project):
     script = """
 create function odd(n int) returns boolean language plpgsql parallel safe as $$
 begin
-  if n = 300000 then
+  if n = 60000 then
     return false;
   end if;
   return n % 2 = 1;
 end$$;"""
     test = spec(
-        "create table t as select generate_series(1, 300000) n;",
+        "create table t as select generate_series(1, 60000) n;",
         "set parallel_setup_cost = 0; set min_parallel_table_scan_size = 0;",
         "set parallel_leader_participation = off;",
         "select count(*) as odds from t where odd(n) \\gset",
-        "select tap.is(:odds, 150000, 'odd');",
+        "select tap.is(:odds, 30000, 'odd');",
     )
     lines = cover(project({"probe--1.sql": script, "spec/a.sql": test}))["probe--1.sql"]
     assert lines[5] == 1

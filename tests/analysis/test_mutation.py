@@ -28,11 +28,10 @@ def test_a_survivor_is_shown_then_excused_or_caught_and_a_run_resumes(project):
     repository = project({"probe--1.sql": BAND, "spec/a.sql": WEAK})
     run = repository.run("mutate").expect(1, "- if n >= 10 then\n  + if n > 10 then\n", "caught 3 of 4")
     assert fates(run) == [("SURVIVED", "3", "boundary")]
-    repository.run("mutate", "--fail-under", "75").expect(0, "4 of them judged by an earlier run")
     repository.write({"spec/b.sql": spec("band(10) = 'high'")})
     repository.run("mutate").expect(0, "3 of them judged", "caught 4 of 4")
     repository.write({"spec/b.sql": spec("band(11) = 'high'")})
-    repository.run("mutate").expect(1, "it passes")
+    repository.run("mutate", "--fail-under", "75").expect(0, "it passes", "caught 3 of 4")
     name = re.search(r"band:\w+", run.output)[0]
     repository.write({"pgrig.toml": f'[mutate.equivalent]\n"{name}" = "why"\n"band:000000" = "old"'})
     repository.run("mutate").expect(0, "1 excused", "excuses band:000000, which is no mutant now")
@@ -99,8 +98,10 @@ def test_choosing_by_function_revision_and_sample(project):
     def listed(*arguments):
         return re.findall(r"  (\w+):\w{6}\n", repository.run("mutate", "--list", *arguments).expect(0).output)
 
-    assert listed("--since", "HEAD") == listed("--function", "S.O*") == listed("--except", "band") == ["odd"]
-    assert len(listed("--sample", "2")) == 2
+    assert listed("--since", "HEAD") == ["odd"]
+    assert (
+        listed("--function", "S.O*", "--function", "band", "--except", "odd", "--sample", "3") == ["band"] * 3
+    )
     repository.run("mutate", "--since", "nowhere").expect(2, "not 'nowhere'")
     repository.run("mutate", "--function", "absent").expect(2, "no mutant is in 'absent'")
 
@@ -120,3 +121,14 @@ def test_named_mutants(project):
     )
     run.expect(1, "seen  caught by a", "no test catches it", "it does not install", "1 passed, 2 failed")
     with_mutants(twice=("return", "")).expect(2, "m.toml", "stands 3 times")
+
+
+def test_a_service_with_a_database_holds_the_mutant(project):
+    service = """[services.app]
+database = true
+command = "python -m http.server $PORT --bind $HOST"
+[commands.ask]
+run = "test $(psql -XAt $PGRIG_SERVICE_APP_DATABASE_URL -c 'select band(1) || band(99)') = lowhigh"
+"""
+    run = project({"probe--1.sql": BAND, "pgrig.toml": service}).run("mutate").expect(1, "caught 3 of 4")
+    assert fates(run) == [("SURVIVED", "3", "boundary")]

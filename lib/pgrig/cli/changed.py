@@ -6,10 +6,19 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pgrig import report
 from pgrig.analysis.changed import Code, Memory
 from pgrig.analysis.coverage.trace import tracing
 from pgrig.analysis.inputs import Inputs, tree_digests
-from pgrig.cli.testing import Reports, Running, forget_reports, open_server, run_plan, write_reports
+from pgrig.cli.testing import (
+    Reports,
+    Running,
+    check_count,
+    forget_reports,
+    open_server,
+    run_plan,
+    write_reports,
+)
 from pgrig.errors import PgrigError
 from pgrig.process import is_libpq_variable
 from pgrig.project import Project
@@ -76,7 +85,8 @@ class _Session:
     _kept: tuple[Code, Server] | None = field(default=None, init=False)
 
     def tree(self) -> dict[Path, str]:
-        return tree_digests(self.root, [path for path in vars(self.reports).values() if path])
+        reports = [*vars(self.reports).values(), report.open_folder.path if report.open_folder else None]
+        return tree_digests(self.root, [path for path in reports if path])
 
     def cool(self) -> None:
         self._kept = None
@@ -86,6 +96,7 @@ class _Session:
         terminal = _Terse(verbose=self.running.verbose)
         forget_reports(self.reports)
         plan = make_plan(Project.at(self.root), self.target, self.selection)
+        check_count(plan, self.target, self.selection)
         code, server = self._ready(plan, terminal)
         flags = [
             *self.target.flags(),
@@ -114,7 +125,7 @@ class _Session:
             if sound.issuperset(case.members):
                 memory.note(case, code.tracer.traces.get(case.name), code, inputs)
         memory.save()
-        write_reports(chosen, results, self.reports)
+        write_reports(chosen, results, self.reports, server)
         return exit_status(results)
 
     def _ready(self, plan: Plan, terminal: Terminal) -> tuple[Code, Server]:
@@ -124,5 +135,8 @@ class _Session:
                 self.cool()
         if not self._kept:
             code = Code(self.warm.enter_context(tracing(plan.subject)))
-            self._kept = code, self.warm.enter_context(closing(open_server(plan, self.running, terminal)))
+            self._kept = (
+                code,
+                self.warm.enter_context(closing(open_server(plan, self.running, terminal, self.target.pg))),
+            )
         return self._kept

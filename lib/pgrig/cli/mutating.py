@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
+from pgrig import report
 from pgrig.analysis.coverage.code import sources_of
 from pgrig.analysis.coverage.trace import Tracer, tracing
 from pgrig.analysis.inputs import Inputs, tree_digests
@@ -19,12 +20,13 @@ from pgrig.cli.testing import Running, open_server
 from pgrig.config.table import load_toml
 from pgrig.errors import PgrigError
 from pgrig.project import Project
-from pgrig.report import mutation as report
+from pgrig.report.mutation import described, heading, score, summary
 from pgrig.report.terminal import Terminal, count
 from pgrig.results import exit_status
 from pgrig.run.history import load_durations
 from pgrig.run.plan import Plan, Selection, Target, make_plan
 from pgrig.run.schedule import default_jobs, run_cases
+from pgrig.run.services import serving
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def run_mutate(
         every = mutants_of(tracer)
         chosen = how.choice.among(every, project.root)
         if how.only_list:
-            terminal.say(*map(report.heading, chosen))
+            terminal.say(*map(heading, chosen))
             return 0
         if not chosen and how.choice.since:
             terminal.say(f"No mutant lies in a line that changed since {how.choice.since}.")
@@ -58,10 +60,10 @@ def run_mutate(
             verdicts = _tried([it for it in chosen if it.id not in excuses], court, running, terminal)
     for name in sorted(excuses.keys() - {it.id for it in every}) if not target.impl else ():
         terminal.say(f"pgrig.toml excuses {name}, which is no mutant now; remove it from [mutate.equivalent]")
-    terminal.say(*report.summary(verdicts, len(chosen) - len(verdicts), time.monotonic() - started))
-    if verdicts and not report.score(verdicts).whole:
+    terminal.say(*summary(verdicts, len(chosen) - len(verdicts), time.monotonic() - started))
+    if verdicts and not score(verdicts).whole:
         raise PgrigError("no mutant installs, so the tests were not tried")
-    if report.score(verdicts).below(how.fail_under):
+    if score(verdicts).below(how.fail_under):
         terminal.say(
             f"FAIL  under {how.fail_under:g}%. Add tests, or excuse a mutant in [mutate.equivalent]."
         )
@@ -69,7 +71,7 @@ def run_mutate(
     return 0
 
 
-def require_green(cases: list[Case], context: Context, jobs: int, terminal: Terminal) -> None:
+def _require_green(cases: list[Case], context: Context, jobs: int, terminal: Terminal) -> None:
     with terminal.tracking(sum(len(case.members) for case in cases)) as progress:
         results = list(
             run_cases(
@@ -90,17 +92,26 @@ def require_green(cases: list[Case], context: Context, jobs: int, terminal: Term
 
 
 @contextmanager
+def _context(plan: Plan, running: Running, terminal: Terminal) -> Iterator[Context]:
+    with closing(open_server(plan, running, terminal)) as server:
+        context = Context(plan.subject, server, running.timeout or plan.subject.project.config.timeout)
+        with serving(plan, context) as env:
+            yield replace(context, env=env)
+
+
+@contextmanager
 def _court(plan: Plan, tracer: Tracer, running: Running, terminal: Terminal, resume: bool) -> Iterator[Court]:
     subject, project, jobs = plan.subject, plan.subject.project, running.jobs or default_jobs()
-    inputs = Inputs(subject, tree_digests(project.root), [])
-    with closing(open_server(plan, running, terminal)) as server:
-        context = Context(subject, server, running.timeout or project.config.timeout)
-        require_green(tracer.traced(plan.cases), context, jobs, terminal)
+    inputs = Inputs(
+        subject, tree_digests(project.root, [report.open_folder.path] if report.open_folder else []), []
+    )
+    with _context(plan, running, terminal) as context:
+        _require_green(tracer.traced(plan.cases), context, jobs, terminal)
         heard = witnesses(plan.cases, tracer, inputs, context, jobs)
         if ignored := sorted(name for witness in heard for name in witness.ignored):
             terminal.say(f"Not counted, as any change to a routine's text fails them: {', '.join(ignored)}")
         journal = Journal(project.root, resume=resume)
-        with compiler(server, subject.build) as compiling, closing(journal):
+        with compiler(context.server, subject.build) as compiling, closing(journal):
             yield Court(tracer, heard, context, compiling, journal)
 
 
@@ -113,7 +124,7 @@ def _tried(mutants: list[Mutant], court: Court, running: Running, terminal: Term
             survived = verdict.fate in (Fate.SURVIVED, Fate.UNREACHED)
             alive += survived
             if survived or running.verbose:
-                terminal.say("", *report.described(verdict))
+                terminal.say("", *described(verdict))
             terminal.progress(f"[{len(verdicts)}/{len(mutants)}, {alive} survived] {verdict.mutant.place}")
     finally:
         terminal.progress("")
@@ -132,11 +143,10 @@ def run_named(project: Project, target: Target, selection: Selection, running: R
         )
         sources = sources_of(plan.subject)
         changes = [change_of(mutant, sources, file) for mutant in data.mutants]
-        with closing(open_server(plan, running, terminal)) as server:
-            context = Context(plan.subject, server, running.timeout or project.config.timeout)
-            require_green(plan.cases, context, jobs, terminal)
-        for mutant, change in zip(data.mutants, changes, strict=True):
-            results.append(try_named(mutant.name, change, plan.cases, context, jobs))
-            terminal.result(results[-1])
+        with _context(plan, running, terminal) as context:
+            _require_green(plan.cases, context, jobs, terminal)
+            for mutant, change in zip(data.mutants, changes, strict=True):
+                results.append(try_named(mutant.name, change, plan.cases, context, jobs))
+                terminal.result(results[-1])
     terminal.summary(results, "mutant")
     return exit_status(results)

@@ -12,10 +12,11 @@ from pathlib import Path
 import msgspec
 
 from pgrig import process
+from pgrig.analysis.coverage.again import Again, run_served
 from pgrig.analysis.coverage.code import rewritten, sources_of
 from pgrig.analysis.coverage.probes import Probes, Unit
 from pgrig.cases.base import Case, Context, Subject
-from pgrig.cases.generated import Generated, Output
+from pgrig.cases.generated import Generated
 from pgrig.errors import InstallError, PgrigError
 from pgrig.extension.build import Build, Step
 from pgrig.postgres.database import Database
@@ -119,13 +120,6 @@ def read_hits(log: Path, start: int) -> Counter[int]:
     return Counter({int(probe): marks[b"count", probe] or 1 for _, probe in marks})
 
 
-def repeatable(case: Case) -> Case:
-    """The case, such that running it again does not add to its generator's tally of assertions."""
-    if isinstance(case, Generated):
-        return Generated(Output(case.output.name, case.output.generator, case.output.project), case.stem)
-    return case
-
-
 @dataclass(frozen=True)
 class _Listener:
     """A Server that notes what each borrower's probes logged."""
@@ -159,13 +153,15 @@ class _Traced(Case):
         trace = Trace()
         listener = _Listener(context.server, self.tracer, trace)
         try:
-            trace.results = list(self.case.run(replace(context, subject=self.tracer.probed, server=listener)))
+            trace.results = list(
+                run_served(self.case, replace(context, subject=self.tracer.probed, server=listener))
+            )
         except InstallError as error:  # its own error quotes the user's own text
             raise self.tracer.survey.failure or error from None
         # A test can see probes, in a routine's source or a plan. So only a run without them may fail it.
         if failed := [result for result in trace.results if result.failed]:
             if not (isinstance(self.case, Generated) and _about_the_tally(failed[0])):
-                trace.results = list(repeatable(self.case).run(context))
+                trace.results = list(Again(self.case).run(context))
             passed = {result.name for result in trace.results if not result.failed}
             trace.disturbed = [result.name for result in failed if result.name in passed]
         self.tracer.traces[self.name] = trace

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from pgrig.analysis.coverage.again import Again
 from pgrig.analysis.coverage.code import Changes, Source, rewritten
-from pgrig.analysis.coverage.trace import repeatable
 from pgrig.cases.base import Case, Context
 from pgrig.config.strength import Text
 from pgrig.config.table import Table
@@ -52,7 +52,7 @@ def try_named(name: str, change: Changes, cases: list[Case], context: Context, j
             result.fail("it does not install, which proves nothing about the tests", str(error).splitlines())
             return result
         mutated = replace(context, subject=subject, server=server)
-        outcomes = list(run_cases([repeatable(case) for case in cases], mutated, jobs=jobs, fail_fast=True))
+        outcomes = list(run_cases([Again(case) for case in cases], mutated, jobs=jobs, fail_fast=True))
     if caught := [outcome.name for outcome in outcomes if outcome.failed]:
         result.reason = f"caught by {caught[0]}"
     else:

@@ -7,8 +7,9 @@ from enum import StrEnum
 from functools import cached_property
 
 from pgrig import cache
+from pgrig.analysis.coverage.again import Again
 from pgrig.analysis.coverage.code import rewritten
-from pgrig.analysis.coverage.trace import Tracer, repeatable
+from pgrig.analysis.coverage.trace import Tracer
 from pgrig.analysis.mutation.journal import Entry, Journal
 from pgrig.analysis.mutation.mutants import Mutant
 from pgrig.analysis.mutation.swap import Compiler, Swap, Swapping, Unswappable
@@ -145,7 +146,7 @@ def _run(witness: Witness, context: Context, key: str) -> Entry:
         if _timed_out(result) and database.cluster:
             database.cluster.stop()
 
-    results = repeatable(witness.case).run(replace(context, timeout=witness.timeout, inspect=end_loops))
+    results = Again(witness.case).run(replace(context, timeout=witness.timeout, inspect=end_loops))
     failed = None
     for result in results:
         if not failed and result.failed and result.name not in witness.ignored:
@@ -157,4 +158,4 @@ def _run(witness: Witness, context: Context, key: str) -> Entry:
 
 
 def _timed_out(result: Result) -> bool:
-    return any("timed out after" in " ".join([it.description, *it.details]) for it in result.failures)
+    return any("timed out" in " ".join([it.description, *it.details]) for it in result.failures)

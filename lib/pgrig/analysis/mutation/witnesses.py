@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from pgrig.analysis.coverage.again import Again
 from pgrig.analysis.coverage.code import Source, rewritten
 from pgrig.analysis.coverage.probes import SCRIPT_RAN
-from pgrig.analysis.coverage.trace import Tracer, repeatable
+from pgrig.analysis.coverage.trace import Tracer
 from pgrig.analysis.inputs import Inputs
 from pgrig.cases.base import Case, Context
 from pgrig.run.schedule import run_cases
@@ -67,5 +68,5 @@ def _proofreaders(suspects: list[Case], tracer: Tracer, context: Context, jobs: 
             edit = insertion(len(unit.body.script.text), " ")
         changes.setdefault(unit.source, []).append(unit.body.in_script(edit))
     with rewritten(tracer.subject, changes) as subject:
-        results = run_cases([repeatable(it) for it in suspects], replace(context, subject=subject), jobs=jobs)
+        results = run_cases([Again(it) for it in suspects], replace(context, subject=subject), jobs=jobs)
         return {result.name for result in results if result.failed}
