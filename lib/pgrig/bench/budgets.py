@@ -1,6 +1,7 @@
 """`bench/budgets.tsv`: the most that each workload may cost."""
 
 import csv
+import difflib
 import io
 import json
 import re
@@ -11,7 +12,7 @@ from pathlib import Path
 from pgrig.bench.record import Budget
 from pgrig.errors import SourceError
 
-_COLUMNS = ("scale", "workload", "p95_ms", "buffers", "design", "note")
+_COLUMNS = ("scale", "workload", "p95_ms", "buffers", "design")
 _NEEDED = _COLUMNS[:3]
 
 
@@ -73,7 +74,8 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             title = title or line
         else:
             columns = ["_".join(re.findall("[^ _()-]+", cell.lower())) for cell in cells]
-            named = list(filter(None, columns))
+            # Other columns are the user's own, but a near miss would silently drop its limits.
+            named = [name for name in columns if difflib.get_close_matches(name, _COLUMNS, cutoff=0.7)]
             if not set(_NEEDED) <= set(named) <= set(_COLUMNS) or len(set(named)) < len(named):
                 raise SourceError(path, line, f"the header is {', '.join(cells)}; {expected}")
     if title and not columns:

@@ -120,7 +120,8 @@ class Series:
 
     def _run(self, each: int, seed: int) -> Sample:
         # Every run has new backends, which must first fill their caches and settle their plans.
-        warm_up = min(max(1, each // 5), 50)
+        # Postgres plans a statement anew five times; only slow scripts can ignore what that costs.
+        warm_up = max(min(each // 5, 50), min(math.ceil(self.rate / 10), 6))
         parallel = self.clients > 1 or any("Workers Planned" in plan.text for plan in self.plans)
         with nullcontext() if parallel else self.testbed.on_one_cpu():
             sample = self._valid(self.pgbench.run(self.clients, each, seed=seed, warm_up=warm_up))
