@@ -55,6 +55,10 @@ select pg_temp.costs_under(budget, person, call, description) from (values
     (220, 'bob', $$fga_list_objects_current('doc', 'secret')$$, 'and so is an intersection'),
     (620, 'anne', $$fga_list_users('doc:wiki', 'viewer', '{user}')$$, 'the users of a plain relation are not checked again')
 ) cases (budget, person, call, description);
-select tap.ok(pg_temp.costs_under(20, 'bob', $$fga_list_objects_current('doc', 'viewer')$$, '') like 'not ok%', 'work is counted');
+begin;
+select pg_temp.work() as before \gset
+select count(*) from permissions.fga_list_objects('user:bob', 'doc', 'viewer');
+select tap.ok(pg_temp.work() - :before > 20, 'work is counted');
+commit;
 
 select * from tap.finish();

@@ -11,6 +11,9 @@ from pgrig.servers.throwaway import Throwaway
 
 SETUP = """
     create table ledger(n int); insert into ledger values (1);
+    create table blank(id serial primary key, memo text); create table note(id int references blank);
+    insert into note values (null);
+    create table lone(id serial primary key, memo text);
     create sequence ticket; create unlogged sequence cheap; create role clerk;
 """
 # What a borrower does, and a query whose answer shows it.
@@ -22,6 +25,14 @@ TRACES = {
     "dead row": (
         "begin; insert into ledger values (2); rollback",
         "begin; insert into ledger values (3) returning ctid; rollback",
+    ),
+    "dead row in an empty table": (
+        "begin; insert into lone default values; rollback",
+        "select pg_total_relation_size('lone'), last_value, is_called from lone_id_seq",
+    ),
+    "dead row in a table that others refer to": (
+        "begin; insert into blank default values; rollback",
+        "select pg_relation_size('blank'), count(*) from note",
     ),
     "analyze": ("begin; analyze ledger; rollback", "select reltuples from pg_class where relname = 'ledger'"),
     "vacuum": ("vacuum ledger", "select relallvisible from pg_class where relname = 'ledger'"),
@@ -70,7 +81,9 @@ def test_other_databases_are_pristine_too(lending, other):
 def test_a_clean_borrower_passes_its_database_on(lending):
     server, build = lending
     seen = []
-    for work in ["begin; create temp table t(); rollback"] * 2 + ["create table t()"] * 2:
+    for work in ["begin; create temp table t(); insert into lone default values; rollback"] * 2 + [
+        "create table t()"
+    ] * 2:
         with server.lend(build) as database:
             copied = (database.cluster.data / f"base/{DATABASE_OID}/PG_VERSION").stat()
             seen.append((database.cluster, (copied.st_ino, copied.st_mtime_ns)))

@@ -3,7 +3,6 @@
 import os
 import queue
 import threading
-import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,10 +15,10 @@ from pgrig.extension.build import Builder, Step
 from pgrig.extension.install import run_step
 from pgrig.extension.releases import is_own
 from pgrig.extension.stage import fill_stage, staged_path
-from pgrig.postgres.cluster import DATABASE, Cluster
+from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.database import Database
-from pgrig.postgres.psql import Session
 from pgrig.scratch import Scratch
+from pgrig.servers.pristine import Overseer, settings_stamp
 from pgrig.servers.template import set_up
 
 _SETTINGS = {
@@ -27,7 +26,6 @@ _SETTINGS = {
     "max_connections": "20",
     "max_locks_per_transaction": "1024",  # an install script locks each table that it makes
 }
-_LINGER = 0.2
 
 
 class Lab:
@@ -58,7 +56,7 @@ class Lab:
         self.stop()
         self._cluster = self._running.enter_context(Cluster(self._build.installation, self.bindir))
         set_up(self._cluster, self._build)
-        self._admin = self._running.enter_context(Session(self._cluster.database("postgres")))
+        self._overseer = self._running.enter_context(Overseer(self._cluster))
         self._clean = self._shared_state()
         self._used = False
 
@@ -130,18 +128,14 @@ class Lab:
         if "shared_preload_libraries" in self._build.settings:
             return False
         with suppress(ServerError):
-            deadline = time.monotonic() + _LINGER
-            sessions = f"select count(*) from pg_stat_activity where datname = '{DATABASE}';"
-            while self._admin.ask(sessions) != "0" and time.monotonic() < deadline:
-                time.sleep(0.001)  # DROP DATABASE would wait a tenth of a second for them
-            self._admin.ask(f"drop database {DATABASE} with (force);")
-            if self._shared_state() == self._clean:
-                self._admin.ask(f"create database {DATABASE} strategy file_copy;")
-                return True
+            if self._overseer.await_quiet():
+                self._overseer.renew_database()
+                return self._shared_state() == self._clean
         return False
 
-    def _shared_state(self) -> str:
-        return self._admin.ask(Path(__file__).with_name("shared_state.sql").read_text())
+    def _shared_state(self) -> object:
+        assert self._cluster
+        return self._overseer.state().shared, settings_stamp(self._cluster)
 
 
 class Labs:

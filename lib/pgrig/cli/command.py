@@ -40,9 +40,7 @@ class Command(Task[Body]):
         return arguments
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        sys.dont_write_bytecode = (
-            False  # invoke turns it off, which would slow every late import, on every run
-        )
+        sys.dont_write_bytecode = False  # invoke sets it, which slows every late import on every run
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGHUP):
                 if signal.getsignal(number) != signal.SIG_IGN:

@@ -6,7 +6,6 @@ import sys
 
 def main() -> None:
     sys.dont_write_bytecode = False
-    sys.setswitchinterval(0.0002)  # threads that start servers must not wait behind one that imports
     gc.disable()  # importing makes no garbage
     from pgrig.postgres.datadir import head_start
 

@@ -39,6 +39,7 @@ class Build:
     roles: Mapping[str, str] = field(default_factory=dict)  # name and options, created first
     settings: Mapping[str, str] = field(default_factory=dict)
     conf: str = ""  # more text for postgresql.conf
+    timeout: float | None = None  # for each step
 
     def then(self, *steps: Step) -> "Build":
         return replace(self, steps=self.steps + steps)
@@ -116,7 +117,14 @@ class Builder:
         for extension in (*self.required.values(), *([self.extension] if staged else [])):
             files.update(extension.files)
         roles = config.roles if isinstance(config.roles, dict) else dict.fromkeys(config.roles, "")
-        build = Build("nothing installed", self.installation, self.project.root, files, roles=roles)
+        build = Build(
+            "nothing installed",
+            self.installation,
+            self.project.root,
+            files,
+            roles=roles,
+            timeout=config.timeout,
+        )
         return self.providing(build, self.extension.requires() if staged else []).with_settings(
             config.settings
         )

@@ -11,7 +11,6 @@ from pgrig.postgres import psql
 from pgrig.postgres.database import Database, identifier
 from pgrig.scratch import Scratch
 
-INSTALL_TIMEOUT = 3600
 _LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB in one
 
 
@@ -19,13 +18,13 @@ def role_statement(name: str, options: str) -> str:
     return f"create role {identifier(name)} {options}"
 
 
-def install(build: Build, database: Database, timeout: float = INSTALL_TIMEOUT) -> None:
+def install(build: Build, database: Database) -> None:
     """Run the Build's steps. Its roles must exist."""
     for step in build.steps:
-        run_step(step, database, build.root, timeout)
+        run_step(step, database, build.root, build.timeout)
 
 
-def run_step(step: Step, database: Database, cwd: Path, timeout: float = INSTALL_TIMEOUT) -> None:
+def run_step(step: Step, database: Database, cwd: Path, timeout: float | None = None) -> None:
     """Raises InstallError, with the script and line at fault."""
     with _as_arguments(step.source) as arguments:
         outcome = psql.run(database, *arguments, cwd=cwd, timeout=timeout)
@@ -87,7 +86,7 @@ def plain_script(step: Step) -> list[str]:
     return [" ".join(prepare), *(dump_call.sub("pg_catalog.concat", text) for text in texts)]
 
 
-def _culprit(step: Step, error: psql.Message, database: Database, timeout: float) -> str:
+def _culprit(step: Step, error: psql.Message, database: Database, timeout: float | None) -> str:
     """Before 18 the server names no line. Replay the scripts with psql, which does, and roll back."""
     try:
         prepare, *texts = plain_script(step) if step.extension else [""]

@@ -64,6 +64,8 @@ def initdb(installation: Installation) -> Path:
         give_to_server(data)
         command: process.Argv = [installation.program("initdb"), *_INITDB, "-D", data]
         process.output(command, env=_server_environment(), cwd="/", **server_account())
+        for free_space_map in data.glob("base/*/*_fsm"):  # an eighth of every copy, and made again on demand
+            free_space_map.unlink()
 
     name = cache.key(installation.bindir, os.stat(installation.bindir / "postgres").st_mtime_ns, _INITDB)
     return cache.entry("initdb", name, fill) / "data"

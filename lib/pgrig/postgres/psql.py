@@ -135,5 +135,6 @@ class Session:
         return b"".join(lines).decode(errors="replace").rstrip("\n")
 
     def close(self) -> None:
-        self._psql.communicate()
+        if self._psql.returncode is None:
+            self._psql.communicate()
         process.release(self._psql)

@@ -12,9 +12,9 @@ import msgspec
 from pgrig import cache
 from pgrig.errors import InstallError, PgrigError, ServerError
 from pgrig.extension.build import Build
-from pgrig.extension.install import INSTALL_TIMEOUT, install, role_statement
+from pgrig.extension.install import install, role_statement
 from pgrig.extension.stage import stage, staged_sharedir
-from pgrig.postgres.cluster import DATABASE, Cluster
+from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.datadir import copy_data
 from pgrig.servers import pristine
 
@@ -36,22 +36,20 @@ class Template:
 
 
 @contextmanager
-def new_cluster(
-    build: Build, *, on_disk: bool = False, timeout: float = INSTALL_TIMEOUT
-) -> Iterator[Cluster]:
+def new_cluster(build: Build, *, on_disk: bool = False) -> Iterator[Cluster]:
     """A running cluster, never cached, whose `database()` has the Build installed."""
     with Cluster(build.installation, stage(build), on_disk=on_disk) as cluster:
-        set_up(cluster, build, timeout)
+        set_up(cluster, build)
         yield cluster
 
 
-def set_up(cluster: Cluster, build: Build, timeout: float = INSTALL_TIMEOUT) -> None:
+def set_up(cluster: Cluster, build: Build) -> None:
     cluster.init(build.settings, build.conf)
     cluster.start()
     try:
         sharedir = cluster.database("postgres").query(
             *(role_statement(name, options) for name, options in build.roles.items()),
-            f"create database {DATABASE} strategy file_copy oid {pristine.DATABASE_OID}",
+            pristine.create_database(),
             "select setting from pg_config where name = 'SHAREDIR'",
         )
     except PgrigError as error:
@@ -61,12 +59,12 @@ def set_up(cluster: Cluster, build: Build, timeout: float = INSTALL_TIMEOUT) -> 
             f"the Postgres in {build.installation.bindir} cannot be run from a private copy, so it would not "
             "see this tree's files; set PGRIG_PINNED=1 to use pgrig's own build"
         )
-    install(build, cluster.database(), timeout)
+    install(build, cluster.database())
 
 
 def _name(build: Build) -> str:
     # The date covers installs that name things after it, such as partitions.
-    ours = [path.read_bytes() for path in (Path(__file__), *sorted(Path(__file__).parent.glob("*.sql")))]
+    ours = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.*"))]
     return cache.key(build.key, time.gmtime()[:3], Cluster.RECIPE, *ours)
 
 
