@@ -88,8 +88,8 @@ def record(cluster: Cluster) -> Baseline:
         database = inside.ask("execute database_state;")
         undo = inside.ask(_script("undo.sql"))
         has_rows = inside.ask("""
-            select exists (
-                select from pg_class where oid >= 16384 and relkind in ('r', 'm') and pg_relation_size(oid) > 0);""")
+            select count(*) > 0 from pg_class
+            where oid >= 16384 and relkind in ('r', 'm') and pg_relation_size(oid) > 0;""")
         special = inside.ask("""
             select datdba <> 10 or datacl is not null or datconnlimit <> -1
                 or shobj_description(oid, 'pg_database') is not null
