@@ -1049,56 +1049,70 @@ begin
 end$$;
 
 -- A quicker check for a plain relation and a subject that is no userset; null if the path that it
--- finds is too long. It goes down from the object as far as the nested groups, then up through those.
+-- finds is too long. It goes down from the object as far as the nested groups. Only if one of those has
+-- subgroups, which a node prefixed with ':' marks, does it also go up from the subject.
 create function permissions._fga_reaches(
-    request permissions._fga_request, goal permissions.fga_nodes, goal_id text, spent integer)
+    in_model integer, who text, who_id text, goal text, goal_id text, nested text[], spent integer)
 returns boolean language plpgsql stable
 set search_path = pg_catalog, pg_temp set plan_cache_mode = force_generic_plan
 set jit = off set enable_seqscan = off set enable_memoize = off as $$
 declare
-    wildcard constant text := request.subject || ':*';
+    wildcard constant text := who || ':*';
     length integer;
-    entries jsonb;  -- the groups reached, each with its distance
+    entries text[];  -- the groups with subgroups
+    distances text[];
+    distance jsonb;  -- by entry
+    place record;
 begin
-    with recursive down (node, id, hops) as (
-        select goal.node, goal_id collate "C", 0::numeric
-        union
-        select s.target, t.subject_id, d.hops * 1.0
-        from down d,
-        lateral (
-            select s.target, s.kind, s.style from permissions.fga_steps s
-            where s.model = request.model and s.node = d.node
-              and (s.style <> 'direct' or s.target = request.subject or s.target = wildcard)
-            offset 0) s,
-        lateral (
-            -- For a direct step, the subject's tuple is the first from its id on, if there is one.
-            select t.subject_id, t.condition from permissions.fga_tuples t
-            where t.object_id = d.id and t.kind = s.kind
-              and t.subject_id >= case when s.target = request.subject then request.subject_id else '' end
-            order by t.subject_id limit case when s.style = 'direct' then 1 end) t
-        where d.node like '%#%' and d.node <> all(goal.groups) and t.condition = ''
-    )
-    select min(scale(hops)) filter (where node = wildcard or node = request.subject and id = request.subject_id),
-           jsonb_object_agg(node || ':' || id, scale(hops)) filter (where node = any(goal.groups))
-    into length, entries from down;
+    for place in
+        with recursive down (node, id, hops) as (
+            select goal collate "C", goal_id collate "C", 0::numeric
+            union
+            select case when s.stops then ':' || d.node else s.target end,
+                   case when s.stops then d.id else t.subject_id end, d.hops * 1.0
+            from down d,
+            lateral (
+                select s.target, s.kind, s.style, s.style <> 'direct' and d.node = any(nested) as stops
+                from permissions.fga_steps s
+                where s.model = in_model and s.node = d.node
+                  and (s.style <> 'direct' or s.target = who or s.target = wildcard)
+                offset 0) s,
+            lateral (
+                -- For a direct step, the subject's tuple is the first from its id on, if there is one.
+                select t.subject_id, t.condition from permissions.fga_tuples t
+                where t.object_id = d.id and t.kind = s.kind
+                  and t.subject_id >= case when s.target = who then who_id else '' end
+                order by t.subject_id limit case when s.style = 'direct' or s.stops then 1::bigint end) t
+            where d.node like '%#%' and (t.condition = '' or s.stops)
+        )
+        select * from down
+    loop
+        if place.node = who and place.id = who_id or place.node = wildcard then
+            return case when spent + scale(place.hops) <= 25 then true end;
+        elsif place.node like ':%' then
+            entries := array_append(entries, substr(place.node, 2) || ':' || place.id);
+            distances := array_append(distances, (scale(place.hops) - 1)::text);
+        end if;
+    end loop;
 
-    if length is null and entries is not null then
-        with recursive up (node, id, hops) as (
-            values (request.subject collate "C", request.subject_id collate "C", 0::numeric), (wildcard, '*', 0)
+    if entries is not null then
+        distance := jsonb_object(entries, distances);
+        with recursive steps as materialized (
+            select s.node, s.target, s.kind from permissions.fga_steps s
+            where s.node = any(nested) and s.model = in_model
+        ), up (node, id, hops) as (
+            values (who collate "C", who_id collate "C", 0::numeric), (wildcard, '*', 0)
             union
             select s.node, t.object_id, u.hops * 1.0
             from up u,
-            lateral (
-                select s.node, s.kind from permissions.fga_steps s
-                where s.model = request.model and s.target = u.node and array_position(goal.groups, s.node) is not null
-                offset 0) s,
+            lateral (select s.node, s.kind from steps s where s.target = u.node offset 0) s,
             lateral (
                 select t.object_id from permissions.fga_tuples t
                 where t.subject_id = u.id and t.kind = s.kind and t.condition = ''
                 offset 0) t
         )
-        select scale(hops) + (entries -> (node || ':' || id))::integer into length
-        from up where entries ? (node || ':' || id) limit 1;
+        select scale(hops) + (distance ->> (node || ':' || id))::integer into length
+        from up where distance ? (node || ':' || id) limit 1;
     end if;
     return case when length is null then false when spent + length <= 25 then true end;
 end$$;
@@ -1118,7 +1132,8 @@ begin
     verdict := 'denied';
     select * into goal from permissions.fga_nodes where model = request.model and node = start;
     if goal.plain and request.tuples is null and request.subject not like '%#%' then
-        case permissions._fga_reaches(request, goal, start_id, spent)
+        case permissions._fga_reaches(
+            request.model, request.subject, request.subject_id, goal.node, start_id, goal.groups, spent)
             when true then verdict := 'granted'; return;
             when false then return;
             else null;
@@ -1370,21 +1385,32 @@ end$$;
 create function permissions.fga_check_current(relation text, object text) returns boolean
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
 declare
-    request permissions._fga_request := permissions._fga_current_request();
+    who constant text := permissions.current_subject_type();
+    who_id constant text := permissions.current_subject_id();
     type constant text := split_part(object, ':', 1);
     id constant text := substr(object, length(type) + 2);
-    goal permissions.fga_nodes;
+    goal constant text := concat(type, '#', relation);
+    in_model integer;
+    is_plain boolean;
+    nested text[];
+    allowed boolean;
+    request permissions._fga_request;
 begin
-    if request.subject is null or object is null then
+    if who_id is null or who like '%#%' or object is null then
         return false;
     end if;
-    select * into goal from permissions.fga_nodes where newest and node = type || '#' || relation;
+    select model, plain, groups into in_model, is_plain, nested from permissions.fga_nodes where newest and node = goal;
     if not found then
-        perform permissions._fga_node(permissions._fga_model(null), concat(type, '#', relation), 2000);
+        perform permissions._fga_node(permissions._fga_model(null), goal, 2000);
+    elsif is_plain then
+        allowed := permissions._fga_reaches(in_model, who, who_id, goal, id, nested, 0);
     end if;
-    request.model := goal.model;
-    return coalesce(case when goal.plain then permissions._fga_reaches(request, goal, id, 0) end,
-                    permissions._fga_decide(request, goal.node, id, false));
+    if allowed is not null then
+        return allowed;
+    end if;
+    request := permissions._fga_current_request();
+    request.model := in_model;
+    return permissions._fga_decide(request, goal, id, false);
 end$$;
 
 -- Every list policy runs this, so a plain relation gets a leaner query than that of _fga_candidates.

@@ -165,5 +165,7 @@ def interleave(ours: Series, theirs: Series, pace: Pace, tolerance: float) -> Co
         ratios.append(stats.paired_ratio(ours.samples[-1], theirs.samples[-1]))
         if len(ratios) % _FEWEST_PAIRS == 0:
             comparison = stats.compare(ratios, tolerance)
-            if stats.is_settled(comparison, tolerance) or len(ratios) >= _MOST_PAIRS:
+            # An alarm must outlast a second round, since a burst of load can tilt one.
+            confirmed = comparison.verdict != "slower" or len(ratios) > _FEWEST_PAIRS
+            if (stats.is_settled(comparison, tolerance) and confirmed) or len(ratios) >= _MOST_PAIRS:
                 return comparison
