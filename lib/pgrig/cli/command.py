@@ -13,6 +13,7 @@ from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
 from pgrig.errors import PgrigError
+from pgrig.postgres.datadir import head_start
 from pgrig.report.redact import redact, redacting_output
 
 Body = Callable[..., int | None]
@@ -47,6 +48,7 @@ class Command(Task[Body]):
                     signal.signal(number, lambda number, frame: sys.exit(128 + number))
         if hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(errors="backslashreplace")
+        head_start(self.name.replace("_", "-"))
         folder = None
         try:
             declared = "report" in self.argspec(self.body).parameters

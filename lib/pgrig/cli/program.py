@@ -9,7 +9,7 @@ def main() -> None:
     gc.disable()  # importing makes no garbage
     from pgrig.postgres.datadir import head_start
 
-    head_start(sys.argv[1:2])
+    head_start("".join(sys.argv[1:2]))
     from pgrig.cli.parser import program
 
     gc.freeze()

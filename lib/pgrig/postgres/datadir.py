@@ -33,7 +33,7 @@ def _finish_copy(copying: "subprocess.Popen[bytes]") -> None:
 
 
 class _Guess:
-    def __init__(self, task: list[str]) -> None:
+    def __init__(self, task: str) -> None:
         self._name = cache.key(os.getcwd(), task)
         self._source: Path | None = None
         self._noted = False
@@ -70,7 +70,7 @@ class _Guess:
 _guess: _Guess | None = None
 
 
-def head_start(task: list[str]) -> None:
+def head_start(task: str) -> None:
     global _guess
     with suppress(OSError, PgrigError):  # the task itself reports what is wrong with the cache
         _guess = _guess or _Guess(task)

@@ -48,7 +48,7 @@ def create_database(template: str = "template1") -> str:
 
 
 def settings_stamp(cluster: Cluster) -> list[tuple[int, int]]:
-    stats = [os.stat(cluster.data / name) for name in _SETTINGS_FILES]
+    stats = [os.stat(f"{cluster.data}/{name}") for name in _SETTINGS_FILES]
     return [(stat.st_ino, stat.st_mtime_ns) for stat in stats]
 
 

@@ -31,6 +31,7 @@ class _Copy:
     key: str
     cluster: Cluster
     keeper: Keeper
+    database: Database
 
     def remove(self) -> None:
         self.keeper.close()
@@ -71,7 +72,7 @@ class Throwaway:
         copy = self._restored(build, alone) or self._started(build)
         copy.cluster.take_log()
         try:
-            yield (database := copy.cluster.database())
+            yield (database := copy.database)
         except BaseException:
             copy.remove()
             raise
@@ -105,7 +106,7 @@ class Throwaway:
             copy_data(source.data, cluster.data)
             cluster.start()
             on_failure.pop_all()
-        return _Copy(build.key, cluster, Keeper(cluster, source.baseline))
+        return _Copy(build.key, cluster, Keeper(cluster, source.baseline), cluster.database())
 
     def _stage(self, build: Build) -> Path:
         if self._save or not build.files:
