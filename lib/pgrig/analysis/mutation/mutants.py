@@ -36,6 +36,11 @@ class Mutant:
     in_body: InBody | None
 
     @property
+    def kin(self) -> str:
+        """Shared by the mutants that one test is likely to catch."""
+        return self.owner if self.in_body else self.kind
+
+    @property
     def place(self) -> Place:
         return self.source.place(self.edit.start)
 

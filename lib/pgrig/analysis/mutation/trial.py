@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -20,6 +20,9 @@ from pgrig.postgres.database import Database
 from pgrig.results import Result, Status
 from pgrig.run.schedule import run_cases
 from pgrig.servers.throwaway import Throwaway
+
+_LENDING_SECONDS = 0.05
+_KIN_ODDS = 20  # how much likelier a case is to catch a mutant once it has caught one like it
 
 
 class Fate(StrEnum):
@@ -45,6 +48,12 @@ class Court:
     context: Context
     compiler: Compiler
     journal: Journal
+    catches: set[tuple[str, Witness]] = field(default_factory=set)  # by a mutant's kin
+
+    def cost(self, witness: Witness, mutant: Mutant) -> float:
+        """The time that it takes, for each catch that it can be expected to make."""
+        odds = _KIN_ODDS if (mutant.kin, witness) in self.catches else 1
+        return (witness.seconds + _LENDING_SECONDS) / odds
 
     def verdicts(self, mutants: list[Mutant], jobs: int) -> Iterator[Verdict]:
         """In order."""
@@ -95,9 +104,10 @@ class _Trial:
         known = {witness: entry for witness in witnesses if (entry := court.journal.get(keys[witness]))}
         entry = next((entry for entry in known.values() if entry.failed), None)
         pending = [] if entry else [witness for witness in witnesses if witness not in known]
-        for witness in pending:
+        for witness in sorted(pending, key=lambda it: court.cost(it, mutant)):
             court.journal.add(entry := self._hear(witness, keys[witness]))
             if entry.failed:
+                court.catches.add((mutant.kin, witness))
                 break
         resumed = bool(known) and not pending
         if entry and entry.failed:
