@@ -7,14 +7,16 @@ import sys
 def main() -> None:
     sys.dont_write_bytecode = False
     gc.disable()  # importing makes no garbage
-    from pgrig.postgres.datadir import head_start
-
-    head_start("".join(sys.argv[1:2]))
-    from pgrig.cli.parser import program
-
-    gc.freeze()
-    gc.enable()
     try:
+        from pgrig.postgres.datadir import head_start
+
+        head_start("".join(sys.argv[1:2]))
+        from pgrig.cli.parser import program
+
+        gc.freeze()
+        gc.enable()
         program().run()
+    except KeyboardInterrupt:
+        sys.exit(130)
     finally:
         gc.freeze()  # spares the collection at exit
