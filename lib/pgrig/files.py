@@ -39,10 +39,17 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise SourceError(path, None, f"cannot be written: {error.strerror}") from error
 
 
-def walk(folder: Path, depth: int = 64, *, follow_links: bool = False) -> Iterator[Path]:
-    """The files under a folder, leaving out hidden ones, virtual environments and build caches."""
+def walk(
+    folder: Path, depth: int = 64, *, follow_links: bool = False, strict: bool = False
+) -> Iterator[Path]:
+    """The files under a folder, leaving out hidden ones, virtual environments and build caches.
+
+    With `strict`, a folder that may not be read is an error.
+    """
     seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=follow_links):
+    for parent, folders, names in os.walk(
+        folder, onerror=_refuse if strict else None, followlinks=follow_links
+    ):
         here = Path(parent)
         real = os.path.realpath(parent) if follow_links else parent
         if real in seen or (here != folder and ("pyvenv.cfg" in names or "CACHEDIR.TAG" in names)):
@@ -52,3 +59,8 @@ def walk(folder: Path, depth: int = 64, *, follow_links: bool = False) -> Iterat
         deeper = len(here.parts) - len(folder.parts) < depth
         folders[:] = sorted(f for f in folders if deeper and f[0] != "." and f not in _FOREIGN_FOLDERS)
         yield from (here / name for name in sorted(names) if name[0] != ".")
+
+
+def _refuse(error: OSError) -> None:
+    if isinstance(error, PermissionError):
+        raise SourceError(Path(error.filename), None, error.strerror or "cannot be read") from error

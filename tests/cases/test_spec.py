@@ -70,15 +70,50 @@ VERDICTS = {
     "known_other_state": ("fail", "-- known-failing: odd, SQLSTATE 42501\n" + spec("select 1/0;")),
     "known_message": ("xfail", '-- known-failing: odd, message "by zero"\n' + spec("select 1/0;")),
     "known_other_message": ("fail", '-- known-failing: odd, message "denied"\n' + spec("select 1/0;")),
+    "no_equality": (
+        "pass",
+        spec(
+            "select tap.is(point(1, 2), point(1, 2)), tap.isnt('{}'::json, '[]'),",
+            "tap.set_eq(array['1', '2']::json[], array['2', '1']::json[]), tap.diag(7), tap.diag(null);",
+            plan="3::bigint",
+        ),
+    ),
+    "no_equality_differs": ("fail", spec("select tap.is('{}'::json, '[]');")),
+    "no_equality_sets_differ": ("fail", spec("select tap.set_eq(array[point(1, 2)], array[point(2, 1)]);")),
+    "data_is_no_assertion": ("fail", spec(OK, "select 7, 'ok';", plan=2)),
+    "data_beside_an_assertion": ("pass", spec("select 7, 'ok', '1..5', tap.pass('a');")),
+    "performed_behind_a_todo": ("fail", spec("\\echo not ok # TODO a", "select tap.fail('b') \\gset")),
+    "error_line_in_notice": ("pass", spec("do $$begin raise notice e'a\\nERROR:  b'; end$$;", OK)),
+    "tap_on_the_path": ("pass", "set search_path = tap; select plan(1), throws_ok('x', '42601', 'words');"),
+    "sentinel_in_its_path": ("fail", "-- expect-output: its_path\ndo $$begin raise notice 'a'; end$$;"),
+    "sentinel_with_level": ("pass", "-- expect-output: NOTICE:  a\ndo $$begin raise notice 'a'; end$$;"),
+    "sentinel_in_query": ("fail", "-- expect-output: hi\n\\set ECHO queries\nselect; select 'hi' limit 0;"),
+    "known_in_a_string": ("fail", spec("select tap.fail($$\n-- known-failing: odd\n$$);")),
+    "known_bare_state": ("fail", "-- known-failing: denied (42501)\n" + spec("select 1/0;")),
+    "known_issue_number": ("xfail", "-- known-failing: #42501, at 25000 rows\n" + spec("select 1/0;")),
+    "known_on_a_second_line": ("fail", "-- known-failing: a\n-- known-failing: errcode 42501\nselect 1/0;"),
+    "known_caught": (
+        "xfail",
+        "-- known-failing: SQLSTATE 22012\n" + spec("select tap.lives_ok('select 1/0');"),
+    ),
+    "known_only_wanted": ("fail", "-- known-failing: message 'b2'\n" + spec("select tap.is('a', 'b2');")),
+    "mentions_an_include": ("pass", spec("/*\n\\ir only_mentioned.sql\n*/", OK)),
+    "only_mentioned": ("fail", "select tap.plan(1); select tap.fail();"),
+    "circle_a": ("fail", "\\if false\n\\ir circle_b.sql\n\\endif"),
+    "circle_b": ("fail", "\\if false\n\\ir circle_a.sql\n\\endif"),
     "creates_it_itself": ("pass", "create extension probe;\n" + spec("select tap.is(double_it(1), 2);")),
 }
 
 
-def test_verdicts(project):
-    repository = project({f"spec/{name}.sql": text for name, (_, text) in VERDICTS.items()})
+def statuses(repository):
     repository.run("test", "--json", "out.json").expect(1)
     results = json.loads((repository.root / "out.json").read_text())["results"]
-    assert {it["name"]: it["status"] for it in results} == {name: it[0] for name, it in VERDICTS.items()}
+    return {it["name"]: it["status"] for it in results}
+
+
+def test_verdicts(project):
+    repository = project({f"spec/{name}.sql": text for name, (_, text) in VERDICTS.items()})
+    assert statuses(repository) == {name: it[0] for name, it in VERDICTS.items()}
 
 
 def test_a_failure_says_all_in_one_place(project):
@@ -92,13 +127,15 @@ def test_a_failure_says_all_in_one_place(project):
             "select tap.fail('same');",
             "\\ir ../fixtures/more.sql",
             "select tap.fail('same');",
-            plan=4,
+            "\\echo 'not ok - echoed'",
+            plan=5,
         ),
     }
     project(files).run("test").expect(
         1,
         "spec/a.sql:7  twenty\n    have: 40\n    want: 41",
         "spec/a.sql:9  same\n  fixtures/more.sql:3  same\n  spec/a.sql:11  same",
+        "spec/a.sql:12  echoed",
         "notices:\n    spec/a.sql:6  WARNING: careful",
         "server log:\n    WARNING:  careful",
         "rerun: pgrig test a --keep",
@@ -120,6 +157,33 @@ def test_pgtap_files_run_on_the_real_pgtap(project, major):
     }
     run = project(files).run("test", "--pg", major)
     run.expect(1, "test/b.pg:3", "have: 2", "3 passed, 1 failed", never=["helper", "rows"])
+
+
+def test_pg_prove_folders_get_its_verdicts_and_our_specs_get_ours(project):
+    goes_on = "\\set ON_ERROR_STOP off\n"
+    verdicts = {
+        "t/isolation": (
+            "pass",
+            "begin; set transaction isolation level serializable; select plan(1); select pass();",
+        ),
+        "t/aborted": ("fail", goes_on + "begin; select plan(1); select 1/0; select pass();"),
+        "t/goes_on": ("pass", goes_on + "select plan(1); select 1/0; select pass();"),
+        "t/ours": ("fail", goes_on + spec("select 1/0;", OK)),
+        "t/indirect": ("pass", "select unnest(array[plan(1), pass()]);"),
+        "t/real": (
+            "pass",
+            "set search_path = tap, public; select plan(1); select has_function('double_it');",
+        ),
+        "t/alone/planless": ("fail", "select ok(false);"),
+    }
+    repository = project({f"{name}.sql": text for name, (_, text) in verdicts.items()})
+    assert statuses(repository) == {name: it[0] for name, it in verdicts.items()}
+
+
+def test_a_link_to_nowhere_is_named(project):
+    repository = project({"spec/a.sql": spec(OK)}).write({"debian/doc.control": "Package: doc\n"})
+    (repository.root / "spec/b.sql").symlink_to("gone.sql")
+    repository.run("test").expect(2, "spec/b.sql: No such file")
 
 
 def test_an_ordered_suite_shares_one_database(project):
@@ -144,7 +208,9 @@ def test_endless_logging_is_stopped(project):
 
 def test_a_timeout_fails_only_its_file(project):
     files = {"spec/a.sql": spec("select pg_sleep(100);", OK), "spec/b.sql": spec(OK)}
-    project(files).run("test", "-j1", "--timeout", "1").expect(1, "timed out after 1 s", "1 passed, 1 failed")
+    project(files).run("test", "-j1", "--timeout", "1").expect(
+        1, "a.sql:2  timed out after 1 s", "1 passed, 1 failed"
+    )
 
 
 def test_a_crash_fails_only_its_file(project):

@@ -9,7 +9,8 @@ from pathlib import Path
 from pgrig.cases.base import Case, Subject
 from pgrig.cases.command import CommandCase
 from pgrig.cases.generated import Generated, Output
-from pgrig.cases.spec import Spec, Specs
+from pgrig.cases.runner import Specs
+from pgrig.cases.spec import Spec, without_fixtures
 from pgrig.cases.sync import sync_cases
 from pgrig.config import Suite
 from pgrig.files import walk
@@ -88,15 +89,10 @@ class _Discovery:
         return case
 
     def _scripts(self, paths: Iterable[Path], cwd: Path, *, foreign: bool) -> list[Spec]:
-        """Without the files that are only there to be included."""
-        specs = [Spec(self._name(path), path, cwd, foreign) for path in paths]
-        included = {path for spec in specs for path in spec.sources if path != spec.path}
-        if not included:
-            return specs
-        return [spec for spec in specs if spec.path.resolve() not in included or spec.is_whole_test]
+        return without_fixtures([Spec(self._name(path), path, cwd, foreign) for path in paths])
 
     def _specs(self, folder: Path) -> Iterator[Case]:
-        paths = self._claim(walk(folder, follow_links=True))
+        paths = self._claim(walk(folder, follow_links=True, strict=True))
         scripts = [path for path in paths if path.suffix.lower() in _SCRIPT_SUFFIXES]
         cases: list[Case] = [Specs([spec]) for spec in self._scripts(scripts, self.root, foreign=False)]
         for ending, kind in _KIND_BY_ENDING.items():

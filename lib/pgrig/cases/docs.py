@@ -9,7 +9,8 @@ from markdown_it import MarkdownIt
 
 from pgrig.cases import evidence
 from pgrig.cases.base import Case, Context
-from pgrig.cases.spec import Spec, spec_build
+from pgrig.cases.runner import spec_build
+from pgrig.cases.spec import Spec
 from pgrig.cases.tap import TapReader
 from pgrig.errors import locate
 from pgrig.files import read_text

@@ -34,16 +34,17 @@ def add_outcome(result: Result, outcome: Outcome, cwd: Path, *, errors_count: bo
 def add_unprinted(result: Result, outcome: Outcome, reader: TapReader, cwd: Path) -> None:
     """Fail for assertions that failed out of sight: under PERFORM, \\gset or \\o."""
     messages = outcome.messages
-    if outcome.status == 0 and messages.announcements > reader.printed_failures:
-        printed = {point.text.strip() for point in reader.points}
-        unseen = [it for it in messages.announced if it.text.strip() not in printed] or messages.announced[
-            -1:
-        ]
-        for it in unseen:
-            path = locate((cwd / it.path).resolve()) if it.path else result.path
-            result.checks.append(
-                Check(f"failed, and was never printed: {it.text}", Status.FAIL, path, it.line)
-            )
+    if outcome.status != 0 or not messages.announced:
+        return
+    printed = "\n".join(point.text for point in reader.points)
+    unseen = [it for it in messages.announced if it.text.strip() not in printed]
+    if messages.announcements > reader.printed_failures:
+        unseen = unseen or messages.announced[-1:]
+    elif result.failed:  # they may be among those that the reader did not keep
+        return
+    for it in unseen:
+        path = locate((cwd / it.path).resolve()) if it.path else result.path
+        result.checks.append(Check(f"failed, and was never printed: {it.text}", Status.FAIL, path, it.line))
         result.status = Status.FAIL
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pgrig import cache, process
 from pgrig.cases.base import Case, Context
-from pgrig.cases.spec import Spec, run_spec
+from pgrig.cases.runner import run_spec
+from pgrig.cases.spec import Spec
 from pgrig.config import Generator
 from pgrig.config.table import argv_of
 from pgrig.errors import PgrigError

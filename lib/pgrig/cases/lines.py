@@ -11,11 +11,13 @@ from pgrig.cases.tap import Point
 from pgrig.errors import locate
 from pgrig.postgres import script
 from pgrig.process import MAX_LINE_BYTES
+from pgrig.results import Check
 
 MAX_SCRIPT_BYTES = 32 * 2**20  # a larger one is generated, and its failures are placed by description
 _LOOKAHEAD = 300  # statements that \if may have skipped
 _MOST_FAILURES = 10_000
 _FAILURE = re.compile(r"(?:^|\|)\s*not ok\b")
+_ECHO = re.compile(r"\\q?echo\s+('?)(.*)\1")
 _ESCAPED_IN_LOG = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _OPENING = re.compile(r"/?\*+ QUERY \*+/?")
 _CLOSING = re.compile(r"/?\*{24,}/?")
@@ -25,9 +27,12 @@ _LAYOUT = re.compile(r"--[^\n]*|/\*.*?\*/|\s+", re.DOTALL)
 
 def place_points(points: list[Point], query_log: Path, path: Path, cwd: Path) -> None:
     """Give each point the file and first line of its statement."""
-    if not query_log.exists() or path.stat().st_size > MAX_SCRIPT_BYTES:
+    if not points or not query_log.exists() or path.stat().st_size > MAX_SCRIPT_BYTES:
         return
-    printed = list(islice(_failures(query_log, path, cwd), _MOST_FAILURES))
+    failures = (
+        (" ".join(row.split()), it) for row, it in _rows(query_log, path, cwd) if _FAILURE.search(row)
+    )
+    printed = list(islice(failures, _MOST_FAILURES))
     position = 0
     for point in points:
         wanted = " ".join(_ESCAPED_IN_LOG.split(point.text)[0].split())
@@ -37,10 +42,29 @@ def place_points(points: list[Point], query_log: Path, path: Path, cwd: Path) ->
                 point.check.path, point.check.line = locate(statement.path), statement.line
                 printed[position := index] = row.replace(wanted, "", 1), statement
                 break
+    if unplaced := [point for point in points if point.check.line is None]:
+        _place_echoes(unplaced, path, cwd)
 
 
-def _failures(query_log: Path, path: Path, cwd: Path) -> Iterator[tuple[str, script.Statement]]:
-    """Each logged row with a failure in it, and the statement that it answers."""
+def place_at_last_query(check: Check, query_log: Path, path: Path, cwd: Path) -> None:
+    """Give a check the place of the last statement that psql sent."""
+    if query_log.exists() and max(query_log.stat().st_size, path.stat().st_size) <= MAX_SCRIPT_BYTES:
+        for _, statement in deque(_rows(query_log, path, cwd), maxlen=1):
+            check.path, check.line = locate(statement.path), statement.line
+
+
+def _place_echoes(points: list[Point], path: Path, cwd: Path) -> None:
+    echoes: dict[str, script.Statement] = {}
+    for statement in script.statements(path, cwd):
+        if found := _ECHO.fullmatch(statement.text):
+            echoes.setdefault(" ".join(found[2].split()), statement)
+    for point in points:
+        if echo := echoes.get(" ".join(point.text.split())):
+            point.check.path, point.check.line = locate(echo.path), echo.line
+
+
+def _rows(query_log: Path, path: Path, cwd: Path) -> Iterator[tuple[str, script.Statement]]:
+    """Each logged row, after an empty one for its query, and the statement that it answers."""
     source = script.statements(path, cwd)
     ahead: deque[script.Statement] = deque()
     current: script.Statement | None = None
@@ -52,8 +76,8 @@ def _failures(query_log: Path, path: Path, cwd: Path) -> Iterator[tuple[str, scr
             if found := next((it for it in ahead if _could_send(it.text, bare)), None):
                 while (current := ahead.popleft()) is not found:
                     pass
-        elif current and _FAILURE.search(row):
-            yield " ".join(row.split()), current
+        if current:
+            yield row, current
 
 
 def _entries(query_log: Path) -> Iterator[tuple[str, str]]:

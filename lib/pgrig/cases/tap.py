@@ -8,6 +8,7 @@ from pgrig.results import Check, Status
 MAX_KEPT_FAILURES = 1000
 MAX_DETAIL_LINES = 60
 MAX_DEPTH = 64
+COLUMN_MARK = "\x1f"  # starts a line that is a later column of the row above
 
 _POINT = re.compile(r"(not )?ok(?:$|\s+(?:(\d{1,18})(?:\s+|$))?(?:-(?:\s+|$))?)(.*)", re.DOTALL)
 _PLAN = re.compile(r"1\.\.(\d{1,18})\s*(?:#\s*(?:skip\S*\s*)?(.*))?", re.IGNORECASE)
@@ -58,12 +59,19 @@ class TapReader:
         self._kept = 0
         self._yaml_indent: int | None = None
         self._after_point = False
+        self._after_tap = False
 
     @property
     def has_plan(self) -> bool:
         return self._levels[0].planned is not None or self._levels[0].open_ended
 
     def feed(self, line: str) -> None:
+        if line.startswith(COLUMN_MARK):
+            line = line[1:]
+            # Beside other data, `ok` or `1..3` is just a value.
+            if not (self._after_tap or line.startswith(("ok - ", "ok # SKIP", "not ok"))):
+                return
+        self._after_tap = True
         line = line.rstrip()
         text = line.lstrip(" ")
         indent = len(line) - len(text)
@@ -89,6 +97,8 @@ class TapReader:
         elif "not ok" in text and _BURIED_FAILURE.search(line):
             self.printed_failures += 1
             self._fault("a failing assertion in output that is not plain TAP", [line[:500]])
+        else:
+            self._after_tap = False
 
     def finish(self, *, complete: bool = True) -> list[Check]:
         """The checks to report. An incomplete run has its own cause, so its count is not held against it."""

@@ -12,8 +12,11 @@ grant usage on schema tap to public;
 create function tap._escaped(words text) returns text language sql immutable
 return replace(replace(translate(words, e'\n\r', '  '), e'\\', e'\\\\'), '#', e'\\#');
 
-create function tap.diag(message text) returns text language sql immutable
+create function tap._comment(message text) returns text language sql immutable
 return '# ' || regexp_replace(coalesce(message, 'NULL'), e'\r\n|\n|\r', e'\n# ', 'g');
+
+create function tap.diag(message anycompatible) returns text language sql stable
+as 'select tap._comment(message::pg_catalog.text)';
 
 -- INFO always reaches the client, so the runner learns of a failure even if its text is never printed.
 create function tap._announced(failure text) returns text language plpgsql as $$
@@ -27,13 +30,13 @@ returns text language sql
 return case
     when passed then 'ok' || coalesce(' - ' || tap._escaped(description), '')
     else tap._announced('not ok' || coalesce(' - ' || tap._escaped(description), ''))
-        || case when details is null then '' else e'\n' || tap.diag(details) end
+        || case when details is null then '' else e'\n' || tap._comment(details) end
 end;
 
 create function tap._have_want(have text, want text) returns text language sql immutable
 return 'have: ' || coalesce(have, 'NULL') || e'\nwant: ' || coalesce(want, 'NULL');
 
-create function tap.plan(assertions integer) returns text language sql immutable
+create function tap.plan(assertions bigint) returns text language sql immutable
 return '1..' || assertions::text;
 
 -- The runner takes these two comments for "the plan is whatever ran between us".
@@ -52,16 +55,24 @@ return tap._point(true, description);
 create function tap.fail(description text default null) returns text language sql
 return tap._point(false, description);
 
-create function tap.skip(why text default null, how_many integer default 1) returns setof text language sql immutable
+create function tap.skip(why text default null, how_many bigint default 1) returns setof text language sql immutable
 begin atomic
     select 'ok # SKIP ' || coalesce(tap._escaped(why), '') from generate_series(1, how_many);
 end;
 
 -- Arrays compare by their element type's own equality, wherever that type's operators live.
+-- A type that has none, such as json or point, compares as text.
+create function tap._same(have anycompatible, want anycompatible) returns boolean language plpgsql as $$
+begin
+    return pg_catalog.array_eq(array[row(have)], array[row(want)]);
+exception when undefined_function then
+    return tap._same(have::pg_catalog.text, want::pg_catalog.text);
+end$$;
+
 create function tap.is(have anycompatible, want anycompatible, description text default null)
 returns text language plpgsql as $$
 begin
-    if pg_catalog.array_eq(array[row(have)], array[row(want)]) then
+    if tap._same(have, want) then
         return tap._point(true, description);
     end if;
     return tap._point(false, description, tap._have_want(have::pg_catalog.text, want::pg_catalog.text));
@@ -71,15 +82,22 @@ create function tap.isnt(have anycompatible, unwanted anycompatible, description
 returns text language plpgsql as $$
 begin
     return tap._point(
-        pg_catalog.array_ne(array[row(have)], array[row(unwanted)]), description,
-        tap._have_want(have::pg_catalog.text, 'anything else'));
+        not tap._same(have, unwanted), description, tap._have_want(have::pg_catalog.text, 'anything else'));
+end$$;
+
+create function tap._only_in(these anycompatiblearray, those anycompatiblearray)
+returns text language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+    return array(select it::text from (select unnest(these) except select unnest(those)) as rest(it) order by 1);
+exception when undefined_function then
+    return tap._only_in(these::text[], those::text[]);
 end$$;
 
 create function tap.set_eq(have anycompatiblearray, want anycompatiblearray, description text default null)
 returns text language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
-    extra text := array(select unnest(have) except select unnest(want) order by 1);
-    missing text := array(select unnest(want) except select unnest(have) order by 1);
+    extra text := tap._only_in(have, want);
+    missing text := tap._only_in(want, have);
 begin
     return tap._point(
         extra = '{}' and missing = '{}' and (have is null) = (want is null), description,

@@ -12,7 +12,7 @@ from pgrig.files import walk
 from pgrig.postgres.installation import Installation, local_installations
 from pgrig.project import Project, control_files
 
-_TEST_FOLDERS = {"t", "test", "tests", "spec", "fixtures", "examples", "vendor"}
+_TEST_FOLDERS = {"t", "test", "tests", "spec", "fixtures", "examples", "vendor", "debian"}
 
 
 def name_of(control: Path) -> str:
@@ -103,14 +103,24 @@ def unbuilt_extension(root: Path, control: Path) -> Extension:
     files = {}
     tree = sorted(walk(root), key=lambda path: (not path.is_relative_to(control.parent), len(path.parts)))
     for member, path in (siblings | {name: control}).items():
+        try:
+            directory = _script_directory(path)
+        except PgrigError:
+            if member == name or path.parent == control.parent:
+                raise
+            continue  # another tool's file, such as a Debian package's
         files[f"share/extension/{member}.control"] = path
-        directory = read_control(path).get("directory", "extension")
-        if Path(directory).is_absolute() or ".." in Path(directory).parts:
-            raise PgrigError(f"{locate(path)}: directory = '{directory}' lies outside the share folder")
         for script in tree:
             if script.name.startswith(f"{member}--") and script.suffix in (".sql", ".control"):
                 files.setdefault(f"share/{directory}/{script.name}", script)
     return Extension(name, control.parent, files)
+
+
+def _script_directory(control: Path) -> str:
+    directory = read_control(control).get("directory", "extension")
+    if Path(directory).is_absolute() or ".." in Path(directory).parts:
+        raise PgrigError(f"{locate(control)}: directory = '{directory}' lies outside the share folder")
+    return directory
 
 
 def required_extension(

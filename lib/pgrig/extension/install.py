@@ -33,6 +33,8 @@ def run_step(step: Step, database: Database, cwd: Path, timeout: float | None = 
     error = (outcome.messages.errors or [psql.Message(outcome.overrun or "psql failed")])[0]
     if isinstance(step.source, Path):
         place = locate(cwd / error.path, error.line) if error.path else locate(step.source)
+    elif step.extension and f'/{step.extension.name}.control"' in error.text:
+        place = locate(step.extension.control_path)
     else:
         place = _culprit(step, error, database, timeout) if step.scripts else step.source[:200]
     details = [*error.details[:8], *_hints(step, error)]

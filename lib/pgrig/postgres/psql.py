@@ -35,7 +35,9 @@ class Message:
 class Messages:
     """A sink for psql's standard error: its first errors and its last notices."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, from_files: bool = False) -> None:
+        # psql gives a file's errors their place, so a bare one is only a line of some notice or program.
+        self._from_files = from_files
         self.announced: list[Message] = []  # the first failures that the `tap` functions reported
         self.announcements = 0
         self.errors: list[Message] = []
@@ -43,7 +45,7 @@ class Messages:
         self._last: Message | None = None
 
     def feed(self, line: str) -> None:
-        if found := _MESSAGE.match(line):
+        if (found := _MESSAGE.match(line)) and not (found["bare"] and self._from_files):
             text = found["bare"] or found["rest"]
             state = _SQLSTATE.search(text)
             self._last = Message(
@@ -64,6 +66,13 @@ class Messages:
             self.notices.append(Message(line))
         elif len(self._last.details) < MAX_MESSAGE_LINES and not line.startswith(_VERBOSE_ONLY):
             self._last.details.append(line[:1000])
+
+
+def as_raised(line: str) -> str:
+    """A line of standard error, without the place and the verbose fields that psql adds."""
+    if found := _MESSAGE.match(line):
+        return re.sub(r"^([A-Z]+:  )[0-9A-Z]{5}: ", r"\1", found["bare"] or found["rest"])
+    return "" if line.startswith(_VERBOSE_ONLY) else line
 
 
 @dataclass
@@ -87,7 +96,7 @@ def run(
     env: dict[str, str] | None = None,
 ) -> Outcome:
     """Run psql with `-f` or `-c` arguments. The sinks see each line as it comes."""
-    messages = Messages()
+    messages = Messages(from_files="-f" in arguments and "-c" not in arguments)
 
     def both(line: str) -> None:
         messages.feed(line)

@@ -62,9 +62,9 @@ def statements(path: Path, cwd: Path, within: tuple[Path, ...] = ()) -> Iterator
     """In the order that psql meets them, with those of included files in their place."""
     for statement in split(read(path), path):
         yield statement
-        command = _INCLUDE.match(statement.text)
-        if command and (target := _included(command, path, cwd)) not in (*within, path):
-            yield from statements(target, cwd, (*within, path))
+        for command in _INCLUDE.finditer(statement.text) if statement.text.startswith("\\") else ():
+            if (target := _included(command, path, cwd)) not in (*within, path):
+                yield from statements(target, cwd, (*within, path))
 
 
 def split(text: str, path: Path) -> Iterator[Statement]:
@@ -93,10 +93,27 @@ def split(text: str, path: Path) -> Iterator[Statement]:
             start = token.start() if start is None else start
             depth += (token[0] == "(") - (token[0] == ")")
             if kind == "dollar":
-                closing = text.find(token[0], position)
-                position = closing + len(token[0]) if closing >= 0 else len(text)
+                position = _after_body(text, token)
     if start is not None:
         yield cut(start, len(text))
+
+
+def line_comments(text: str) -> Iterator[str]:
+    """The `--` comments outside strings, quoted bodies and block comments."""
+    position = 0
+    while token := _TOKEN.match(text, position):
+        position = token.end()
+        if token.lastgroup == "comment":
+            position = _after_comment(text, position)
+        elif token.lastgroup == "dollar":
+            position = _after_body(text, token)
+        elif token[0].startswith("--"):
+            yield token[0]
+
+
+def _after_body(text: str, opening: re.Match[str]) -> int:
+    closing = text.find(opening[0], opening.end())
+    return closing + len(opening[0]) if closing >= 0 else len(text)
 
 
 def _after_comment(text: str, position: int) -> int:

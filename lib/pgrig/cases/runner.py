@@ -1,0 +1,122 @@
+"""Running specs: psql scripts that print TAP, or a line of text that proves they got to their end."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from pgrig.cases import evidence
+from pgrig.cases.base import Case, Context, Subject
+from pgrig.cases.spec import Spec
+from pgrig.cases.tap import COLUMN_MARK, TapReader
+from pgrig.errors import locate
+from pgrig.extension.build import Build
+from pgrig.postgres import psql
+from pgrig.postgres.database import Database
+from pgrig.results import Result, Status
+from pgrig.scratch import Scratch
+
+_PGTAP_AS_TAP = re.compile(
+    r'(?i)create\s+extension\s+(?:if\s+not\s+exists\s+)?"?pgtap"?\s+(?:with\s+)?schema\s+"?tap\b'
+)
+_SKIP_SHOWN = 3
+
+
+class Specs(Case):
+    def __init__(self, specs: list[Spec]) -> None:
+        super().__init__({spec.name: spec.path for spec in specs})
+        self.specs = specs
+
+    def run(self, context: Context) -> Iterator[Result]:
+        specs = [spec for spec in self.specs if spec.name in self.members]
+        with context.lend(
+            spec_build(specs, context.subject), alone=any(it.observes for it in specs)
+        ) as database:
+            for spec in specs:
+                if database.cluster and not database.cluster.running:  # after a crash or a timeout
+                    database.cluster.start()
+                yield run_spec(spec, database, context)
+
+
+def spec_build(specs: list[Spec], subject: Subject) -> Build:
+    """The Build for files that share a database: with the assertions that they call, and no others."""
+    texts = (*subject.build.step_texts, *(spec.code for spec in specs))
+    ours = any(spec.uses_our_tap for spec in specs)
+    # `tap` never stands in for a pgTAP that someone installs in a schema of that name.
+    displaced = any("pgtap" in text.lower() and _PGTAP_AS_TAP.search(text) for text in texts)
+    pgtap = any(spec.uses_pgtap for spec in specs)
+    tap = not displaced and (ours or not (pgtap or any(spec.foreign for spec in specs)))
+    return subject.variant(tap=tap, pgtap=pgtap, without=frozenset().union(*(spec.creates for spec in specs)))
+
+
+def run_spec(spec: Spec, database: Database, context: Context) -> Result:
+    result = Result(spec.name, Status.PASS, path=locate(spec.path))
+    if "\0" in spec.text:
+        result.fail("this is not UTF-8 text; save the file as UTF-8")
+        return result
+    reader = TapReader(keep_passes=context.verbose, expected_failures=dict(spec.divergences))
+    watch = None
+    if spec.sentinels:
+        from pgrig.cases.markers import SentinelWatch
+
+        watch = SentinelWatch(spec, reader.feed)
+    # A column to a line, or `select tap.pass(), tap.fail()` would read as one passing assertion.
+    columns = [] if spec.forgives_errors or watch else ["-F", f"\n{COLUMN_MARK}"]
+    started = time.monotonic()
+    with _query_log(database) as query_log:
+        outcome = psql.run(
+            database,
+            *columns,
+            *("-v", f"impl_path={context.subject.impl_path}", "-L", str(query_log), "-f", str(spec.path)),
+            stdout=watch.output if watch else reader.feed,
+            stderr=watch.message if watch else len,
+            cwd=spec.cwd,
+            timeout=context.timeout,
+            env=dict(context.env),
+        )
+        result.seconds = time.monotonic() - started
+        result.checks = reader.finish(complete=outcome.status == 0 and (not watch or reader.has_plan))
+        _judge(result, reader)
+        evidence.add_unprinted(result, outcome, reader, spec.cwd)
+        evidence.add_outcome(result, outcome, spec.cwd, errors_count=not spec.forgives_errors)
+        failed = [point for point in reader.points if point.text.lstrip().startswith("not")]
+        if failed or outcome.overrun:
+            from pgrig.cases import lines
+
+            lines.place_points(failed, query_log, spec.path, spec.cwd)
+            for check in result.checks:
+                if check.description == outcome.overrun:
+                    lines.place_at_last_query(check, query_log, spec.path, spec.cwd)
+    if watch:
+        watch.judge(result, complete=outcome.status == 0)
+    if spec.known_failures:
+        from pgrig.cases.markers import expect_failure
+
+        expect_failure(result, spec.known_failures, outcome)
+    result.notices = reader.notes + result.notices
+    evidence.conclude(result, database, context, lost=evidence.lost_connection(outcome))
+    if outcome.overrun and database.cluster and not database.keepers:
+        database.cluster.stop()  # its backend may still be at work, and holding locks
+    return result
+
+
+@contextmanager
+def _query_log(database: Database) -> Iterator[Path]:
+    with nullcontext(database.cluster.scratch) if database.cluster else Scratch() as scratch:
+        yield (path := scratch.path / "queries.log")
+        path.unlink(missing_ok=True)
+
+
+def _judge(result: Result, reader: TapReader) -> None:
+    result.assertions = reader.assertions
+    for check in result.checks:
+        check.path = check.path or result.path
+    if result.failures:
+        result.status = Status.FAIL
+    elif reader.skip_reason or (reader.assertions and reader.skipped == reader.assertions):
+        skips = [check.reason for check in result.checks if check.status is Status.SKIP and check.reason]
+        result.status = Status.SKIP
+        result.reason = (
+            reader.skip_reason or "; ".join(list(dict.fromkeys(skips))[:_SKIP_SHOWN]) or "no reason given"
+        )
