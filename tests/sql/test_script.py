@@ -31,6 +31,9 @@ def test_statements_keep_their_text_and_line(seed):
     script.validate()
     assert len(mask(text)) == len(text)
     assert [(s.text, s.line) for s in script.statements] == wanted
+    for whole in (script, Script(text.replace("system_user", "system_name"))):
+        creates = [it for it in whole.statements if it.text.startswith("create")]
+        assert list(whole.statements_with(["CREATE"], lambda _: True)) == creates
     assert all(text[t.start : t.end] == t.text for t in script.tokens)
 
 
@@ -68,6 +71,7 @@ def test_parse_gives_real_names():
     [
         ("begin return 1; end", "BEGIN\r\n  -- why\n  RETURN /* x */ 1;\nEND;\n", True),
         ("select a!=B", "select A <> b", True),
+        ("select 1E3, 0XFF", "select 1e3, 0xff", True),
         ("select $x$it's$x$", "select 'it'\n  '''s'", True),
         ("select 'ab'", "select 'AB'", False),
         ("select 'a b'", "select 'a  b'", False),

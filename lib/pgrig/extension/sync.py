@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pgrig.errors import SourceError, locate
 from pgrig.extension.model import Extension
-from pgrig.sql.markers import MARKER
+from pgrig.sql.markers import ATTEMPT
 
 if TYPE_CHECKING:
     from pgrig.sql.script import Script
@@ -43,7 +43,7 @@ def marked_scripts(extension: Extension) -> list[Path]:
     version = extension.version
     scripts = [path for (_, new), path in sorted(extension.upgrade_scripts.items()) if new == version]
     scripts += [extension.install_scripts[version]] if version in extension.install_scripts else []
-    return [path for path in scripts if MARKER.search(path.read_bytes().decode(errors="replace"))]
+    return [path for path in scripts if ATTEMPT.search(path.read_bytes().decode(errors="replace"))]
 
 
 def plan_sync(extension: Extension, *, remarks: bool = True) -> Sync:

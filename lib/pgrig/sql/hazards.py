@@ -1,11 +1,14 @@
 """What to point out when sections are copied: a statement that was harmless at install may not be later."""
 
-from collections.abc import Collection, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pgrig.errors import SourceError, locate
-from pgrig.sql.script import Script, Statement, normal_form
-from pgrig.sql.sections import Section, copied_statements
+from pgrig.sql.script import Script, Statement, Token, normal_form, string_value
+from pgrig.sql.sections import Section
 
 _Node = dict[str, Any]
 _ROUTINES = {"OBJECT_FUNCTION", "OBJECT_PROCEDURE", "OBJECT_ROUTINE", "OBJECT_AGGREGATE"}
@@ -25,10 +28,15 @@ _NAME_FIELDS = (
     *("servername", "fdwname", "amname", "plname", "conversion_name", "pubname"),
 )
 _WRITES = {
-    "UpdateStmt": "UPDATE will also change rows that users have written",
-    "DeleteStmt": "DELETE will also remove rows that users have written",
-    "TruncateStmt": "TRUNCATE will remove rows that users have written",
+    "insert": "INSERT may repeat, or collide with, rows that are already there",
+    "update": "UPDATE will also change rows that users have written",
+    "merge": "MERGE will also change rows that users have written",
+    "delete": "DELETE will also remove rows that users have written",
+    "truncate": "TRUNCATE will remove rows that users have written",
 }
+_DANGER_WORDS = (*_WRITES, "setval", "restart", "drop")
+_ANNOTATIONS = ("grant", "revoke", "comment")
+_BLOCK_OPENERS = ("begin", "then", "else", "loop")
 
 
 class _Object(NamedTuple):
@@ -39,51 +47,80 @@ class _Object(NamedTuple):
 
 def hazards(install: Script, sections: Collection[Section], upgrade: Script) -> list[str]:
     """Located remarks on the copied statements, and on what they leave behind in the install script."""
-    remarks = []
-    copied = copied_statements(install, sections)
-    for statement in copied:
-        is_harmless = statement.tokens[0].name == "CREATE" or _is_annotation(statement)
-        if not is_harmless and (danger := _danger(statement, *install.parse(statement))):
-            remarks.append((statement.line, f"on a live database, {danger}"))
-    inside = {statement.start for statement in copied}
-    outside = [it for it in install.statements if _is_annotation(it) and it.start not in inside]
-    created: dict[str, list[_Object]] = {}
-    for statement in copied if outside else ():
-        if statement.tokens[0].name == "CREATE" and (made := _created(*install.parse(statement))):
-            created.setdefault(made.name, []).append(made)
-    repeated = {normal_form(it.text) for it in upgrade.statements if _is_annotation(it)} if outside else set()
-    for statement in outside:
-        if normal_form(statement.text) in repeated:
-            continue
-        try:
-            name = _copied_subject(install.parse(statement)[1], created)
-        except SourceError:
-            continue
-        if name:
-            verb = statement.tokens[0].text.upper()
-            cure = f"so {upgrade.path.name} lacks it; move it into the section"
-            remarks.append((statement.line, f"this {verb} on {name} is outside the markers, {cure}"))
+    edges = sorted(edge for section in sections for edge in (section.start, section.end))
+
+    def is_copied(offset: int) -> bool:
+        return bisect_right(edges, offset) % 2 == 1
+
+    remarks = [
+        (statement.line, f"on a live database, {danger}")
+        for statement in install.statements_with(_DANGER_WORDS, is_copied)
+        for danger in dict.fromkeys(_dangers(statement.tokens))
+    ]
+    for statement, name in _left_behind(install, is_copied, upgrade):
+        verb = statement.tokens[0].text.upper()
+        cure = f"so {upgrade.path.name} lacks it; move it into the section"
+        remarks.append((statement.line, f"this {verb} on {name} is outside the markers, {cure}"))
     return [f"{locate(install.path, line)}: {remark}" for line, remark in sorted(remarks)]
 
 
-def _danger(statement: Statement, kind: str, node: _Node) -> str | None:
-    words = {token.word for token in statement.tokens}
-    if kind == "SelectStmt" and "setval" in words:
-        return "setval may move a sequence back over values that are in use"
-    if kind in ("AlterSeqStmt", "AlterTableStmt") and "restart" in words:
-        return "RESTART may move a sequence back over values that are in use"
-    if kind == "InsertStmt":
-        return "INSERT may repeat, or collide with, rows that are already there"
-    commands = [node, *(command.get("AlterTableCmd", {}) for command in node.get("cmds", []))]
-    if "drop" in words and any(command.get("behavior") == "DROP_CASCADE" for command in commands):
-        return "DROP ... CASCADE will also drop users' objects that depend on it"
-    if kind == "DropStmt" and node["removeType"] == "OBJECT_TABLE":
-        return "DROP TABLE will remove rows that users have written"
-    return _WRITES.get(kind)
+def _left_behind(
+    install: Script, is_copied: Callable[[int], bool], upgrade: Script
+) -> Iterator[tuple[Statement, str]]:
+    outside = []
+    for statement in filter(
+        _is_annotation, install.statements_with(_ANNOTATIONS, lambda at: not is_copied(at))
+    ):
+        with suppress(SourceError):
+            outside.append((statement, install.parse(statement)[1]))
+    if not outside:
+        return
+    names = {name for _, node in outside for subject in _subjects(node) for name in _names(subject)}
+    names |= {"create" for _, node in outside if node.get("targtype") == "ACL_TARGET_ALL_IN_SCHEMA"}
+    created: dict[str, list[_Object]] = {}
+    for statement in install.statements_with(names, is_copied):
+        if statement.tokens[0].name == "CREATE" and (made := _created(*install.parse(statement))):
+            created.setdefault(made.name, []).append(made)
+    found = [(statement, name) for statement, node in outside if (name := _copied_subject(node, created))]
+    if found:
+        present = filter(_is_annotation, upgrade.statements_with(names, lambda _: True))
+        repeated = {normal_form(it.text) for it in present}
+        yield from (it for it in found if normal_form(it[0].text) not in repeated)
+
+
+def _dangers(tokens: Sequence[Token]) -> Iterator[str]:
+    """Judged by words, so that it holds inside WITH and DO too. What CREATE defines does not run now."""
+    words = [token.word for token in tokens]
+    if not words or words[0] in ("create", *_ANNOTATIONS):
+        return
+    if words[0] == "do":
+        for body in filter(None, map(string_value, tokens)):
+            with suppress(SourceError):  # it is in another language
+                for statement in Script(body).statements:
+                    opening = (n + 1 for n, it in enumerate(statement.tokens) if it.word in _BLOCK_OPENERS)
+                    cuts = pairwise((0, *opening, len(statement.tokens)))
+                    yield from (it for start, end in cuts for it in _dangers(statement.tokens[start:end]))
+        return
+    pairs = set(pairwise(["(", *words]))
+    if ("setval", "(") in pairs and words[0] not in ("alter", "drop"):
+        yield "setval may move a sequence back over values that are in use"
+    if words[0] == "alter" and "restart" in words:
+        yield "RESTART may move a sequence back over values that are in use"
+    if "drop" in words and any(b == "cascade" and a not in ("delete", "update") for a, b in pairs):
+        yield "DROP ... CASCADE will also drop users' objects that depend on it"
+    elif words[:2] == ["drop", "table"]:
+        yield "DROP TABLE will remove rows that users have written"
+    for verb, danger in _WRITES.items():
+        if words[0] == verb or (words[0] == "with" and pairs & {("(", verb), (")", verb)}):
+            yield danger
+
+
+def _subjects(node: _Node) -> list[_Node]:
+    return node.get("objects") or ([node["object"]] if "object" in node else [])
 
 
 def _is_annotation(statement: Statement) -> bool:
-    return statement.tokens[0].name in ("GRANT", "REVOKE", "COMMENT")
+    return statement.tokens[0].word in _ANNOTATIONS
 
 
 def _created(kind: str, node: _Node) -> _Object | None:
@@ -103,7 +140,7 @@ def _copied_subject(node: _Node, created: dict[str, list[_Object]]) -> str | Non
     if node.get("targtype") == "ACL_TARGET_ALL_IN_SCHEMA":
         copied = (made for same_name in created.values() for made in same_name)
         return next((made.name for made in copied if made.is_routine == (kind in _ROUTINES)), None)
-    for subject in node.get("objects") or ([node["object"]] if "object" in node else []):
+    for subject in _subjects(node):
         names = list(_names(subject))
         if kind in ("OBJECT_COLUMN", "OBJECT_TABCONSTRAINT"):
             names.pop()

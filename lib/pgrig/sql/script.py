@@ -8,7 +8,7 @@ import json
 import re
 import string
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +24,7 @@ _NOT_SQL = re.compile(r"(?:\A\ufeff|^)\\echo[^\r\n]*|\A\ufeff", re.MULTILINE)
 _PLACEHOLDER = re.compile(r"@(?:extschema(?::[^@\s]+)?|extowner)@")
 _NON_ASCII = re.compile(r"[^\x00-\x7f]")
 _DOLLAR_TAG = re.compile(r"(?<=\$)[\w\x80-\U0010ffff]+(?=\$)")
+_WORD = re.compile(r"\w+")
 _COMMENTS = frozenset({"SQL_COMMENT", "C_COMMENT"})
 # Plain names in Postgres 15 that the newer grammar of pglast no longer takes everywhere.
 _NEW_KEYWORDS = re.compile(
@@ -96,35 +97,36 @@ class Script:
     @cached_property
     def tokens(self) -> list[Token]:
         """Every token, comments included. Raises SourceError for such things as an unclosed quote."""
-        try:
-            scanned = parser.scan(self._ascii)
-        except parser.ParseError as error:
-            raise self._located(error, 0, len(self.text)) from None
-        text = self.text
-        return [
-            Token(start, last + 1, name, text[start : last + 1], kind != "NO_KEYWORD")
-            for start, last, name, kind in scanned
-        ]
+        return self._scan(0, len(self.text))
 
     @cached_property
     def statements(self) -> list[Statement]:
         """Found from the tokens alone, so a statement that does not parse still has its bounds."""
-        return [
-            Statement(
-                run[0].start,
-                run[-1].end,
-                self.line_at(run[0].start),
-                self.text[run[0].start : run[-1].end],
-                tuple(run),
-            )
-            for run in _split(self.tokens)
-        ]
+        return list(map(self._statement, _split(self.tokens)))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it surely is valid statements, the last of them ended. Far quicker than `statements`."""
+        return self._slices is not None
+
+    def statements_with(self, names: Iterable[str], within: Callable[[int], bool]) -> Iterator[Statement]:
+        """At least those that mention one of the names and start `within`. The others are not scanned."""
+        words = {word for name in names for word in _WORD.findall(name.lower())[-1:] or ["create"]}
+
+        def is_wanted(start: int, end: int) -> bool:
+            return within(start) and not words.isdisjoint(_WORD.findall(self.text[start:end].lower()))
+
+        if self._slices is None:
+            yield from (it for it in self.statements if is_wanted(it.start, it.end))
+            return
+        for span in self._slices:
+            if is_wanted(span.start, span.stop):
+                end = self._ascii.index(";", span.stop) + 1
+                yield from map(self._statement, _split(self._scan(span.start, end)))
 
     def validate(self) -> None:
         """Raise SourceError at the first syntax error. Function bodies are strings, and are not looked at."""
-        try:
-            parser.split(self._ascii, only_slices=True)
-        except parser.ParseError:
+        if not self.is_whole:
             for statement in self.statements:
                 self.parse(statement)
 
@@ -142,6 +144,30 @@ class Script:
             return _parse_one(self._ascii[span])
         except parser.ParseError as error:
             raise self._located(error, statement.start, statement.end) from None
+
+    def _scan(self, start: int, end: int) -> list[Token]:
+        try:
+            scanned = parser.scan(self._ascii[start:end])
+        except parser.ParseError as error:
+            raise self._located(error, start, end) from None
+        text = self.text[start:end]
+        return [
+            Token(start + first, start + last + 1, name, text[first : last + 1], kind != "NO_KEYWORD")
+            for first, last, name, kind in scanned
+        ]
+
+    def _statement(self, run: list[Token]) -> Statement:
+        start, end = run[0].start, run[-1].end
+        return Statement(start, end, self.line_at(start), self.text[start:end], tuple(run))
+
+    @cached_property
+    def _slices(self) -> tuple[slice, ...] | None:
+        """Each statement up to its semicolon; None unless all parse and have one."""
+        try:
+            # No unfinished statement can go on with these words.
+            return tuple(parser.split(self._ascii + "\ndo ''", only_slices=True))[:-1]
+        except parser.ParseError:
+            return None
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -209,6 +235,8 @@ def _normal_word(token: Token) -> str:
         return f"'{value}'"
     if token.name in ("SCONST", "BCONST", "XCONST"):
         return token.text[0].lower() + token.text[1:]
+    if token.name in ("ICONST", "FCONST"):
+        return token.text.lower()
     return "<>" if token.name == "NOT_EQUALS" else token.word
 
 

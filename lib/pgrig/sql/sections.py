@@ -4,10 +4,12 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 from typing import TypeVar
 
 from pgrig.errors import SourceError
-from pgrig.sql.markers import MARKER
+from pgrig.sql.markers import ATTEMPT
 from pgrig.sql.script import Script, Statement, Token
 
 _Span = TypeVar("_Span", Token, Statement)
@@ -29,7 +31,10 @@ class Section:
 
 def source_sections(install: Script) -> dict[str, Section]:
     """The sections of an install script by name, once each is known to be whole statements that parse."""
-    sections = _pair(install, _markers(install))
+    markers = _markers(install)
+    sections = _pair(install, markers)
+    if _lie_between_statements(install, markers):
+        return sections
     _require_whole_statements(install, sections.values())
     for section in sections.values():
         Script(section.text_in(install), install.path, section.line + 1).validate()
@@ -38,8 +43,9 @@ def source_sections(install: Script) -> dict[str, Section]:
 
 def target_sections(upgrade: Script) -> dict[str, Section]:
     """The sections of an upgrade script. What they hold now is to be replaced, so it need not parse."""
-    sections = _pair(upgrade, _markers(upgrade))
-    if sections:
+    markers = _markers(upgrade)
+    sections = _pair(upgrade, markers)
+    if sections and not _lie_between_statements(upgrade, markers):
         blanks = {name: re.sub(r"[^\n]", " ", upgrade.text[s.start : s.end]) for name, s in sections.items()}
         frame = _replace(upgrade, sections, blanks)
         _require_whole_statements(frame, sections.values())
@@ -65,33 +71,37 @@ def copy_sections(
     return result
 
 
-def copied_statements(script: Script, sections: Iterable[Section]) -> list[Statement]:
-    statements = script.statements
-    return [
-        statement
-        for section in sections
-        for statement in statements[
-            _count_before(statements, section.start) : _count_before(statements, section.end)
-        ]
-    ]
-
-
 def _markers(script: Script) -> list[re.Match[str]]:
     """Marker text is no marker in a block comment, or in a string if other text is on its line."""
     text, markers = script.text, []
-    may_have_comments = "/*" in text
-    for match in MARKER.finditer(text):
+    attempts = list(ATTEMPT.finditer(text))
+    may_have_comments = "/*" in text and not _lie_between_statements(script, attempts)
+    for match in attempts:
         is_alone = not text[text.rfind("\n", 0, match.start()) + 1 : match.start()].strip("\ufeff \t")
         token = _token_at(script, match.start()) if may_have_comments or not is_alone else None
         if token and token.name == "C_COMMENT":
             continue
+        if is_alone and not match["name"]:
+            shape = "`-- >>> NAME section: begin` or `-- <<< NAME section: end`"
+            raise script.error_at(match.start(), f"this is nearly a marker; write just {shape}")
         if is_alone:
             markers.append(match)
-        elif token and token.start == match.start():
+        elif match["name"] and token and token.start == match.start():
             raise script.error_at(
                 match.start(), f"put the marker of section {match['name']!r} on its own line"
             )
     return markers
+
+
+def _lie_between_statements(script: Script, markers: list[re.Match[str]]) -> bool:
+    """The quick proof for a sound script: it can be cut at each marker. Only another one needs its tokens."""
+    return _can_be_cut(script, tuple(marker.start() for marker in markers))
+
+
+@lru_cache(maxsize=1)
+def _can_be_cut(script: Script, offsets: tuple[int, ...]) -> bool:
+    bounds = pairwise((0, *offsets, len(script.text)))
+    return all(Script(script.text[start:end]).is_whole for start, end in bounds)
 
 
 def _pair(script: Script, markers: list[re.Match[str]]) -> dict[str, Section]:
