@@ -27,6 +27,16 @@ def test_a_restore_error_fails(project):
     project(seeded(script)).run("roundtrip").expect(1, "the restore failed", "duplicate key")
 
 
+def test_times_that_users_wrote_must_come_back(project):
+    script = """create table made as select now(); create table log(at timestamptz);
+        create function stamp() returns trigger language plpgsql as 'begin new.at = now(); return new; end';
+        create trigger stamp before insert on log for each row execute function stamp();
+        select pg_extension_config_dump('log', '');"""
+    files = seeded(script, "insert into log default values;")
+    files["pgrig.toml"] = '[upgrade]\nroundtrip-seeds = ["seed.sql"]\n'
+    project(files).run("roundtrip").expect(1, "log: rows", never=["made"])
+
+
 def test_it_says_when_every_table_was_empty(project):
     project({"probe--1.sql": TABLE}).run("roundtrip").expect(0, "every table was empty")
 

@@ -102,6 +102,27 @@ def test_what_was_released_wins(project):
     repository.run("check-upgrade").expect(1, "DRIFT 1 as released -> 1")
 
 
+def test_an_edit_to_a_released_upgrade_script_mends_nobody(project):
+    repository = released(project, "v2", versions(LEDGER, LEDGER + GRANT))
+    repository.write(versions(LEDGER, LEDGER + GRANT, GRANT))
+    repository.run("check-upgrade", "--from", "1").expect(
+        1, "ledger: privileges", "probe--1--2.sql as released"
+    )
+    later = {
+        "probe.control": "default_version = '3'",
+        "probe--3.sql": LEDGER + GRANT,
+        "probe--2--3.sql": GRANT,
+    }
+    repository.write(later).run("check-upgrade", "--from", "1").expect(0, "probe--1--2.sql was edited")
+
+
+def test_a_tag_needs_no_pgxs(project):
+    makefile = "all:\n\tsed s/@V@/1/ probe.control.in >probe.control\n\tcp source.sql probe--1.sql\n"
+    old = {"probe.control.in": "default_version = '@V@'\n", "Makefile": makefile, "source.sql": LEDGER}
+    repository = released(project, "v1", old).write(versions(None, LEDGER + GRANT))
+    repository.run("check-upgrade").expect(1, "ledger: privileges")
+
+
 def test_a_tag_is_built_by_its_own_make_and_brings_its_own_control_file(project):
     makefile = (
         "EXTENSION = probe\nDATA_built = probe--1.sql\nPGXS := $(shell pg_config --pgxs)\n"
@@ -154,6 +175,16 @@ def test_a_seed_shows_what_an_upgrade_loses(project):
         "next value",
         "--seed 'my seed.sql'",
     )
+
+
+def test_a_seed_neither_hides_drift_nor_makes_any(project):
+    seed = GRANT + "create view mine as select * from ledger;"
+    files = versions(LEDGER, "create table ledger(i int, j int);" + GRANT, "alter table ledger add j int;")
+    repository = project(files | {"seed.sql": seed, "open.sql": "begin;" + seed})
+    repository.run("check-upgrade", "--seed", "seed.sql").expect(
+        1, "ledger: privileges", never=["mine", "COMMIT"]
+    )
+    repository.run("check-upgrade", "--seed", "open.sql").expect(1, "does it lack a COMMIT?")
 
 
 @pytest.mark.parametrize(

@@ -75,11 +75,29 @@ def test_a_missing_table_is_one_finding(after, unchanged):
             "alter table t alter code set default 'x'; alter table t alter code type text",
             "alter table t alter code type text, alter code set default 'x'",
         ),
+        (
+            "create table x(a int check (a > 0) check (a < 9)); create index on x(a);"
+            "create index on x(a desc)",
+            "create table x(a int check (a < 9) check (a > 0)); create index on x(a desc);"
+            "create index on x(a)",
+        ),
         ("select nextval('seq')", "alter sequence seq restart 2"),
     ],
 )
 def test_two_ways_to_the_same_end(after, one, other):
     assert compare(after(one), after(other)) == []
+
+
+def test_numbered_names_hide_no_drift(after):
+    sql = "create table x(a int check (a {}) check (a {}))"
+    assert len(compare(after(sql.format("> 0", "< 9")), after(sql.format("< 9", "> 1")))) == 2
+
+
+def test_findings_give_the_values(after):
+    one = after("grant set on parameter jit to snap_a; select lo_from_bytea(42, 'a')")
+    text = report(compare(one, after("select lo_from_bytea(42, 'b')")))
+    assert "snap_a (SET)" in text
+    assert "large object 42: MD5" in text
 
 
 def test_values_that_vary_by_chance_hide_no_others(after):

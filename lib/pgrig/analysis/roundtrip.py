@@ -23,6 +23,7 @@ from pgrig.results import Result, Status
 from pgrig.scratch import server_account
 from pgrig.snapshot.catalog import CatalogSource
 from pgrig.snapshot.diff import POSITION, ROWS, Difference, Snapshot, compare, compare_catalogs, compare_data
+from pgrig.snapshot.rows import Period
 
 # Postgres prints some expressions in a form that, parsed again, prints with other casts and brackets.
 _DEPARSED = {"definition", "default", "using", "with check", "row filter", "partition key", "arguments"}
@@ -50,6 +51,7 @@ class Roundtrip:
     findings: Findings
     _started: datetime = field(default_factory=lambda: datetime.now(UTC))
     _source: CatalogSource = field(default_factory=CatalogSource)
+    _seeding: Period | None = None
     _members: dict[str, _Member] = field(default_factory=dict)
 
     def through_dump(self, first: Lab, second: Lab) -> Result:
@@ -114,7 +116,9 @@ class Roundtrip:
         return _roles(lab.database) - before
 
     def _seed(self, lab: Lab, result: Result) -> Snapshot:
+        started = datetime.now(UTC)
         lab.run(*map(Step, self.seeds))
+        self._seeding = self._seeding or (started, datetime.now(UTC))
         snapshot = self._snapshot(lab.database)
         with lab.database.connect(options="-c search_path=pg_catalog") as connection:
             query = Path(__file__).with_name("members.sql").read_text()
@@ -131,7 +135,10 @@ class Roundtrip:
         return snapshot
 
     def _snapshot(self, database: Database) -> Snapshot:
-        return Snapshot.take(database, self._source, self.folder, since=self._started, views=False)
+        """The restore installs anew, at another time. The times that the seed wrote must come back."""
+        return Snapshot.take(
+            database, self._source, self.folder, since=self._started, views=False, exact=self._seeding
+        )
 
     def _advice(self, difference: Difference) -> list[str]:
         member = self._members.get(difference.object)

@@ -1,9 +1,10 @@
 """The versions that users may hold, and the scripts that bring each to the current one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from pgrig.errors import InstallError, PgrigError, locate
@@ -19,6 +20,13 @@ class Route:
     tag: str | None
     scripts: list[Path] | None  # None: there is no path
     left_out: str | None = None  # why it is not checked
+
+
+@dataclass(frozen=True)
+class Edit:
+    name: str  # as the file is installed
+    released: Path
+    notice: str
 
 
 @dataclass(frozen=True)
@@ -63,13 +71,28 @@ class Routes:
             raise InstallError(str(error) if route.tag else missing) from error
         return old
 
-    def edits(self, route: Route, old: Extension) -> Iterator[str]:
+    def edits(self, route: Route, old: Extension) -> Iterator[Edit]:
         """The released scripts whose SQL, not just layout or comments, is different now."""
-        for name, released in old.files.items() if route.tag else ():
+        return self._edits(route.tag, old.files) if route.tag else iter(())
+
+    def edited_on_the_way(self, route: Route) -> Iterator[Edit]:
+        """Those among the route's upgrade scripts, each as the version that it leads to released it."""
+        for step, path in self.builder.extension.upgrade_scripts.items():
+            if path in (route.scripts or []) and (tag := self.releases.tags.get(step[1])):
+                with suppress(PgrigError):  # that version's own route says what is wrong with its tag
+                    old = self.releases.scripts(step[1])
+                    files = {
+                        name: it for name, it in old.files.items() if it == old.upgrade_scripts.get(step)
+                    }
+                    yield from self._edits(tag.name, files)
+
+    def _edits(self, tag: str, files: Mapping[str, Path]) -> Iterator[Edit]:
+        for name, released in files.items():
             present = self.builder.extension.files.get(name)
             if present and name.endswith(".sql") and not _same_sql(released, present):
                 shown = locate(present) if present.is_relative_to(self.builder.project.root) else present.name
-                yield f"{shown} was edited after its release in tag {route.tag}; users ran the tag's"
+                notice = f"{shown} was edited after its release in tag {tag}; users ran the tag's"
+                yield Edit(name, released, notice)
 
     def tidy(self, route: Route, message: str) -> str:
         """Names a tag's files by the tag, not by their place in the cache."""
@@ -116,6 +139,7 @@ class Routes:
             return True  # its route will say what is wrong
 
 
+@cache
 def _same_sql(one: Path, other: Path) -> bool:
     first, second = (path.read_text(encoding="utf-8-sig", errors="surrogateescape") for path in (one, other))
     if first == second:

@@ -6,17 +6,20 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 from pgrig.analysis.findings import Findings
 from pgrig.analysis.lab import Lab, Labs
 from pgrig.analysis.routes import Route, Routes
+from pgrig.analysis.seeds import without_widened_views
 from pgrig.errors import InstallError, PgrigError
 from pgrig.extension.build import Step
 from pgrig.extension.releases import files_for
 from pgrig.postgres.database import identifier
-from pgrig.results import Result, Status
+from pgrig.results import Check, Result, Status
 from pgrig.snapshot.catalog import CatalogSource
 from pgrig.snapshot.diff import Difference, Snapshot, compare
 
@@ -35,11 +38,22 @@ class SeedError(PgrigError):
     """A seed did not load, so what it was to prove is unknown."""
 
 
+@dataclass
+class _Fresh:
+    """A fresh install with these seeds; and a second one, made if chance must be told from drift."""
+
+    seeds: list[Path]
+    first: Future[Snapshot] = field(init=False)
+    done: float = 0
+    repeat: Snapshot | None = None
+    repeating: threading.Lock = field(default_factory=threading.Lock)
+
+
 class UpgradeCheck:
     """Runs routes side by side. `folder` takes the snapshots' rows."""
 
     def __init__(self, routes: Routes, labs: Labs, seeds: list[Path], folder: Path) -> None:
-        self._routes, self._labs, self._seeds, self._folder = routes, labs, seeds, folder
+        self._routes, self._labs, self._folder = routes, labs, folder
         self._builder = routes.builder
         self._extension = self._builder.extension
         project = self._builder.project
@@ -50,13 +64,14 @@ class UpgradeCheck:
         self.seed_errors: list[SeedError] = []
         self._source = CatalogSource()
         self._started = datetime.now(UTC)
-        self._repeating = threading.Lock()
-        self._repeat: Snapshot | None = None
+        self._fresh = _Fresh(seeds)
+        self._unseeded = _Fresh([]) if seeds else None
 
     def results(self, routes: list[Route]) -> Iterator[Result]:
         pool = ThreadPoolExecutor(self._labs.count)
         try:
-            self._fresh: Future[Snapshot] = pool.submit(self._first_fresh)
+            for fresh in filter(None, (self._fresh, self._unseeded)):
+                fresh.first = pool.submit(self._first_fresh, fresh)
             for outcome in [pool.submit(self._check, route) for route in routes]:
                 yield outcome.result()
         finally:
@@ -91,18 +106,20 @@ class UpgradeCheck:
             result.reason, *details = self._routes.tidy(route, str(error)).splitlines()
             result.notices += map(str.strip, details)
             return
-        self._seed(lab, f"version {route.version}")
         try:
-            self._update(route, lab, old_requires, result)
+            found = self._upgrade(route, lab, old_requires, self._fresh, result)
+            if self._unseeded:
+                found = self._beside_unseeded(found, self._unseeded, route, lab, result)
         except InstallError as error:
             self._require_fresh(unless=route.scripts)
             headline, *details = (line.strip() for line in str(error).splitlines())
             result.label = FAILED
             result.fail(headline, details)
             return
-        differences = self._differences(self._snapshot(lab), lab, result)
         self.compared.add(route.version)
-        result.checks += [self.findings.check(difference, route.version) for difference in differences]
+        result.checks += [self.findings.check(difference, route.version) for difference in found]
+        result.checks += self._with_released_scripts(found, route, lab, result)
+        result.notices[:] = dict.fromkeys(result.notices)
         if result.failures:
             result.status, result.label = Status.FAIL, DRIFT
         elif self._extension.version not in self._extension.install_scripts:
@@ -110,10 +127,62 @@ class UpgradeCheck:
             wanted = f"{self._extension.name}--{self._extension.version}.sql"
             result.reason = f"the scripts ran, but no {wanted} is shipped: a fresh install runs them too"
 
+    def _upgrade(
+        self,
+        route: Route,
+        lab: Lab,
+        old_requires: list[str],
+        fresh: _Fresh,
+        result: Result,
+        released: dict[str, Path] | None = None,
+    ) -> list[Difference]:
+        self._seed(lab, fresh, f"version {route.version}")
+        lab.show(files_for(self._extension, route.scripts or []) | (released or {}))
+        self._update(route, lab, old_requires, result)
+        upgraded = self._snapshot(lab, fresh)
+        found = self._differences(upgraded, fresh, lab, result)
+        return without_widened_views(found, fresh.seeds)
+
+    def _beside_unseeded(
+        self, found: list[Difference], unseeded: _Fresh, route: Route, lab: Lab, result: Result
+    ) -> list[Difference]:
+        """A seed can hide drift, as by granting what the upgrade forgot to: so the route runs without too."""
+        bare = self._upgrade(route, lab, self._install_old(route, lab, result), unseeded, result)
+        if self._seeds_are_idle:
+            result.notices.append("the seed left nothing in the database; does it lack a COMMIT?")
+        return sorted({(it.object, it.attribute): it for it in bare + found}.values())
+
+    @cached_property
+    def _seeds_are_idle(self) -> bool:
+        assert self._unseeded
+        bare, seeded = self._unseeded.first.result(), self._fresh.first.result()
+        return seeded.data.sizes().items() <= bare.data.sizes().items() and not any(
+            not it.object.startswith("materialized view ") for it in compare(bare, seeded)
+        )
+
+    def _with_released_scripts(
+        self, known: list[Difference], route: Route, lab: Lab, result: Result
+    ) -> list[Check]:
+        """An edit to a released upgrade script does nothing for the users who have run it."""
+        if not (edited := list(self._routes.edited_on_the_way(route))):
+            return []
+        result.notices += [edit.notice for edit in edited]
+        released = {edit.name: edit.released for edit in edited}
+        try:
+            old_requires = self._install_old(route, lab, result)
+            found = self._upgrade(route, lab, old_requires, self._unseeded or self._fresh, result, released)
+        except InstallError:
+            return []  # then nobody got through it, and the edit was the cure
+        names = ", ".join(edit.released.name for edit in edited)
+        advice = [f"for users who ran {names} as released; mend it in a later upgrade script"]
+        places = {(it.object, it.attribute) for it in known}
+        new = (it for it in found if (it.object, it.attribute) not in places)
+        return [self.findings.check(difference, route.version, advice) for difference in new]
+
     def _install_old(self, route: Route, lab: Lab, result: Result) -> list[str]:
         """Returns the extensions that the old version requires."""
         old = self._routes.old_extension(route)
-        result.notices += self._routes.edits(route, old)
+        result.notices += [edit.notice for edit in self._routes.edits(route, old)]
         create = self._builder.create_step(route.version, old)
         files = files_for(old, list(create.scripts))
         lab.begin()
@@ -130,7 +199,6 @@ class UpgradeCheck:
 
     def _update(self, route: Route, lab: Lab, old_requires: list[str], result: Result) -> None:
         extension = self._extension
-        lab.show(files_for(extension, route.scripts or []))
         # No script can add a required extension or drop one: the user does that, before and after.
         on_the_way = [
             new for (_, new), path in extension.upgrade_scripts.items() if path in (route.scripts or [])
@@ -146,41 +214,40 @@ class UpgradeCheck:
             with suppress(InstallError):  # then it stays, and shows as drift
                 lab.run(Step(f"drop extension {identifier(name)}"))
 
-    def _differences(self, upgraded: Snapshot, lab: Lab, result: Result) -> list[Difference]:
-        fresh = self._fresh.result()
-        found = compare(fresh, upgraded)
+    def _differences(self, upgraded: Snapshot, fresh: _Fresh, lab: Lab, result: Result) -> list[Difference]:
+        first = fresh.first.result()
+        found = compare(first, upgraded)
         if not (doubtful := [difference for difference in found if difference.may_be_chance]):
             return found
-        with self._repeating:
-            if not self._repeat:
+        with fresh.repeating:
+            if not fresh.repeat:
                 if any(_CLOCK.search(difference.left) for difference in doubtful):
-                    time.sleep(
-                        max(0, self._fresh_done + 1 - time.monotonic())
-                    )  # a clock of whole seconds must tick
-                self._repeat = self._install_fresh(lab)
-        certain = compare(fresh, upgraded, self._repeat)
+                    # A clock of whole seconds must tick.
+                    time.sleep(max(0, fresh.done + 1 - time.monotonic()))
+                fresh.repeat = self._install_fresh(lab, fresh)
+        certain = compare(first, upgraded, fresh.repeat)
         for difference in sorted(set(found) - set(certain)):
             place = f"{difference.object}: {difference.attribute}"
             result.notices.append(f"{place}: values that differ between two fresh installs were not compared")
         return certain
 
-    def _first_fresh(self) -> Snapshot:
+    def _first_fresh(self, fresh: _Fresh) -> Snapshot:
         with self._labs.borrow() as lab:
-            snapshot = self._install_fresh(lab)
-        self._fresh_done = time.monotonic()
+            snapshot = self._install_fresh(lab, fresh)
+        fresh.done = time.monotonic()
         return snapshot
 
-    def _install_fresh(self, lab: Lab) -> Snapshot:
+    def _install_fresh(self, lab: Lab, fresh: _Fresh) -> Snapshot:
         create = self._builder.create_step()
         lab.begin()
         lab.show(files_for(self._extension, list(create.scripts)))
         lab.run(*self._before, create)
-        self._seed(lab, f"a fresh install of {self._extension.version}")
-        return self._snapshot(lab)
+        self._seed(lab, fresh, f"a fresh install of {self._extension.version}")
+        return self._snapshot(lab, fresh)
 
     def _require_fresh(self, unless: list[Path] | None = None) -> None:
         """No verdict on a route holds if the extension does not install, `unless` those scripts are why."""
-        error = self._fresh.exception()
+        error = self._fresh.first.exception()
         if (
             error
             and not isinstance(error, SeedError)
@@ -188,14 +255,14 @@ class UpgradeCheck:
         ):
             raise error
 
-    def _seed(self, lab: Lab, where: str) -> None:
+    def _seed(self, lab: Lab, fresh: _Fresh, where: str) -> None:
         try:
-            lab.run(*map(Step, self._seeds))
+            lab.run(*map(Step, fresh.seeds))
         except InstallError as error:
             cure = "a seed must suit every version checked, if need be by testing pg_extension.extversion"
             raise SeedError(f"{error}\n  in {where}; {cure}") from error
 
-    def _snapshot(self, lab: Lab) -> Snapshot:
+    def _snapshot(self, lab: Lab, fresh: _Fresh) -> Snapshot:
         # A materialized view holds the seed's rows or not, as it was made after the seed or before.
-        views = not self._seeds
+        views = not fresh.seeds
         return Snapshot.take(lab.database, self._source, self._folder, since=self._started, views=views)

@@ -60,7 +60,7 @@ def check_upgrade(
     project: Project, pg: int | None, only: str | None, seeds: list[str], json: Path | None, verbose: bool
 ) -> int:
     terminal = Terminal(verbose=verbose)
-    builder, seed_files = _prepare(project, pg, seeds, json, terminal)
+    builder, seed_files = _prepare(project, pg, seeds, project.config.upgrade.seeds, json, terminal)
     builder.extension.install_path()
     routes = Routes(builder)
     chosen = routes.choose(only)
@@ -101,7 +101,8 @@ def roundtrip(
     project: Project, pg: int | None, to_pg: int | None, seeds: list[str], json: Path | None, verbose: bool
 ) -> int:
     terminal = Terminal(verbose=verbose)
-    builder, seed_files = _prepare(project, pg, seeds, json, terminal)
+    configured = project.config.upgrade.seeds + project.config.upgrade.roundtrip_seeds
+    builder, seed_files = _prepare(project, pg, seeds, configured, json, terminal)
     if to_pg and to_pg <= builder.installation.major:
         raise PgrigError(
             f"--to-pg {to_pg} is no newer than Postgres {builder.installation.major}; start lower, with --pg"
@@ -126,14 +127,19 @@ def roundtrip(
 
 
 def _prepare(
-    project: Project, pg: int | None, seeds: list[str], json: Path | None, terminal: Terminal
+    project: Project,
+    pg: int | None,
+    seeds: list[str],
+    configured: list[str],
+    json: Path | None,
+    terminal: Terminal,
 ) -> tuple[Builder, list[Path]]:
     if json and json.is_file():
         json.write_bytes(b"")  # a run that ends early must not leave an earlier run's verdict
     for seed in seeds:
         if not Path(seed).is_file():
             raise PgrigError(f"--seed: there is no file {seed}")
-    files = [Path(seed).resolve() for seed in seeds] or project.matching(project.config.upgrade.seeds)
+    files = [Path(seed).resolve() for seed in seeds] or project.matching(configured)
     builder = Builder(project, installation.locate(pg))
     seeded = f", seeded from {', '.join(map(locate, files))}" if files else ""
     extension = builder.extension

@@ -28,6 +28,7 @@ class Intended(Table):
 
 class UpgradeConfig(Table):
     seeds: list[str] = []
+    roundtrip_seeds: list[str] = []  # loaded after `seeds`, for what only the current version can hold
     oldest: str | None = None  # the oldest version that users can still upgrade from
     skip: dict[str, Reason] = {}  # other versions not to check
     tags: list[str] = field(default_factory=lambda: ["*"])  # the git tags that are releases

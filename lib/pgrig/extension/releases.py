@@ -11,7 +11,7 @@ from pathlib import Path
 from pgrig import cache, process
 from pgrig.errors import InstallError, PgrigError
 from pgrig.extension import find
-from pgrig.extension.model import Extension, version_key
+from pgrig.extension.model import MAKEFILES, Extension, version_key
 from pgrig.files import walk
 from pgrig.postgres.installation import Installation
 from pgrig.project import Project
@@ -155,15 +155,29 @@ class Releases:
     def _built(self, tag: Tag, scratch: Path, arguments: list[str]) -> Extension:
         tree = self._check_out(tag, scratch / "tree", ".")
         makefile = find.pgxs_makefile((tree / tag.control).parent, tree)
-        if not makefile:
-            raise InstallError(f"tag {tag.name} has no install script, and no PGXS Makefile to build one")
         from pgrig.extension.pgxs import build
 
         try:
+            if not makefile:
+                return self._plainly_built(tag, tree)
             arguments = [*self.project.config.make, *arguments]
             return build(self.name, tree, makefile, self.installation, arguments, suites=False)
         except PgrigError as error:
             raise InstallError(str(error).replace(f"{tree}/", f"{tag.name}:")) from error
+
+    def _plainly_built(self, tag: Tag, tree: Path) -> Extension:
+        """A Makefile without PGXS leaves its scripts in the tree."""
+        control = tree / tag.control
+        folders = (folder for folder in control.parents if folder.is_relative_to(tree))
+        folder = next((it for it in folders if any((it / name).is_file() for name in MAKEFILES)), None)
+        if not folder:
+            raise InstallError(f"tag {tag.name} has no install script, and no Makefile to build one")
+        from pgrig.extension.make import MAKE_TIMEOUT
+
+        command = ["make", f"PG_CONFIG={self.installation.bindir / 'pg_config'}", *self.project.config.make]
+        failure = f"make failed in tag {tag.name}:"
+        process.output(command, cwd=folder, env=process.environment(), timeout=MAKE_TIMEOUT, failure=failure)
+        return find.unbuilt_extension(tree, find.find_control(tree, self.name))
 
     def _check_out(self, tag: Tag, tree: Path, paths: str) -> Path:
         """With an index of its own and no hooks, so that the user's repository is only read."""

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,12 +15,13 @@ from pgrig.postgres.database import Database
 from pgrig.snapshot.catalog import Catalog, CatalogSource, Row
 from pgrig.snapshot.forms import FORMS
 from pgrig.snapshot.layout import Attribute, Reader
-from pgrig.snapshot.rows import Data, Surplus, Table, read_data, surplus_rows
+from pgrig.snapshot.rows import Data, Period, Surplus, Table, read_data, surplus_rows
 
 EXISTENCE = "existence"
 ROWS = "rows"
 POSITION = "next value"
 _MOST_LINES_TO_ALIGN = 3000
+_NUMBERED = re.compile(r'(_(?:check|key|fkey|excl|idx|stat))\d*(?="?(?: |$))')
 _NUMBER = re.compile(r"[0-9a-f][0-9a-f.]*")
 
 
@@ -30,13 +32,20 @@ class Snapshot:
 
     @classmethod
     def take(
-        cls, database: Database, source: CatalogSource, folder: Path, *, since: datetime | None, views: bool
+        cls,
+        database: Database,
+        source: CatalogSource,
+        folder: Path,
+        *,
+        since: datetime | None,
+        views: bool,
+        exact: Period | None = None,
     ) -> "Snapshot":
         """It outlives the database. Its rows are a file in `folder`, which the caller removes."""
         try:
             with database.connect() as connection:
                 catalog = source.read(connection, database.named("template1").connect)
-                return cls(catalog, read_data(connection, folder, since=since, views=views))
+                return cls(catalog, read_data(connection, folder, since=since, views=views, exact=exact))
         except psycopg.Error as error:
             raise PgrigError(f"could not read the database in order to compare it: {error}") from error
 
@@ -84,11 +93,10 @@ def compare_catalogs(left: Catalog, right: Catalog) -> list[Difference]:
     ours, theirs = _objects(left, right), _objects(right, left)
     # What is missing only because its table or type is missing needs no line of its own.
     found = [
-        Difference(name, EXISTENCE, *values)
-        for only, catalog, values in (
-            (ours - theirs, left, ("present", "missing")),
-            (theirs - ours, right, ("absent", "present")),
-        )
+        Difference(name, EXISTENCE, _present(name, left), "missing")
+        if catalog is left
+        else Difference(name, EXISTENCE, "absent", _present(name, right))
+        for only, catalog in ((ours - theirs, left), (theirs - ours, right))
         for name in only
         if not _goes_with_parent(name, only, catalog.parents)
     ]
@@ -99,7 +107,8 @@ def compare_catalogs(left: Catalog, right: Catalog) -> list[Difference]:
             left_rows, right_rows = left_facts.get(name, []), right_facts.get(name, [])
             if left_rows != right_rows:
                 found += _compare_rows(name, reader, left_rows, right_rows)
-    return sorted(found)
+    swapped = _swapped_names({it.object for it in found} - one_sided, left, right)
+    return sorted(it for it in found if it.object not in swapped)
 
 
 def compare_data(left: Data, right: Data, again: Data | None = None) -> list[Difference]:
@@ -125,6 +134,33 @@ def _facts(side: Catalog, other: Catalog, reader: Reader) -> dict[str, list[Row]
 def _objects(side: Catalog, other: Catalog) -> set[str]:
     readers = (reader for reader in side.facts if reader.defines_objects)
     return {name for reader in readers for name, rows in _facts(side, other, reader).items() if rows}
+
+
+def _present(name: str, catalog: Catalog) -> str:
+    """With its privileges, if they are all that there is to it."""
+    for reader, facts in catalog.facts.items():
+        if list(reader.attributes) == ["privileges"] and facts.get(name):
+            return f"present: {_show(reader.attributes['privileges'], [facts[name][0][0]])}"
+    return "present"
+
+
+def _swapped_names(differing: set[str], left: Catalog, right: Catalog) -> set[str]:
+    """Postgres numbers t_check, t_check1 in order of creation. These objects only hold each other's names."""
+    groups: dict[str, list[str]] = {}
+    for name in filter(_NUMBERED.search, differing):
+        groups.setdefault(_NUMBERED.sub(r"\1", name), []).append(name)
+
+    def described(side: Catalog, name: str) -> str:
+        own = [re.escape(match[0]) for match in _NUMBERED.finditer(name)]
+        facts = repr([side.facts[reader].get(name) for reader in left.facts])
+        return re.sub(rf"(?:{'|'.join(own)})\b", lambda match: match[0].rstrip("0123456789"), facts)
+
+    return {
+        name
+        for names in groups.values()
+        if Counter(described(left, it) for it in names) == Counter(described(right, it) for it in names)
+        for name in names
+    }
 
 
 def _goes_with_parent(name: str, missing: set[str], parents: dict[str, str]) -> bool:

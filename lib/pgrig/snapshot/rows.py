@@ -15,6 +15,8 @@ from psycopg import Connection, sql
 
 from pgrig.snapshot.layout import FIRST_USER_OID, name_of, packaged_sql
 
+Period = tuple[datetime, datetime]
+
 SAMPLES = 5
 _SEQUENCES_PER_QUERY = 50
 _BUCKETS = 65521
@@ -63,6 +65,9 @@ class Data:
     tables: dict[str, Table] = field(default_factory=dict)
     next_values: dict[str, int] = field(default_factory=dict)
 
+    def sizes(self) -> dict[str, int]:
+        return {name: table.count for name, table in self.tables.items()}
+
 
 @dataclass
 class Surplus:
@@ -72,8 +77,18 @@ class Surplus:
     samples: list[str] = field(default_factory=list)
 
 
-def read_data(connection: Connection[Any], folder: Path, *, since: datetime | None, views: bool) -> Data:
-    """Empty tables are left out. Timestamps after `since` read alike. `views` takes in materialized ones."""
+def read_data(
+    connection: Connection[Any],
+    folder: Path,
+    *,
+    since: datetime | None,
+    views: bool,
+    exact: Period | None = None,
+) -> Data:
+    """Empty tables are left out. `views` takes in materialized ones.
+
+    Timestamps after `since` read alike, except those of the period `exact`.
+    """
     data = Data()
     positions = []
     relations = connection.execute(packaged_sql("relations.sql")).fetchall()
@@ -83,7 +98,7 @@ def read_data(connection: Connection[Any], folder: Path, *, since: datetime | No
                 position = sql.SQL("select {}, last_value::numeric + is_called::int * {}::int8 from {}")
                 positions.append(position.format(name, str(step), sql.SQL(relation)))
             elif kind == "r" or views:
-                table = _spool(connection, relation, dict(columns or []), file, since)
+                table = _spool(connection, relation, dict(columns or []), file, since, exact)
                 if table.count:
                     data.tables[name] = table
     remaining = iter(positions)
@@ -129,9 +144,14 @@ def _same(one: Table, other: Table) -> bool:
 
 
 def _spool(
-    connection: Connection[Any], relation: str, types: dict[str, str], file: IO[bytes], since: datetime | None
+    connection: Connection[Any],
+    relation: str,
+    types: dict[str, str],
+    file: IO[bytes],
+    since: datetime | None,
+    exact: Period | None,
 ) -> Table:
-    cells = sql.SQL(", ").join(_cell(column, kind, since) for column, kind in types.items())
+    cells = sql.SQL(", ").join(_cell(column, kind, since, exact) for column, kind in types.items())
     query = sql.SQL("copy (select {} from only {} t) to stdout").format(cells, sql.SQL(relation))
     offset, write = file.tell(), file.write
     count = digest = 0
@@ -143,14 +163,16 @@ def _spool(
     return Table(tuple(types), count, digest, Path(file.name), offset, since)
 
 
-def _cell(name: str, kind: str, since: datetime | None) -> sql.Composable:
+def _cell(name: str, kind: str, since: datetime | None, exact: Period | None) -> sql.Composable:
     column = sql.Identifier("t", name)
     if kind in _TIMESTAMPS and since:
+        # A time in whole seconds may have been rounded into the period.
         recent = sql.SQL(
-            "case when {0} between date_trunc('second', {1}) and clock_timestamp() + interval '1 second'"
+            "case when {0} between {2} and {3} and {0} <> date_trunc('second', {0}) then {0}::text"
+            " when {0} between date_trunc('second', {1}) and clock_timestamp() + interval '1 second'"
             " then '(time of install)' else {0}::text end"
         )
-        return recent.format(column, since)
+        return recent.format(column, since, *(exact or (None, None)))
     if kind == "oid":
         names = ", ".join(name_of(f"'{catalog}'::regclass", "{0}") for catalog in _OID_CATALOGS)
         content = "(select 'large object ' || md5(lo_get(oid)) from pg_largeobject_metadata where oid = {0})"
