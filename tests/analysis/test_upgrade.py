@@ -177,6 +177,20 @@ def test_a_seed_shows_what_an_upgrade_loses(project):
     )
 
 
+def test_an_upgrade_may_restamp_its_own_rows_but_not_a_seeds(project):
+    script = """create table own as select now() as at;
+        create table ids(id uuid default gen_random_uuid()); create table log(at timestamp default now());
+        create table filled(at timestamp default now());"""
+    upgrade = """update own set at = now(); update ids set id = default; update log set at = default;
+        alter table filled alter at set default now(); update filled set at = default;"""
+    old = script.replace("filled(at timestamp default now())", "filled(at timestamp)")
+    seed = "".join(f"insert into {table} default values;" for table in ("ids", "log", "filled"))
+    repository = project(versions(old, script, upgrade) | {"seed.sql": seed})
+    repository.run("check-upgrade", "--seed", "seed.sql").expect(
+        1, "such as (id=", "log: rows", never=["own: rows", "filled"]
+    )
+
+
 def test_a_seed_neither_hides_drift_nor_makes_any(project):
     seed = GRANT + "create view mine as select * from ledger;"
     files = versions(LEDGER, "create table ledger(i int, j int);" + GRANT, "alter table ledger add j int;")

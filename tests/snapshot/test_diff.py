@@ -81,6 +81,11 @@ def test_a_missing_table_is_one_finding(after, unchanged):
             "create table x(a int check (a < 9) check (a > 0)); create index on x(a desc);"
             "create index on x(a)",
         ),
+        (
+            "create table x(a varchar(5) check (a between 'a' and 'z' and a in ('x', 'y,]')));"
+            "alter table x alter a type varchar(9)",
+            "create table x(a varchar(9) check (a between 'a' and 'z' and a in ('x', 'y,]')))",
+        ),
         ("select nextval('seq')", "alter sequence seq restart 2"),
     ],
 )
@@ -88,9 +93,17 @@ def test_two_ways_to_the_same_end(after, one, other):
     assert compare(after(one), after(other)) == []
 
 
-def test_numbered_names_hide_no_drift(after):
-    sql = "create table x(a int check (a {}) check (a {}))"
-    assert len(compare(after(sql.format("> 0", "< 9")), after(sql.format("< 9", "> 1")))) == 2
+@pytest.mark.parametrize(
+    ("sql", "one", "other"),
+    [
+        ("create table x(a int {})", "check (a > 0) check (a < 9)", "check (a < 9) check (a > 1)"),
+        ("create table x(a bool, b bool check ({}))", "(a or b) and a", "a or (b and a)"),
+        ("create table x(a varchar check (a in ({})))", "'a b', 'c'", "'a  b', 'c'"),
+        ("alter function f set app.answer = {}", "'on'", "'yes'"),
+    ],
+)
+def test_near_misses_are_drift(after, sql, one, other):
+    assert compare(after(sql.format(one)), after(sql.format(other)))
 
 
 def test_findings_give_the_values(after):

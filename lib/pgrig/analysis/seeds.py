@@ -1,15 +1,27 @@
-"""What differs only because a seed ran before the update on one side, and on the new version on the other."""
+"""Where a seeded fresh install is the wrong measure of a seeded upgrade."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
-from pgrig.snapshot.diff import EXISTENCE, Difference
+from pgrig.snapshot.diff import EXISTENCE, ROWS, Difference
+from pgrig.snapshot.rows import Stamps, surplus_rows
 
 _NAME = r'(?:"[^"]+"|[\w$]+)'
 _VIEW_WITH_STAR = re.compile(
     rf"\bview\s+(?:if\s+not\s+exists\s+)?(?:{_NAME}\.)?({_NAME})[^;]*?(?:\*|\bas\s+table\b)", re.IGNORECASE
 )
 _VIEW = re.compile(rf"(?:column .+ of )?((?:materialized )?view {_NAME}\.({_NAME}))")
+
+
+def overwritten(installed: Stamps, seeded: Stamps, upgraded: Stamps) -> Iterator[Difference]:
+    """Users' UUIDs and times that the update replaced. It may replace as many as were installed."""
+    for place in seeded.keys() & upgraded.keys():
+        lost, _ = surplus_rows(seeded[place], upgraded[place], None)
+        if lost.count > (installed[place].count if place in installed else 0):
+            table, column = place
+            changed = f"the update changed {lost.count:,} of them, such as {lost.samples[0]}"
+            yield Difference(table, ROWS, f"{column} has the values that the seed wrote", changed)
 
 
 def without_widened_views(found: list[Difference], seeds: list[Path]) -> list[Difference]:

@@ -14,14 +14,15 @@ from pathlib import Path
 from pgrig.analysis.findings import Findings
 from pgrig.analysis.lab import Lab, Labs
 from pgrig.analysis.routes import Route, Routes
-from pgrig.analysis.seeds import without_widened_views
+from pgrig.analysis.seeds import overwritten, without_widened_views
 from pgrig.errors import InstallError, PgrigError
 from pgrig.extension.build import Step
 from pgrig.extension.releases import files_for
 from pgrig.postgres.database import identifier
 from pgrig.results import Check, Result, Status
 from pgrig.snapshot.catalog import CatalogSource
-from pgrig.snapshot.diff import Difference, Snapshot, compare
+from pgrig.snapshot.diff import Difference, Snapshot, compare, reading
+from pgrig.snapshot.rows import Stamps, read_stamps
 
 SAME = "same"
 DRIFT = "DRIFT"
@@ -136,11 +137,16 @@ class UpgradeCheck:
         result: Result,
         released: dict[str, Path] | None = None,
     ) -> list[Difference]:
+        installed = self._stamps(lab, fresh)
         self._seed(lab, fresh, f"version {route.version}")
+        seeded = self._stamps(lab, fresh)
         lab.show(files_for(self._extension, route.scripts or []) | (released or {}))
         self._update(route, lab, old_requires, result)
         upgraded = self._snapshot(lab, fresh)
+        lost = sorted(overwritten(installed, seeded, self._stamps(lab, fresh)))
         found = self._differences(upgraded, fresh, lab, result)
+        reported = {(it.object, it.attribute) for it in found}
+        found += [it for it in lost if (it.object, it.attribute) not in reported]
         return without_widened_views(found, fresh.seeds)
 
     def _beside_unseeded(
@@ -261,6 +267,12 @@ class UpgradeCheck:
         except InstallError as error:
             cure = "a seed must suit every version checked, if need be by testing pg_extension.extversion"
             raise SeedError(f"{error}\n  in {where}; {cure}") from error
+
+    def _stamps(self, lab: Lab, fresh: _Fresh) -> Stamps:
+        if not fresh.seeds:
+            return {}
+        with reading(lab.database) as connection:
+            return read_stamps(connection, self._folder, self._started.replace(microsecond=0))
 
     def _snapshot(self, lab: Lab, fresh: _Fresh) -> Snapshot:
         # A materialized view holds the seed's rows or not, as it was made after the seed or before.

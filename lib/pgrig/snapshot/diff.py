@@ -4,9 +4,11 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import psycopg
 
@@ -42,12 +44,18 @@ class Snapshot:
         exact: Period | None = None,
     ) -> "Snapshot":
         """It outlives the database. Its rows are a file in `folder`, which the caller removes."""
-        try:
-            with database.connect() as connection:
-                catalog = source.read(connection, database.named("template1").connect)
-                return cls(catalog, read_data(connection, folder, since=since, views=views, exact=exact))
-        except psycopg.Error as error:
-            raise PgrigError(f"could not read the database in order to compare it: {error}") from error
+        with reading(database) as connection:
+            catalog = source.read(connection, database.named("template1").connect)
+            return cls(catalog, read_data(connection, folder, since=since, views=views, exact=exact))
+
+
+@contextmanager
+def reading(database: Database) -> Iterator[psycopg.Connection[Any]]:
+    try:
+        with database.connect() as connection:
+            yield connection
+    except psycopg.Error as error:
+        raise PgrigError(f"could not read the database in order to compare it: {error}") from error
 
 
 @dataclass(frozen=True, order=True)

@@ -29,6 +29,8 @@ _CLAUSES = re.compile(
     rf"{_QUOTED}|(?P<options> WITH \(\w+=[^()]*\))"
     rf"|(?<=UPDATE OF )(?P<columns>(?:{_QUOTED}|[^\"'])+?)(?= O[NR] )"
 )
+_CAST_ARRAY = re.compile(rf"{_QUOTED}|\(ARRAY\[(?P<items>(?:{_QUOTED}|[^]\['\"])+)\]\)::(?P<type>[\w ]+)\[\]")
+_TOKEN = re.compile(rf"(?:{_QUOTED})+|\w+|\S")
 _TEXT_LITERAL = re.compile(r"((?:'[^']*')+|NULL)::(?:text|character varying)")
 _SECRET = re.compile(r"pass|secret|token|key|credential", re.IGNORECASE)
 _BOOLEANS = {"on": "true", "yes": "true", "true": "true", "off": "false", "no": "false", "false": "false"}
@@ -96,9 +98,11 @@ def _acl_item(item: str) -> tuple[str, str, str]:
 
 
 def _settings(text: str) -> object:
+    """A custom setting, which has a dot in its name, may be text."""
     pairs = (option.partition("=") for option in json.loads(text))
     return {
-        f"{key.lower()}={_BOOLEANS.get(value.lower(), value)}" for key, _, value in pairs
+        f"{key.lower()}={value if '.' in key else _BOOLEANS.get(value.lower(), value)}"
+        for key, _, value in pairs
     } - _SAME_AS_UNSET
 
 
@@ -120,6 +124,30 @@ def _definition(text: str) -> str:
     return _CLAUSES.sub(rewrite, text)
 
 
+def _reparsed(text: str) -> object:
+    """ALTER TYPE parses a constraint's printed form again, which moves an array's cast and flattens ANDs."""
+
+    def cast_each(match: re.Match[str]) -> str:
+        if not match["items"]:
+            return match[0]
+        items = (f"({item.strip()})::{match['type']}" for item in _LIST_ITEM.findall(match["items"]))
+        return f"ARRAY[{', '.join(items)}]"
+
+    groups: list[list[object]] = [[]]
+    for token in _TOKEN.findall(_CAST_ARRAY.sub(cast_each, text)):
+        if token == "(":
+            groups.append([])
+        elif token == ")" and len(groups) > 1:
+            group = groups.pop()
+            match group:
+                case [[_, inner, *_] as first, "AND" | "OR" as outer, *rest] if inner == outer:
+                    group = [*first, outer, *rest]
+            groups[-1].append(group)
+        else:
+            groups[-1].append(token)
+    return groups
+
+
 def _default(text: str) -> str | None:
     """A literal keeps the type that its column had before ALTER TYPE, though it gives the same value."""
     literal = _TEXT_LITERAL.fullmatch(text)
@@ -135,7 +163,7 @@ FORMS = {
     "text": Form(),
     "code": Form(normal=_code),
     "privileges": Form(_privileges),
-    "definition": Form(_definition),
+    "definition": Form(_definition, lambda text: _reparsed(_definition(text))),
     "default": Form(normal=_default),
     "bound": Form(_bound),
     "list": Form(_sorted_list),

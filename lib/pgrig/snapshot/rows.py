@@ -60,6 +60,9 @@ class Table:
                 yield b"\t".join(cells[place] for place in places) + b"\n"
 
 
+Stamps = dict[tuple[str, str], Table]
+
+
 @dataclass
 class Data:
     tables: dict[str, Table] = field(default_factory=dict)
@@ -108,6 +111,24 @@ def read_data(
     return data
 
 
+def read_stamps(connection: Connection[Any], folder: Path, since: datetime) -> Stamps:
+    """What no two installs share, by table and column: UUIDs, and the times after `since`."""
+    connection.execute(packaged_sql("session.sql"))
+    stamps = {}
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        for name, relation, kind, columns, _ in connection.execute(packaged_sql("relations.sql")).fetchall():
+            for column, base in columns or [] if kind == "r" else []:
+                if base == "uuid":
+                    values = "select {0} from only {1} where {0} is not null"
+                elif base in _TIMESTAMPS:
+                    values = "select {0}::timestamptz from only {1} where {0} between {2} and now()"
+                else:
+                    continue
+                query = sql.SQL(values).format(sql.Identifier(column), sql.SQL(relation), since)
+                stamps[name, column] = _copy(connection, query, (column,), file, None)
+    return stamps
+
+
 def surplus_rows(left: Table | None, right: Table | None, again: Table | None) -> tuple[Surplus, Surplus]:
     """What each side has over the other, in the columns that they share.
 
@@ -152,15 +173,25 @@ def _spool(
     exact: Period | None,
 ) -> Table:
     cells = sql.SQL(", ").join(_cell(column, kind, since, exact) for column, kind in types.items())
-    query = sql.SQL("copy (select {} from only {} t) to stdout").format(cells, sql.SQL(relation))
+    query = sql.SQL("select {} from only {} t").format(cells, sql.SQL(relation))
+    return _copy(connection, query, tuple(types), file, since)
+
+
+def _copy(
+    connection: Connection[Any],
+    query: sql.Composed,
+    columns: tuple[str, ...],
+    file: IO[bytes],
+    since: datetime | None,
+) -> Table:
     offset, write = file.tell(), file.write
     count = digest = 0
-    with connection.cursor().copy(query) as copy:
+    with connection.cursor().copy(sql.SQL("copy ({}) to stdout").format(query)) as copy:
         for line in map(bytes, copy):
             write(line)
             count += 1
             digest += hash(line)
-    return Table(tuple(types), count, digest, Path(file.name), offset, since)
+    return Table(columns, count, digest, Path(file.name), offset, since)
 
 
 def _cell(name: str, kind: str, since: datetime | None, exact: Period | None) -> sql.Composable:
