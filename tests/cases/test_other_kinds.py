@@ -2,6 +2,8 @@
 
 import pytest
 
+from pgrig.cases.docs import sql_of
+
 PAGES = '[[suites]]\nkind = "docs"\nfiles = ["*.md"]\n'
 
 
@@ -80,3 +82,11 @@ def test_a_divergence_must_diverge(generating):
     generating(divergences='third = "gone"').run("test").expect(
         1, "no assertion matches the divergence 'third'"
     )
+
+
+@pytest.mark.parametrize(
+    ("info", "blocks"),
+    [("sql,linenos", 1), ("{.sql}", 1), ("SQL{2}", 1), ("sql,no-run", 0), ("sql-output", 0)],
+)
+def test_a_block_is_known_however_its_language_is_written(info, blocks):
+    assert sql_of(f"```{info}\nselect 1;\n```\n")[1] == blocks

@@ -186,6 +186,17 @@ def test_a_link_to_nowhere_is_named(project):
     repository.run("test").expect(2, "spec/b.sql: No such file")
 
 
+def test_set_up_helpers_call_tap_and_line_ends_are_named(project):
+    files = {
+        "pgrig.toml": 'setup = ["helpers.sql"]\n',
+        "helpers.sql": "create function fine() returns text return tap.pass();",
+        "spec/helped.sql": spec("select fine();"),
+        "spec/crlf.sql": spec("select tap.is('a\nb', e'a\\nb');").replace("\n", "\r\n"),
+        "spec/cr.sql": spec("\\set n 1", OK).replace("\n", "\r"),
+    }
+    project(files).run("test").expect(1, "have: a\\r", "CRLF line ends", "CR alone", "1 passed, 2 failed")
+
+
 def test_an_ordered_suite_shares_one_database(project):
     files = {
         "pgrig.toml": '[[suites]]\nfiles = ["spec/*.sql"]\nordered = true\n',

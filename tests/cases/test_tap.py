@@ -42,6 +42,8 @@ def test_passes(text):
     [
         ("", "no plan"),
         ("1..1\nokay then", "planned 1 assertions, but 0 ran"),
+        ("1..1\nok|7", "but 0 ran"),
+        ("1..1\nok\nnot ok: late", "late"),
         ("1..1\nok\nok", "but 2 ran"),
         ("1..1\nok\n1..1", "more than one plan"),
         ("ok\n1..2\nok", "after the closing plan"),
@@ -77,6 +79,21 @@ def test_any_single_fault_fails_a_passing_stream(seed):
     victim = chance.randrange(len(lines))
     lines[victim : victim + 1] = chance.choice([[], [lines[victim]] * 2, ["not " + lines[victim]]])
     assert failures("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("text", "passes"),
+    [
+        ("ok-1", True),
+        ("7|not ok\nok", True),
+        ("    ok 2\n    1..2\nok", True),
+        ("7|not ok 2\nok", False),
+        ("    not ok 1\nok", False),
+        ("ok 2", False),
+    ],
+)
+def test_what_pg_prove_allows_short_of_a_failure(text, passes):
+    assert (not read(f"1..1\n{text}", as_prove=True)[1]) == passes
 
 
 def test_failures_are_kept_within_a_bound():

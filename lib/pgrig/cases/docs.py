@@ -19,6 +19,7 @@ from pgrig.results import Result, Status
 from pgrig.scratch import Scratch
 
 _LANGUAGES = {"sql", "psql", "pgsql", "plpgsql", "postgres", "postgresql"}
+_INFO_BREAK = re.compile(r"[\s,:{}]")  # as in sql,linenos and sql{2} and {.sql}
 _SKIP = re.compile(r"\bno-?run\b")
 # A block ends its last statement, semicolon or not. One that leaves a quote open swallows the mark.
 _END_OF_BLOCK = "; \\echo pgrig:block"
@@ -29,7 +30,7 @@ def sql_of(page: str) -> tuple[str, int]:
     lines = [""] * (page.count("\n") + 2)
     blocks = 0
     for token in MarkdownIt("commonmark").parse(page):
-        language, _, rest = token.info.strip().lower().partition(" ")
+        language, rest = [*_INFO_BREAK.split(token.info.lower().lstrip(" {."), maxsplit=1), ""][:2]
         if token.type == "fence" and token.map and language in _LANGUAGES and not _SKIP.search(rest):
             body = (
                 [*token.content.removesuffix("\n").split("\n"), _END_OF_BLOCK]

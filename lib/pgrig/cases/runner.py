@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from pgrig.cases import evidence
@@ -21,6 +21,7 @@ _PGTAP_AS_TAP = re.compile(
     r'(?i)create\s+extension\s+(?:if\s+not\s+exists\s+)?"?pgtap"?\s+(?:with\s+)?schema\s+"?tap\b'
 )
 _SKIP_SHOWN = 3
+_LONGEST_FIRST_LINE = 2**16
 
 
 class Specs(Case):
@@ -55,14 +56,16 @@ def run_spec(spec: Spec, database: Database, context: Context) -> Result:
     if "\0" in spec.text:
         result.fail("this is not UTF-8 text; save the file as UTF-8")
         return result
-    reader = TapReader(keep_passes=context.verbose, expected_failures=dict(spec.divergences))
+    reader = TapReader(
+        keep_passes=context.verbose, expected_failures=dict(spec.divergences), as_prove=spec.as_prove
+    )
     watch = None
     if spec.sentinels:
         from pgrig.cases.markers import SentinelWatch
 
         watch = SentinelWatch(spec, reader.feed)
     # A column to a line, or `select tap.pass(), tap.fail()` would read as one passing assertion.
-    columns = [] if spec.forgives_errors or watch else ["-F", f"\n{COLUMN_MARK}"]
+    columns = [] if spec.as_prove or watch else ["-F", f"\n{COLUMN_MARK}"]
     started = time.monotonic()
     with _query_log(database) as query_log:
         outcome = psql.run(
@@ -79,7 +82,7 @@ def run_spec(spec: Spec, database: Database, context: Context) -> Result:
         result.checks = reader.finish(complete=outcome.status == 0 and (not watch or reader.has_plan))
         _judge(result, reader)
         evidence.add_unprinted(result, outcome, reader, spec.cwd)
-        evidence.add_outcome(result, outcome, spec.cwd, errors_count=not spec.forgives_errors)
+        evidence.add_outcome(result, outcome, spec.cwd, errors_count=not spec.as_prove)
         failed = [point for point in reader.points if point.text.lstrip().startswith("not")]
         if failed or outcome.overrun:
             from pgrig.cases import lines
@@ -94,6 +97,8 @@ def run_spec(spec: Spec, database: Database, context: Context) -> Result:
         from pgrig.cases.markers import expect_failure
 
         expect_failure(result, spec.known_failures, outcome)
+    if result.failed:
+        _explain_line_ends(result, spec.path)
     result.notices = reader.notes + result.notices
     evidence.conclude(result, database, context, lost=evidence.lost_connection(outcome))
     if outcome.overrun and database.cluster and not database.keepers:
@@ -120,3 +125,16 @@ def _judge(result: Result, reader: TapReader) -> None:
         result.reason = (
             reader.skip_reason or "; ".join(list(dict.fromkeys(skips))[:_SKIP_SHOWN]) or "no reason given"
         )
+
+
+def _explain_line_ends(result: Result, path: Path) -> None:
+    with suppress(OSError), path.open("rb") as file:
+        first = file.readline(_LONGEST_FIRST_LINE)
+        if b"\r" in first.rstrip() and b"\n" not in first:
+            result.fail("its lines end in CR alone, so psql reads them as one; save it with LF")
+        elif first.endswith(b"\r\n"):
+            for check in result.failures:
+                if any("\\r" in line for line in check.details):
+                    check.details.append(
+                        "the file has CRLF line ends, and a string that spans lines keeps the CR"
+                    )

@@ -88,8 +88,8 @@ class Spec:
         return bool(calls.search(self.code))
 
     @property
-    def forgives_errors(self) -> bool:
-        """pg_prove passes a file that goes on after an error. Our own kinds of file may have none."""
+    def as_prove(self) -> bool:
+        """Whether it is judged as by pg_prove, which for one passes a file that goes on after an error."""
         return self.foreign and not self.sentinels and (self.uses_pgtap or not self.uses_our_tap)
 
     @property

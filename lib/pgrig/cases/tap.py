@@ -10,13 +10,13 @@ MAX_DETAIL_LINES = 60
 MAX_DEPTH = 64
 COLUMN_MARK = "\x1f"  # starts a line that is a later column of the row above
 
-_POINT = re.compile(r"(not )?ok(?:$|\s+(?:(\d{1,18})(?:\s+|$))?(?:-(?:\s+|$))?)(.*)", re.DOTALL)
+_POINT = re.compile(r"(not )?ok\b\s*(?:(\d{1,18})(?:\s+|$))?(?:-(?:\s+|$))?(.*)", re.DOTALL)
 _PLAN = re.compile(r"1\.\.(\d{1,18})\s*(?:#\s*(?:skip\S*\s*)?(.*))?", re.IGNORECASE)
 _DIRECTIVE = re.compile(
     r"((?:[^\\#]++|\\.?|#(?!\s*(?:skip|todo\b))|(?<=\S)#)*+)(?:#\s*(skip\S*|todo)\s*(.*))?", re.I | re.S
 )
 _ESCAPE = re.compile(r"\\([\\#])")
-_BURIED_FAILURE = re.compile(r"""(?:^[\s"({|]+|\|\s*|>)not ok(?:\s|$)""")
+_BURIED_FAILURE = re.compile(r"""(?:^[\s"({|]+|\|\s*|>)not ok(?:\s(\d)?|$)""")
 _SUBTEST = re.compile(r"#\s*Subtest:?\s*(.*)")
 
 
@@ -41,7 +41,15 @@ class _Level:
 
 
 class TapReader:
-    def __init__(self, *, keep_passes: bool = False, expected_failures: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        keep_passes: bool = False,
+        expected_failures: dict[str, str] | None = None,
+        as_prove: bool = False,
+    ) -> None:
+        """`as_prove` allows what pg_prove allows, short of an assertion that failed."""
+        self._as_prove = as_prove
         self.points: list[Point] = []
         self.assertions = 0
         self.skipped = 0
@@ -88,13 +96,17 @@ class TapReader:
             self._yaml_indent = indent
         elif text.startswith("#"):
             self._comment(text)
-        elif not misaligned and depth < MAX_DEPTH and (point := _POINT.match(text)):
+        elif not misaligned and depth < MAX_DEPTH and (point := self._as_point(text)):
             self._point(line, depth, point)
         elif not misaligned and depth < MAX_DEPTH and (plan := _PLAN.fullmatch(text)):
             self._plan(depth, int(plan[1]), plan[2])
         elif text[:9].lower() == "bail out!":
             self._fault(f"bailed out: {text[9:].strip()}")
-        elif "not ok" in text and _BURIED_FAILURE.search(line):
+        elif (
+            "not ok" in text
+            and (buried := _BURIED_FAILURE.search(line))
+            and (buried[1] or not self._as_prove)
+        ):
             self.printed_failures += 1
             self._fault("a failing assertion in output that is not plain TAP", [line[:500]])
         else:
@@ -108,6 +120,14 @@ class TapReader:
         if self._unkept:
             self._faults.append(Check(f"and {self._unkept:,} more failed", Status.FAIL))
         return [point.check for point in self.points] + self._faults
+
+    def _as_point(self, text: str) -> re.Match[str] | None:
+        """`not ok:` is a failure, but only pg_prove takes `ok.` or `ok|7` for a pass."""
+        point = _POINT.match(text)
+        return point if point and (point[1] or self._as_prove or not text[2:3].strip()) else None
+
+    def _is_counted(self, level: _Level) -> bool:
+        return not self._as_prove or level is self._levels[0]
 
     def _fault(self, description: str, details: list[str] | None = None) -> Check:
         check = Check(description, Status.FAIL, details=details or [])
@@ -156,7 +176,7 @@ class TapReader:
             problem = "tap.no_plan() needs at least one assertion, then tap.finish()"
         elif level.planned is None:
             problem = "no plan: the output has no line such as 1..3" if level is self._levels[0] else None
-        elif level.planned != level.count:
+        elif level.planned != level.count and self._is_counted(level):
             problem = f"planned {level.planned} assertions, but {level.count} ran"
         if problem:
             level.failures.append(self._fault(f"{level.name}: {problem}" if level.name else problem))
@@ -178,7 +198,7 @@ class TapReader:
         self.assertions += depth == 0
         self.printed_failures += bool(point[1])
         self._after_point, self._details = True, None
-        if point[2] and int(point[2]) != level.count:
+        if point[2] and int(point[2]) != level.count and self._is_counted(level):
             self._fault(f"assertion {level.count} is numbered {point[2]}")
         if level.plan_closes:
             level.plan_closes = False

@@ -5,6 +5,12 @@
 -- the runner counts them. Bodies in SQL-standard form are bound when created, so the caller's
 -- search_path cannot change them, while the SQL given to throws_ok and lives_ok still runs under it.
 
+-- They are there already if the project's set-up scripts call them.
+select to_regprocedure('tap._announced(text)') is not null as installed \gset
+\if :installed
+    \quit
+\endif
+
 create schema tap;
 grant usage on schema tap to public;
 
@@ -34,7 +40,7 @@ return case
 end;
 
 create function tap._have_want(have text, want text) returns text language sql immutable
-return 'have: ' || coalesce(have, 'NULL') || e'\nwant: ' || coalesce(want, 'NULL');
+return replace('have: ' || coalesce(have, 'NULL') || e'\nwant: ' || coalesce(want, 'NULL'), e'\r', e'\\r');
 
 create function tap.plan(assertions bigint) returns text language sql immutable
 return '1..' || assertions::text;

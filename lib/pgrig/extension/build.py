@@ -1,5 +1,6 @@
 """A Build: a recipe for getting the extension into a database."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +17,9 @@ from pgrig.postgres import script
 from pgrig.postgres.database import identifier, literal
 from pgrig.postgres.installation import Installation
 from pgrig.project import Project
+
+_CALLS_TAP = re.compile(r"\btap\.\w+\s*\(", re.IGNORECASE)
+_BRINGS_TAP = re.compile(r'\bschema\s+(?:if\s+not\s+exists\s+)?"?tap\b', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -201,4 +205,7 @@ class Builder:
         before, after = (
             [Step(path) for path in self.project.matching(it)] for it in (config.before_install, config.setup)
         )
+        texts = replace(build, steps=(*before, *after)).step_texts
+        if any(map(_CALLS_TAP.search, texts)) and not any(map(_BRINGS_TAP.search, texts)):
+            after.insert(0, tap_step())  # for helpers that are built on the assertions
         return replace(build, name=name).then(*before, *install, *after)

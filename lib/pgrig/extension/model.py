@@ -18,6 +18,10 @@ def read_control(path: Path) -> dict[str, str]:
     control = {}
     # Postgres takes any bytes in a comment, and Latin-1 maps every byte.
     text = path.read_bytes().removeprefix(b"\xef\xbb\xbf").decode("latin-1")
+    if "\r" in text.strip() and "\n" not in text:
+        raise SourceError(
+            path, None, "its lines end in CR alone, so Postgres reads them as one; save it with LF"
+        )
     for number, line in enumerate(text.split("\n"), 1):
         if not (found := _ASSIGNMENT.fullmatch(line)):
             raise SourceError(path, number, f"expected name = 'value', not {line.strip()!r}")
