@@ -36,12 +36,12 @@ def run_changed(
     with ExitStack() as warm:
         session = _Session(project.root, target, selection, running, reports, warm)
         if not watch:
-            return session.run(session.tree())
+            return session.run(session.tree(), set())
         seen = None
         for _ in _saves(project.root):
             if (tree := session.tree()) != seen:
                 try:
-                    session.run(tree, first={path for path in tree if seen and tree[path] != seen.get(path)})
+                    session.run(tree, {path for path in tree if seen and tree[path] != seen.get(path)})
                 except (PgrigError, OSError) as error:  # such as a file that went while it was read
                     Terminal().say(f"pgrig: {error}")
                     session.cool()
@@ -67,9 +67,23 @@ def _saves(root: Path) -> Iterator[None]:
 
 
 class _Terse(Terminal):
+    """For one run in two parts: it shows each result once, and only counts the unchanged."""
+
+    def __init__(self, *, verbose: bool) -> None:
+        super().__init__(verbose=verbose)
+        self.shown: set[str] = set()
+        self.more_to_come = False
+
     def result(self, result: Result) -> None:
-        if self.verbose or result.reason != _UNCHANGED:
+        if result.name not in self.shown and (self.verbose or result.reason != _UNCHANGED):
             super().result(result)
+        elif report.open_folder:
+            report.open_folder.results.append(result)
+        self.shown.add(result.name)
+
+    def summary(self, results: list[Result], noun: str = "file") -> None:
+        if not self.more_to_come:
+            super().summary(results, noun)
 
 
 @dataclass
@@ -92,7 +106,7 @@ class _Session:
         self._kept = None
         self.warm.close()
 
-    def run(self, tree: dict[Path, str], first: set[Path] | None = None) -> int:
+    def run(self, tree: dict[Path, str], saved: set[Path]) -> int:
         terminal = _Terse(verbose=self.running.verbose)
         forget_reports(self.reports)
         plan = make_plan(Project.at(self.root), self.target, self.selection)
@@ -108,7 +122,6 @@ class _Session:
         probing = not plain and memory.survey(code)  # without probes, a case depends on every routine
         inputs = Inputs(plan.subject, tree, code.files)
         stale = memory.take_stale(plan.cases, code, inputs, probing=probing)
-        stale.sort(key=lambda case: (first or set()).isdisjoint(case.members.values()))
         rest = [
             Result(name, Status.NOT_RUN, reason=_UNCHANGED)
             for case in plan.cases
@@ -116,9 +129,16 @@ class _Session:
             for name in case.members
         ]
         code.tracer.traces.clear()
-        chosen = Plan(
-            code.tracer.subject, code.tracer.traced(stale) if probing else stale, rest + plan.left_out
-        )
+        cases = code.tracer.traced(stale) if probing else stale
+        early: list[Result] = []
+        # What was just saved does not queue behind the rest.
+        edited = [case for case in cases if saved.intersection(case.members.values())]
+        if edited and not (self.running.fail_fast or self.running.keep):
+            terminal.more_to_come = True
+            early = run_plan(Plan(code.tracer.subject, edited), server, self.running, terminal, flags)
+            terminal.more_to_come = False
+            cases = [case for case in cases if case not in edited]
+        chosen = Plan(code.tracer.subject, cases, early + rest + plan.left_out)
         results = run_plan(chosen, server, self.running, terminal, flags)
         sound = {result.name for result in results if result.status not in (Status.FAIL, Status.NOT_RUN)}
         for case in stale:
