@@ -99,7 +99,8 @@ def _measure(
         return pairs[1:]  # the first pair warms the caches of both
 
 
-def _run(command: list[str], workload: Workload, failures: str, **options: Any) -> Timing:
+def timed(command: list[str], **options: Any) -> tuple[Timing, int, str]:
+    """With its exit status and output."""
     started = time.perf_counter()
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
@@ -108,10 +109,14 @@ def _run(command: list[str], workload: Workload, failures: str, **options: Any) 
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
-    seconds = time.perf_counter() - started
+    return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024), child.returncode, output
+
+
+def _run(command: list[str], workload: Workload, failures: str, **options: Any) -> Timing:
+    timing, status, output = timed(command, **options)
     failed = {int("".join(it.groups(""))) for it in re.finditer(failures, output, re.MULTILINE)}
-    if failed != workload.failures or (child.returncode and not failed) or child.returncode > 1:
+    if failed != workload.failures or (status and not failed) or status > 1:
         raise PgrigError(
             f"{command[-1]} failed {sorted(failed)}, not {sorted(workload.failures)}:\n{output[-2000:]}"
         )
-    return Timing(seconds, usage.ru_maxrss / 1024)
+    return timing

@@ -29,7 +29,7 @@ def _extension() -> Files:
     }
 
 
-def _pgtap(count: int, *, commit: bool = False) -> Files:
+def pgtap_files(count: int, *, commit: bool = False) -> Files:
     files = _extension()
     for number in range(count):
         checks = [
@@ -42,7 +42,7 @@ def _pgtap(count: int, *, commit: bool = False) -> Files:
 
 
 def _writing(count: int) -> Files:
-    files = _pgtap(count)
+    files = pgtap_files(count)
     return {
         name: text.replace("begin;", "begin;\ninsert into ledger values (1, 1);")
         for name, text in files.items()
@@ -65,7 +65,7 @@ def _golden(count: int) -> Files:
     return files
 
 
-def _versions(older: int) -> Files:
+def versions(older: int) -> Files:
     def added(version: int) -> str:
         return (
             f"create table t{version}(id serial primary key, memo text not null default '');\n"
@@ -95,7 +95,7 @@ WORKLOADS = [
         "One spec file, no server running",
         "hand-tuned initdb, pg_ctl and pg_prove",
         2,
-        lambda _: _pgtap(1),
+        lambda _: pgtap_files(1),
         "prove.sh",
         _PROVE,
         failures=frozenset(),
@@ -105,12 +105,14 @@ WORKLOADS = [
         "200 small pgTAP files that roll back",
         "`pg_virtualenv pg_prove -j2`",
         3,
-        lambda size: _pgtap(200 * size),
+        lambda size: pgtap_files(200 * size),
         "virtualenv.sh",
         _PROVE,
         tuned=False,
     ),
-    Workload("prove", "The same", _TUNED_PROVE, 1.2, lambda size: _pgtap(200 * size), "prove.sh", _PROVE),
+    Workload(
+        "prove", "The same", _TUNED_PROVE, 1.2, lambda size: pgtap_files(200 * size), "prove.sh", _PROVE
+    ),
     Workload(
         "writes",
         "The same, each inserting a row first",
@@ -125,7 +127,7 @@ WORKLOADS = [
         "200 small files that commit",
         "createdb, psql and dropdb for each, two at a time",
         2,
-        lambda size: _pgtap(200 * size, commit=True),
+        lambda size: pgtap_files(200 * size, commit=True),
         "createdb.sh",
         r"^failed t/(\d+)",
     ),
@@ -144,7 +146,7 @@ WORKLOADS = [
         "Upgrade check from five versions",
         "a script that installs, updates and diffs pg_dump output",
         2,
-        lambda size: _versions(5 * size),
+        lambda size: versions(5 * size),
         "upgrade.sh",
         r"^failed (\d+)",
         "check-upgrade",
