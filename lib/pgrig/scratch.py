@@ -6,6 +6,7 @@ import pwd
 import re
 import shutil
 import signal
+import subprocess
 import tempfile
 import threading
 import time
@@ -77,6 +78,11 @@ class Scratch:
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         share_with_server(self.path)
 
+    @classmethod
+    def for_programs(cls) -> Self:
+        """Shared memory is quicker, but may be mounted noexec."""
+        return cls(on_disk=bool(os.statvfs(_base(False)).f_flag & getattr(os, "ST_NOEXEC", 0)))
+
     def __enter__(self) -> Self:
         return self
 
@@ -97,7 +103,8 @@ class Scratch:
 
     def remove(self) -> None:
         if self._lock is not None:
-            shutil.rmtree(self.path, ignore_errors=True)
+            # Unlike rmtree, several of these run at once.
+            subprocess.run(["rm", "-rf", self.path], stderr=subprocess.DEVNULL, check=False)
             self._let_go()
 
     def _let_go(self) -> None:

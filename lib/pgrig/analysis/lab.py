@@ -40,19 +40,18 @@ class Lab:
             if n.endswith(f"/{extension.name}.control") or not is_own(extension, n)
         }
         self._build = replace(bare, files=others, settings={**_SETTINGS, **bare.settings})
-        self._stage = Scratch(on_disk=True)  # shared memory may be mounted noexec
+        self._stage = Scratch.for_programs()
         self._shown: dict[str, Path | bytes] = {}
         self._running = ExitStack()
         self._cluster: Cluster | None = None
         self._used = False
+        fill_stage(self._stage.path, self._build)  # in a thread, each of its calls would wait for an import
 
     @property
     def bindir(self) -> Path:
         return staged_path(self._stage.path, self._build, self._build.installation.bindir)
 
     def start(self) -> None:
-        if not self.bindir.exists():
-            fill_stage(self._stage.path, self._build)
         self.stop()
         self._cluster = self._running.enter_context(Cluster(self._build.installation, self.bindir))
         set_up(self._cluster, self._build)

@@ -48,7 +48,8 @@ class Command(Task[Body]):
                     signal.signal(number, lambda number, frame: sys.exit(128 + number))
         if hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(errors="backslashreplace")
-        head_start(self.name.replace("_", "-"))
+        sys.setswitchinterval(0.0003)  # threads that start servers must not wait behind one that imports
+        head_start(sys.argv[1:])
         folder = None
         try:
             declared = "report" in self.argspec(self.body).parameters

@@ -10,7 +10,7 @@ def main() -> None:
     try:
         from pgrig.postgres.datadir import head_start
 
-        head_start("".join(sys.argv[1:2]))
+        head_start(sys.argv[1:])
         from pgrig.cli.parser import program
 
         gc.freeze()

@@ -66,6 +66,8 @@ def fill_stage(tree: Path, build: Build) -> None:
 
 def _repoint(binary: bytes, real: Path, staged: Path) -> bytes:
     """conda-forge's binaries look only where they were installed, but leave room to write another path."""
+    if os.fsencode(real) + b"\0" * _PADDING not in binary:
+        return binary
     new = os.fsencode(staged)
     padded = re.compile(re.escape(os.fsencode(real)) + b"\0{%d,}" % _PADDING)
     return padded.sub(lambda old: new.ljust(len(old[0]), b"\0") if len(new) < len(old[0]) else old[0], binary)

@@ -43,6 +43,8 @@ _SETTINGS = {
     "jit": "off",
     "shared_buffers": "32MB",
     "min_wal_size": "2MB",
+    "wal_init_zero": "off",
+    "shared_preload_libraries": "plpgsql",  # once, rather than in every backend
     "max_wal_size": "256MB",
     "restart_after_crash": "off",
 }
@@ -64,10 +66,15 @@ def initdb(installation: Installation) -> Path:
         give_to_server(data)
         command: process.Argv = [installation.program("initdb"), *_INITDB, "-D", data]
         process.output(command, env=_server_environment(), cwd="/", **server_account())
-        for free_space_map in data.glob("base/*/*_fsm"):  # an eighth of every copy, and made again on demand
-            free_space_map.unlink()
+        # Free space and visibility maps are a quarter of the files to copy, and are made again on demand.
+        for fork in (*data.glob("base/*/*_fsm"), *data.glob("base/*/*_vm")):
+            fork.unlink()
 
-    name = cache.key(installation.bindir, os.stat(installation.bindir / "postgres").st_mtime_ns, _INITDB)
+    name = cache.key(
+        installation.bindir,
+        Path(__file__).read_bytes(),
+        os.stat(installation.bindir / "postgres").st_mtime_ns,
+    )
     return cache.entry("initdb", name, fill) / "data"
 
 

@@ -1,12 +1,12 @@
 """Copying a stopped cluster's data directory.
 
 A copy takes about as long as Python takes to import the rest of pgrig. So a run begins by copying what the
-same task copied last time in this folder, and uses that copy if it then asks for the same cache entry.
+same command copied last time in this folder, and uses that copy if it then asks for the same cache entry.
 """
 
 import atexit
 import os
-import subprocess
+import queue
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -16,66 +16,81 @@ from pgrig.errors import PgrigError
 from pgrig.scratch import Scratch, give_to_server, server_account
 
 _KEPT_GUESSES = 500
+_MOST_COPIES = 2
 
 
-def _begin_copy(source: Path, target: Path) -> "subprocess.Popen[bytes]":
+def _copy(source: Path, target: Path) -> None:
     target.mkdir(mode=0o700)
     give_to_server(target)
-    command = ["cp", "-RP", f"{source}/.", str(target)]
-    return process.spawn(command, cwd="/", stderr=subprocess.PIPE, **server_account())
-
-
-def _finish_copy(copying: "subprocess.Popen[bytes]") -> None:
-    _, errors = copying.communicate()
-    process.release(copying)
-    if copying.returncode:
-        raise PgrigError(f"could not copy a data directory: {errors.decode(errors='replace')[:500]}")
+    failure = "could not copy a data directory:"
+    process.output(["cp", "-RP", f"{source}/.", target], cwd="/", failure=failure, **server_account())
 
 
 class _Guess:
-    def __init__(self, task: str) -> None:
-        self._name = cache.key(os.getcwd(), task)
-        self._source: Path | None = None
-        self._noted = False
+    """Copies made ahead, one after the other, of the entry that this command copied first last time."""
+
+    def __init__(self, command: list[str]) -> None:
+        self._name = cache.key(os.getcwd(), command)
         self._lock = threading.Lock()
-        if (folder := cache.find("guesses", self._name)) and (folder / "source").exists():
-            source = (folder / "source").readlink()
-            if cache.find(source.parent.parent, source.parent.name):
-                self._scratch = Scratch()
-                self._copying = _begin_copy(source, self._scratch.path / "data")
-                self._source = source
-                atexit.register(self._discard)
+        self._asked: list[Path] = []
+        self._guessed: list[Path] = []
+        self._unclaimed = 0
+        self._ready: queue.SimpleQueue[Path | None] = queue.SimpleQueue()
+        if folder := cache.find("guesses", self._name):
+            links = [link.readlink() for link in folder.glob("copy*") if link.exists()]
+            self._guessed = [
+                it for it in links if it == links[0] and cache.find(it.parent.parent, it.parent.name)
+            ]
+        if self._guessed:
+            self._scratch = Scratch()
+            self._unclaimed = len(self._guessed)
+            self._copying = threading.Thread(target=self._copy_ahead, daemon=True)
+            self._copying.start()
+        atexit.register(self._finish)
+
+    def _copy_ahead(self) -> None:
+        for number, source in enumerate(self._guessed):
+            try:
+                _copy(source, target := self._scratch.path / str(number))
+                self._ready.put(target)
+            except (OSError, PgrigError, KeyboardInterrupt):
+                self._ready.put(None)
 
     def claim(self, source: Path, target: Path) -> bool:
         with self._lock:
-            if source == self._source and target.parent.stat().st_dev == self._scratch.path.stat().st_dev:
-                self._source, self._noted = None, True
-                _finish_copy(self._copying)
-                (self._scratch.path / "data").rename(target)
+            self._asked += [source] if cache.holds(source) and len(self._asked) < _MOST_COPIES else []
+            if not self._unclaimed or source != self._guessed[0]:
+                return False
+            self._unclaimed -= 1
+        with suppress(OSError):  # the target is on another file system
+            if copy := self._ready.get():
+                copy.rename(target)
                 return True
-            if not self._noted and cache.holds(source):
-                self._noted = True
-                link = cache.entry("guesses", self._name, lambda folder: None, _KEPT_GUESSES) / "source"
-                with suppress(OSError):  # another run is noting its own
-                    link.unlink(missing_ok=True)
-                    link.symlink_to(source)
         return False
 
-    def _discard(self) -> None:
-        if self._copying.returncode is None:
-            process.stop(self._copying)
-        self._scratch.remove()
+    def _finish(self) -> None:
+        if self._guessed:
+            self._copying.join()
+            self._scratch.remove()
+        wanted = [source for source in self._asked if source == self._asked[0]]
+        if wanted and wanted != self._guessed:
+            with suppress(OSError, PgrigError):  # another run is noting its own
+                folder = cache.entry("guesses", self._name, lambda folder: None, _KEPT_GUESSES)
+                for link in folder.glob("copy*"):
+                    link.unlink()
+                for number, source in enumerate(wanted):
+                    (folder / f"copy{number}").symlink_to(source)
 
 
 _guess: _Guess | None = None
 
 
-def head_start(task: str) -> None:
+def head_start(command: list[str]) -> None:
     global _guess
     with suppress(OSError, PgrigError):  # the task itself reports what is wrong with the cache
-        _guess = _guess or _Guess(task)
+        _guess = _guess or _Guess(command)
 
 
 def copy_data(source: Path, target: Path) -> None:
     if not (_guess and _guess.claim(source, target)):
-        _finish_copy(_begin_copy(source, target))
+        _copy(source, target)

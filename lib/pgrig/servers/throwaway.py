@@ -113,7 +113,7 @@ class Throwaway:
             return stage(build)
         with self._lock:  # a cached stage is held until the run ends, and a run may try thousands
             if build.files_key not in self._stages:
-                tree = self._cleanup.enter_context(Scratch(on_disk=True)).path.resolve() / "stage"
+                tree = self._cleanup.enter_context(Scratch.for_programs()).path.resolve() / "stage"
                 tree.mkdir()
                 tree.chmod(0o755)
                 fill_stage(tree, build)
