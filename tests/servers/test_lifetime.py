@@ -83,6 +83,16 @@ def test_a_template_follows_every_input(project):
     assert len({re.search(r"a.sql:1  (.*)", repository.run("test").output)[1] for _ in range(2)}) == 2
 
 
+def test_an_unchanged_project_is_installed_once(project, tmp_path):
+    asks = "select tap.plan(1); select tap.fail(stamp());"
+    script = f"""-- {tmp_path}
+        do $$begin
+            execute format('create function stamp() returns text return %L', pg_backend_pid());
+        end$$;"""
+    repository = project({"probe--1.sql": script, "spec/a.sql": asks})
+    assert len({re.search(r"a.sql:1  (.*)", repository.run("test").output)[1] for _ in range(2)}) == 1
+
+
 def test_the_cache_keeps_only_the_newest(tmp_path):
     script = "import sys, pathlib; from pgrig import cache\n"
     script += "cache.entry(pathlib.Path(sys.argv[1]), sys.argv[2], id, 2)"

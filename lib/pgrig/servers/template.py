@@ -20,11 +20,14 @@ from pgrig.servers import pristine
 
 # Steps that read more than their own text, which is all that the cache's key covers.
 _OUTSIDE_INPUT = re.compile(
-    r"\\(!|copy|getenv|lo_import|i\w*\s+[^\n]*:)|\\[^\n]*`|\bfrom\s+(program\b|')|\b(pg_read_\w*file|lo_import|dblink)\b",
+    r"\\(!|copy|getenv|lo_import|(i|ir|include\w*)\s[^\n]*:)|\\[^\n]*`"
+    r"|\bfrom\s+(program\b|')|\b(pg_read_\w*file|lo_import|dblink)\b",
     re.IGNORECASE,
 )
-_CLOCK_OR_CHANCE = re.compile(
-    rb"\b(now|today|current_(date|time\w*)|localtime\w*|\w+_timestamp|timeofday|\w*random\w*|uuid(v\d|_gen\w*))\b",
+# What can give an install other rows next time: the clock, chance, or a file.
+_CHANGING = re.compile(
+    rb"\b(now|today|current_(date|time\w*)|localtime\w*|\w+_timestamp|timeofday|\w*random\w*|uuid(v\d|_gen\w*))\b"
+    rb"|\bpg_read_\w*file\b|\bcopy\s[^;]{0,999}\bfrom\s+(program\b|')",
     re.IGNORECASE,
 )
 
@@ -92,7 +95,7 @@ def save(template: Template, build: Build) -> None:
         *(text.encode() for text in build.step_texts),
         *(it for name, it in build.contents.items() if name.endswith(".sql")),
     ]
-    if template.baseline.has_rows and any(_CLOCK_OR_CHANCE.search(text) for text in texts):
+    if template.baseline.has_rows and any(_CHANGING.search(text) for text in texts):
         return
 
     def fill(folder: Path) -> None:
