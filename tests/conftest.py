@@ -1,6 +1,7 @@
 """Small real projects, and the real `pgrig` command to run in them."""
 
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from pgrig.extension.build import Build
+from pgrig.extension.find import borrowed_pgtap
 from pgrig.postgres.installation import locate
 from pgrig.servers.template import new_cluster
 
@@ -57,7 +59,15 @@ class Repository:
     def run(self, *arguments, **options):
         child = self.start(*arguments, **options)
         output, _ = child.communicate(timeout=300)
+        if child.returncode == 2:
+            self._skip_if_the_machine_lacks_something(output)
         return Run(child.returncode, output)
+
+    def _skip_if_the_machine_lacks_something(self, output):
+        if "'pgtap' is needed" in output and not borrowed_pgtap():
+            pytest.skip("no local Postgres has pgTAP")
+        if any(self.root.rglob("*.c")) and not shutil.which("cc"):
+            pytest.skip("there is no C compiler")
 
     def git(self, *arguments):
         identity = ["-c", "user.name=probe", "-c", "user.email=probe@example.org"]
