@@ -12,9 +12,7 @@ COLUMN_MARK = "\x1f"  # starts a line that is a later column of the row above
 
 _POINT = re.compile(r"(not )?ok\b\s*(?:(\d{1,18})(?:\s+|$))?(?:-(?:\s+|$))?(.*)", re.DOTALL)
 _PLAN = re.compile(r"1\.\.(\d{1,18})\s*(?:#\s*(?:skip\S*\s*)?(.*))?", re.IGNORECASE)
-_DIRECTIVE = re.compile(
-    r"((?:[^\\#]++|\\.?|#(?!\s*(?:skip|todo\b))|(?<=\S)#)*+)(?:#\s*(skip\S*|todo)\s*(.*))?", re.I | re.S
-)
+_DIRECTIVE = re.compile(r"(?<!\S)#\s*(skip\S*|todo\b)\s*(.*)", re.IGNORECASE | re.DOTALL)
 _ESCAPE = re.compile(r"\\([\\#])")
 _BURIED_FAILURE = re.compile(r"""(?:^[\s"({|]+|\|\s*|>)not ok(?:\s(\d)?|$)""")
 _SUBTEST = re.compile(r"#\s*Subtest:?\s*(.*)")
@@ -204,8 +202,9 @@ class TapReader:
             level.plan_closes = False
             self._fault("an assertion ran after the closing plan")
         description, directive, reason = point[3], None, None
-        if "#" in description and (parts := _DIRECTIVE.fullmatch(description)):
-            description, directive, reason = parts[1].rstrip(), parts[2] and parts[2][:4].lower(), parts[3]
+        if "#" in description and (parts := _DIRECTIVE.search(description)):
+            directive, reason = parts[1][:4].lower(), parts[2]
+            description = description[: parts.start()].rstrip()
         if not (point[1] or directive or self._keep_passes or self._expected):
             return
         description = _ESCAPE.sub(r"\1", description) or f"assertion {level.count}"

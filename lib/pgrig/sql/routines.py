@@ -10,7 +10,7 @@ from pgrig.sql.edits import Edit, Tokens
 from pgrig.sql.plpgsql import NESTING, Node, parse_body
 from pgrig.sql.script import Script, Statement, Token, string_value
 
-_GAP = r"(?P<gap>'(?:\s|--[^\r\n]*)*+')"  # between the parts of a string that goes on over lines
+_GAP = r"(?P<gap>'(?:\s|--[^\r\n]*[\r\n])*')"  # between the parts of a string that goes on over lines
 _PLAIN_PIECE = re.compile(rf"''|{_GAP}|.", re.DOTALL)
 _ESCAPE_PIECE = re.compile(
     rf"''|{_GAP}|\\(?:[0-7]{{1,3}}|x[\da-fA-F]{{1,2}}|u[\da-fA-F]{{4}}|U[\da-fA-F]{{8}}|.)|.", re.DOTALL
