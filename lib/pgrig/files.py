@@ -39,6 +39,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise SourceError(path, None, f"cannot be written: {error.strerror}") from error
 
 
+def blank_reports(*paths: Path | None) -> None:
+    """A run that ends early must not leave an earlier run's verdict to be taken for its own."""
+    for path in filter(None, paths):
+        if path.is_file():
+            path.write_bytes(b"")
+
+
 def walk(
     folder: Path, depth: int = 64, *, follow_links: bool = False, strict: bool = False
 ) -> Iterator[Path]:

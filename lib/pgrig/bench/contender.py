@@ -33,9 +33,7 @@ def contender(project: Project, suite: Suite, target: Target) -> Contender:
     design = target.design or design_of(project, target)
     if design not in (known := known_designs(project, suite)):
         raise PgrigError(f"there is no design '{design}'; choose from: {', '.join(known)}")
-    if not target.impl and (declared := project.config.designs.get(design)) and declared.impl:
-        target = replace(target, impl=project.root / declared.impl)
-    build = subject_of(project, target).build
+    build = subject_of(project, replace(target, design=design)).build
     roles = {**build.roles, **({} if suite.config.role else {CLIENT_ROLE: _CLIENT_OPTIONS})}
     return Contender(
         f"design {design}", design, replace(build, roles=roles).with_settings(suite.config.settings)

@@ -14,12 +14,12 @@ from pgrig.cli.testing import (
     Reports,
     Running,
     check_count,
-    forget_reports,
     open_server,
     run_plan,
     write_reports,
 )
 from pgrig.errors import PgrigError
+from pgrig.files import blank_reports
 from pgrig.process import is_libpq_variable
 from pgrig.project import Project
 from pgrig.report.terminal import Terminal
@@ -108,14 +108,11 @@ class _Session:
 
     def run(self, tree: dict[Path, str], saved: set[Path]) -> int:
         terminal = _Terse(verbose=self.running.verbose)
-        forget_reports(self.reports)
+        blank_reports(self.reports.junit, self.reports.json)
         plan = make_plan(Project.at(self.root), self.target, self.selection)
         check_count(plan, self.target, self.selection)
         code, server = self._ready(plan, terminal)
-        flags = [
-            *self.target.flags(),
-            *(word for name in self.selection.include for word in ("--with", name)),
-        ]
+        flags = [*self.target.flags(), *self.selection.flags()]
         external = sorted(f"{it}={os.environ[it]}" for it in os.environ if is_libpq_variable(it))
         memory = Memory(self.root, [*self.target.flags(), *(["external", *external] * self.running.external)])
         plain = self.running.external or self.running.keep or self.running.accept or self.target.tle

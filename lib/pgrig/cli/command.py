@@ -35,8 +35,7 @@ class Command(Task[Body]):
         for argument in arguments:
             if short := self.short_flags.get(argument.name or ""):
                 argument.names = (*argument.names, short)
-        names = {argument.name for argument in arguments}
-        if "pg" in names and "report" not in names:
+        if any(argument.name == "pg" for argument in arguments):
             arguments.append(Argument("report", help="Keep results, logs and versions in this folder"))
         return arguments
 
@@ -52,8 +51,7 @@ class Command(Task[Body]):
         head_start(sys.argv[1:])
         folder = None
         try:
-            declared = "report" in self.argspec(self.body).parameters
-            if path := kwargs.get("report") if declared else kwargs.pop("report", None):
+            if path := kwargs.pop("report", None):
                 from pgrig.report.folder import Folder
 
                 folder = Folder(Path(path), self.name.replace("_", "-"))

@@ -8,6 +8,7 @@ from pgrig.analysis.coverage.measure import measure
 from pgrig.analysis.coverage.trace import tracing
 from pgrig.cli.testing import Running, open_server, run_plan
 from pgrig.errors import PgrigError
+from pgrig.files import blank_reports
 from pgrig.project import Project
 from pgrig.report.coverage import PAGE, summary, write_html
 from pgrig.report.lcov import write_lcov
@@ -27,9 +28,7 @@ def run_coverage(
     fail_under: float | None,
 ) -> int:
     terminal = Terminal()
-    for earlier in filter(None, (lcov, html and html / PAGE)):
-        if earlier.is_file():  # a run that ends early must not leave it to be taken for its own
-            earlier.write_bytes(b"")
+    blank_reports(lcov, html / PAGE if html else None)
     plan = make_plan(project, target, selection)
     with tracing(plan.subject) as tracer, closing(open_server(plan, running, terminal)) as server:
         traced = replace(plan, cases=tracer.traced(plan.cases))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pgrig import report
 from pgrig.cases.base import Context
+from pgrig.files import blank_reports
 from pgrig.project import Project
 from pgrig.report.redact import hide
 from pgrig.report.terminal import Terminal
@@ -33,7 +34,6 @@ class Running:
 class Reports:
     junit: Path | None = None
     json: Path | None = None
-    folder: Path | None = None  # the Command opens and closes it, so that it sees every error
 
 
 def list_tests(project: Project, target: Target, selection: Selection) -> int:
@@ -45,10 +45,10 @@ def run_tests(
     project: Project, target: Target, selection: Selection, running: Running, reports: Reports
 ) -> int:
     terminal = Terminal(verbose=running.verbose)
-    forget_reports(reports)
+    blank_reports(reports.junit, reports.json)
     plan = make_plan(project, target, selection)
     check_count(plan, target, selection)
-    flags = [*target.flags(), *(word for name in selection.include for word in ("--with", name))]
+    flags = [*target.flags(), *selection.flags()]
     with closing(open_server(plan, running, terminal, target.pg)) as server:
         results = run_plan(plan, server, running, terminal, flags)
     write_reports(plan, results, reports, server)
@@ -131,13 +131,6 @@ def run_plan(
     if any(result.connect for result in results) and not running.external:
         terminal.say("Kept servers run until `pgrig cluster.clean`, or the next --keep.")
     return results + plan.left_out
-
-
-def forget_reports(reports: Reports) -> None:
-    """A run that ends early must not leave an earlier run's verdict to be taken for its own."""
-    for path in filter(None, (reports.junit, reports.json)):
-        if path.is_file():
-            path.write_bytes(b"")
 
 
 def write_reports(plan: Plan, results: list[Result], reports: Reports, server: Server | None = None) -> None:

@@ -12,7 +12,7 @@ from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.extension import find
 from pgrig.extension.build import Builder
 from pgrig.extension.sync import plan_sync
-from pgrig.files import write_atomically
+from pgrig.files import blank_reports, write_atomically
 from pgrig.postgres import installation
 from pgrig.project import Project
 from pgrig.report.json import write_json
@@ -134,8 +134,7 @@ def _prepare(
     json: Path | None,
     terminal: Terminal,
 ) -> tuple[Builder, list[Path]]:
-    if json and json.is_file():
-        json.write_bytes(b"")  # a run that ends early must not leave an earlier run's verdict
+    blank_reports(json)
     for seed in seeds:
         if not Path(seed).is_file():
             raise PgrigError(f"--seed: there is no file {seed}")

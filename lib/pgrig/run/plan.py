@@ -42,6 +42,10 @@ class Selection:
     include: list[str] = field(default_factory=list)  # generators that do not run by default
     shard: tuple[int, int] | None = None
 
+    def flags(self) -> list[str]:
+        """What a command line needs to find one of its tests again."""
+        return [word for name in self.include for word in ("--with", name)]
+
 
 @dataclass(frozen=True)
 class Plan:

@@ -26,10 +26,6 @@ class Body:
     offsets: Sequence[int]  # with one more, for the end
     form: str  # "dollar", "quote", or for the SQL standard's bodies "atomic" and "return"
 
-    @property
-    def is_string(self) -> bool:
-        return self.form in ("dollar", "quote")
-
     def in_script(self, edit: Edit) -> Edit:
         text = edit.text.replace("'", "''") if self.form == "quote" else edit.text
         return Edit(self.offsets[edit.start], self.offsets[edit.end], text)

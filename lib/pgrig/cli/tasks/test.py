@@ -42,7 +42,6 @@ class _WithGeneratorFlags(Command):
         "accept": "Rewrite expected output files with the actual output",
         "junit": "Write a JUnit XML report to this file",
         "json": "Write a JSON report to this file",
-        "report": "Keep results, logs and versions in this folder",
         "shard": "Run part I of N, as I/N",
         "skip": "Leave out this generator's files; --no-NAME says the same",
         "with_": "Also run this generator's files",
@@ -71,7 +70,6 @@ def test(
     accept: bool = False,
     junit: str | None = None,
     json: str | None = None,
-    report: str | None = None,
     shard: str | None = None,
     changed: bool = False,
     watch: bool = False,
@@ -94,7 +92,7 @@ def test(
         accept,
         external,
     )
-    reports = Reports(path_or_none(junit), path_or_none(json), path_or_none(report))
+    reports = Reports(path_or_none(junit), path_or_none(json))
     if list_:
         return list_tests(Project.find(), target, selection)
     if changed or watch:
