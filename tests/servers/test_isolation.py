@@ -1,5 +1,7 @@
 """Whatever one borrower does, the next finds the cluster as the Build left it."""
 
+import random
+import re
 from dataclasses import replace
 
 import pytest
@@ -8,6 +10,9 @@ from pgrig.extension.build import Build, Step
 from pgrig.postgres.installation import locate
 from pgrig.servers.pristine import DATABASE_OID
 from pgrig.servers.throwaway import Throwaway
+from pgrig.snapshot.catalog import CatalogSource
+from pgrig.snapshot.diff import Snapshot, compare
+from pgrig.snapshot.rows import read_data
 
 SETUP = """
     create table ledger(n int); insert into ledger values (1);
@@ -15,6 +20,8 @@ SETUP = """
     insert into note values (null);
     create table lone(id serial primary key, memo text);
     create sequence ticket; create unlogged sequence cheap; create role clerk;
+    create function one() returns int return 1; create materialized view stale as select 1 as n;
+    create unique index on stale (n); create unlogged table cache as select 1 as n;
 """
 # What a borrower does, and a query whose answer shows it.
 TRACES = {
@@ -48,6 +55,39 @@ TRACES = {
     "prepared": ("begin; prepare transaction 'p'", "select count(*) from pg_prepared_xacts"),
     "large object": ("select lo_create(7)", "select count(*) from pg_largeobject_metadata"),
 }
+# What a borrower commits that pgrig can take back in place, and what only a new clone can.
+UNDONE = [
+    "insert into lone default values",
+    "create temp table scratch(id serial primary key, memo text)",
+    "create table mine(id serial primary key, memo text); insert into mine default values",
+    "create schema own; create view own.v as table ledger; create procedure own.p() begin atomic end",
+    "create type mood as enum (); create type duo as (a mood); create function f(duo) returns int return 1",
+    "create domain positive as int check (value > 0); create sequence more; create extension tsm_system_rows",
+]
+CLONED = [
+    "delete from ledger",
+    "update ledger set n = 2",
+    "delete from ledger; insert into ledger values (5)",
+    "set track_counts = off; update ledger set n = 2",
+    "set track_counts = off; delete from cache",
+    "update cache set n = 2; select pg_stat_force_next_flush(); select pg_stat_reset()",
+    "truncate ledger",
+    "drop table ledger; create table ledger as select 1 as n",
+    "refresh materialized view stale with no data",
+    "create or replace function one() returns int return 2",
+    "drop function one",
+    "create type colour as enum ('red'); alter table lone add column colour colour",
+    "create index on lone (memo)",
+    "grant select on ledger to clerk",
+    "revoke execute on function abs(int) from public",
+    "comment on table lone is 'mine'",
+    "alter default privileges grant select on tables to clerk",
+    "create policy p on lone using (true)",
+    "alter sequence ticket increment 2",
+    "create cast (text as int) with inout",
+    "create function watch() returns event_trigger language plpgsql as $$begin create role spy;  end$$;"
+    "create event trigger w on sql_drop execute function watch(); alter event trigger w enable always",
+]
 
 
 @pytest.fixture(scope="module", params=[15, 18])
@@ -78,15 +118,61 @@ def test_other_databases_are_pristine_too(lending, other):
             assert database.named(other).query("create table stray()", "select 1") == "1"
 
 
+def clone_of(database):
+    copied = (database.cluster.data / f"base/{DATABASE_OID}/PG_VERSION").stat()
+    return copied.st_ino, copied.st_mtime_ns
+
+
+def commit(database, work):
+    database.query(*re.split(r";(?! +end)", work))
+
+
+@pytest.fixture
+def changes_since_install(lending, tmp_path):
+    source = CatalogSource()
+
+    def snapshot(database):
+        with database.connect() as connection:  # reading template1 again would cost the cluster
+            return Snapshot(
+                source.read(connection, None), read_data(connection, tmp_path, since=None, views=True)
+            )
+
+    server, build = lending
+    with server.lend(build, alone=True) as database:
+        installed = Snapshot.take(database, source, tmp_path, since=None, views=True)
+    return lambda database: compare(installed, snapshot(database))
+
+
+@pytest.mark.parametrize("work", UNDONE + CLONED)
+def test_a_commit_is_undone_or_costs_a_clone(lending, changes_since_install, work):
+    with Throwaway() as server:  # one that has yet to learn that undoing may not pay
+        with server.lend(lending[1]) as database:
+            cluster, clone = database.cluster, clone_of(database)
+            commit(database, work)
+        with server.lend(lending[1]) as database:
+            assert (database.cluster, clone_of(database) == clone) == (cluster, work in UNDONE)
+            assert database.query("select count(*) from pg_namespace where nspname ~ 'temp'") == "0"
+            assert changes_since_install(database) == []
+
+
+def test_any_run_of_commits_leaves_nothing(lending, changes_since_install):
+    draw = random.Random(9)
+    with Throwaway() as server:
+        for _ in range(20):
+            with server.lend(lending[1]) as database:
+                assert changes_since_install(database) == []
+                for work in draw.sample(UNDONE, 2) + draw.sample(CLONED, draw.random() < 0.15):
+                    commit(database, work)
+
+
 def test_a_clean_borrower_passes_its_database_on(lending):
     server, build = lending
     seen = []
     for work in ["begin; create temp table t(); insert into lone default values; rollback"] * 2 + [
-        "create table t()"
+        "drop table lone"
     ] * 2:
         with server.lend(build) as database:
-            copied = (database.cluster.data / f"base/{DATABASE_OID}/PG_VERSION").stat()
-            seen.append((database.cluster, (copied.st_ino, copied.st_mtime_ns)))
+            seen.append((database.cluster, clone_of(database)))
             database.query(*work.split(";"))
     clusters, clones = zip(*seen, strict=True)
     assert len(set(clusters)) == 1

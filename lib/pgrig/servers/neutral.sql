@@ -8,6 +8,7 @@ set default_transaction_isolation = 'read committed';
 set session_replication_role = replica;
 set plan_cache_mode = force_generic_plan;
 set jit = off;
+set max_parallel_workers_per_gather = 0;
 set log_statement = none;
 set log_min_duration_statement = -1;
 set client_min_messages = error;

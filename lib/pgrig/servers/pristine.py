@@ -1,11 +1,12 @@
 """Proving that a cluster is as its template left it, and making it so again.
 
-A borrower that committed nothing, and left no trace that cannot be undone, passes its database on. One that
-changed only its own database costs a new clone. Anything else, and any doubt, costs a new cluster.
+A borrower that left no trace, or only such as can be undone, passes its database on. Any other change to its
+own database costs a new clone. Anything else, and any doubt, costs a new cluster.
 """
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +27,9 @@ _SETTINGS_FILES = ("postgresql.auto.conf", "postgresql.conf", "pg_hba.conf", "pg
 class Baseline(Struct):
     next_transaction: int
     shared: str
+    statements: str  # prepares those of database_state.sql
     database: str
+    rows: str
     has_rows: bool
     undo: str
     clonable: bool  # CREATE DATABASE copies no owner, privilege, comment or setting of the database itself
@@ -82,10 +85,10 @@ class Overseer(Session):
 def record(cluster: Cluster) -> Baseline:
     """Save the installed database as the template, and note how everything stands."""
     with Session(cluster.database()) as inside:
-        inside.ask(
-            _script("database_state.sql") + "select pg_stat_force_next_flush(); select pg_stat_reset();"
-        )
+        statements = inside.ask(_script("database_state.sql"))
+        inside.ask(f"{statements} select pg_stat_force_next_flush(); select pg_stat_reset();")
         database = inside.ask("execute database_state;")
+        rows = inside.ask(f"execute row_state('{inside.ask(_NEXT_TRANSACTION)}');")
         undo = inside.ask(_script("undo.sql"))
         has_rows = inside.ask("""
             select count(*) > 0 from pg_class
@@ -99,7 +102,9 @@ def record(cluster: Cluster) -> Baseline:
         if clonable := special == "f" and overseer.await_quiet():
             overseer.ask(f"create database {TEMPLATE} template {DATABASE} strategy file_copy;")
         state = overseer.state()
-    return Baseline(state.next_transaction, state.shared, database, has_rows == "t", undo, clonable)
+    return Baseline(
+        state.next_transaction, state.shared, statements, database, rows, has_rows == "t", undo, clonable
+    )
 
 
 class Keeper:
@@ -114,6 +119,7 @@ class Keeper:
         self._inside_pid = "0"
         self._heirs = 0
         self._warm = False
+        self._doubt = self._commits_to_clone = 0
 
     def close(self) -> None:
         self._leave_database()
@@ -132,24 +138,43 @@ class Keeper:
             own_sessions = 1 + self._warm
             if (state.shared, state.sessions_elsewhere) != (self._baseline.shared, own_sessions):
                 return False
-            self._next_transaction = state.next_transaction
+            first, self._next_transaction = self._next_transaction, state.next_transaction
             self._heirs += 1
-            if not state.committed and self._heirs <= MAX_HEIRS and self._as_new():
+            if self._heirs <= MAX_HEIRS and (self._uncommitted(first) if state.committed else self._as_new()):
                 return True
             return self._baseline.clonable and self._cloned(overseer)
         except (ServerError, OSError, ValueError):
             return False
 
-    def _as_new(self) -> bool:
+    def _ask_inside(self, script: str) -> str:
         if self._inside is None:
             self._inside = Session(self._cluster.database())
-            self._inside_pid = self._inside.ask(_script("database_state.sql") + "select pg_backend_pid();")
-        if self._inside.ask("execute database_state;") != self._baseline.database:
-            self._inside.ask(f"{self._baseline.undo}\nselect pg_stat_force_next_flush();")
-            if self._inside.ask("execute database_state;") != self._baseline.database:
+            self._inside_pid = self._inside.ask(
+                f"{_script()}{self._baseline.statements} select pg_backend_pid();"
+            )
+        return self._inside.ask(script)
+
+    def _uncommitted(self, first_transaction: int) -> bool:
+        """A failed attempt costs about as much as a clone, so each makes the next wait longer."""
+        if self._commits_to_clone:
+            self._commits_to_clone -= 1
+            return False
+        with suppress(ServerError):  # as when a table is gone
+            rows = self._ask_inside(f"execute new_objects \\gexec\nexecute row_state('{first_transaction}');")
+            if rows == self._baseline.rows and self._as_new(written=True):
+                self._doubt = max(self._doubt - 1, 0)
+                return True
+        self._doubt += 2
+        self._commits_to_clone = 2**self._doubt
+        return False
+
+    def _as_new(self, *, written: bool = False) -> bool:
+        if written or self._ask_inside("execute database_state;") != self._baseline.database:
+            self._ask_inside(f"{self._baseline.undo}\nselect pg_stat_force_next_flush();")
+            if self._ask_inside("execute database_state;") != self._baseline.database:
                 return False
-            self._next_transaction = int(self._inside.ask(_NEXT_TRANSACTION))
-        self._inside.ask("select pg_stat_reset();")
+            self._next_transaction = int(self._ask_inside(_NEXT_TRANSACTION))
+        self._ask_inside("select pg_stat_reset();")
         return True
 
     def _leave_database(self) -> None:

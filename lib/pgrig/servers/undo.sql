@@ -1,4 +1,4 @@
--- A script that undoes the usual traces of a rolled-back test: it empties the tables that were empty, and puts
+-- A script that undoes the usual traces of a test: it empties the tables that were empty, and puts
 -- the sequences back. It is only an attempt; the database is compared with the template afterwards.
 select format(
     $$select 'truncate only ' || string_agg(it::regclass::text, ', only ') || ' cascade'
