@@ -77,7 +77,8 @@ def _measure(
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text)
         variables = {
-            "PATH": f"{installation.bindir}:{os.defpath}",
+            "PATH": os.defpath,
+            "BINDIR": str(installation.bindir),
             "DESTDIR": str(destdir),
             "PEERS": str(peers),
             "MAJOR": str(installation.major),

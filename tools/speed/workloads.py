@@ -36,17 +36,13 @@ def pgtap_files(count: int, *, commit: bool = False) -> Files:
             f"select is(double_it({n}), {2 * n + (number == FAULTY)}, 'doubles {n}');" for n in range(10)
         ]
         body = ["select plan(10);", *checks, "select * from finish();"]
-        lines = ["insert into ledger values (1, 1);", *body] if commit else ["begin;", *body, "rollback;"]
+        lines = body if commit else ["begin;", *body, "rollback;"]
         files[f"t/{number:04}.sql"] = "\n".join(lines) + "\n"
     return files
 
 
-def _writing(count: int) -> Files:
-    files = pgtap_files(count)
-    return {
-        name: text.replace("begin;", "begin;\ninsert into ledger values (1, 1);")
-        for name, text in files.items()
-    }
+def _preceded(files: Files, statement: str) -> Files:
+    return {name: text.replace("select plan(", f"{statement};\nselect plan(") for name, text in files.items()}
 
 
 def _golden(count: int) -> Files:
@@ -87,6 +83,8 @@ def versions(older: int) -> Files:
     return files
 
 
+_INSERT = "insert into ledger values (1, 1)"
+_CREATEDB = "createdb, psql and dropdb for each, two at a time"
 _PROVE = r"^t/(\d+)\.sql +\(Wstat"
 _TUNED_PROVE = "hand-tuned `pg_prove -j2`, which isolates nothing"
 WORKLOADS = [
@@ -111,6 +109,16 @@ WORKLOADS = [
         tuned=False,
     ),
     Workload(
+        "virtualenv-direct",
+        "The same",
+        "the same, with Postgres's own psql ahead of Debian's wrapper on `PATH`",
+        0,
+        lambda size: pgtap_files(200 * size),
+        "virtualenv-direct.sh",
+        _PROVE,
+        tuned=False,
+    ),
+    Workload(
         "prove", "The same", _TUNED_PROVE, 1.2, lambda size: pgtap_files(200 * size), "prove.sh", _PROVE
     ),
     Workload(
@@ -118,16 +126,25 @@ WORKLOADS = [
         "The same, each inserting a row first",
         _TUNED_PROVE,
         0,
-        lambda size: _writing(200 * size),
+        lambda size: _preceded(pgtap_files(200 * size), _INSERT),
         "prove.sh",
         _PROVE,
     ),
     Workload(
         "commit",
         "200 small files that commit",
-        "createdb, psql and dropdb for each, two at a time",
+        _CREATEDB,
         2,
-        lambda size: pgtap_files(200 * size, commit=True),
+        lambda size: _preceded(pgtap_files(200 * size, commit=True), _INSERT),
+        "createdb.sh",
+        r"^failed t/(\d+)",
+    ),
+    Workload(
+        "alter",
+        "The same, each altering the extension's table, which costs a clone",
+        _CREATEDB,
+        0,
+        lambda size: _preceded(pgtap_files(200 * size, commit=True), "alter table ledger add memo text"),
         "createdb.sh",
         r"^failed t/(\d+)",
     ),
