@@ -23,7 +23,10 @@ _PLAIN_TYPES = {
 }
 
 # How many rows there are, and the last transaction to write one. Bootstrap rows have the greatest age.
-_STAMP = "concat(count(*), ' ', age('3'::xid) - nullif(min(age(xmin)), 2147483647))"
+_STAMP = (
+    "concat(count(*) filter (where {0}), ' ',"
+    " age('3'::xid) - nullif(min(age(xmin)) filter (where {0}), 2147483647))"
+)
 
 _Address = tuple[str, str, str]
 
@@ -110,8 +113,8 @@ class Layout:
         """For each catalog: whether it has rows to read, and a stamp that changes with initdb's rows."""
         keys = {r.part.catalog: None if r.part.whole else r.part.key for r in self.readers}
         return " union all ".join(
-            f"select '{catalog}', exists (select from {catalog} where {key} >= {FIRST_USER_OID}), "
-            f"{_STAMP} from {catalog} where {key} < {FIRST_USER_OID}"
+            f"select '{catalog}', bool_or({key} >= {FIRST_USER_OID}), "
+            f"{_STAMP.format(f'{key} < {FIRST_USER_OID}')} from {catalog}"
             if key
             else f"select '{catalog}', exists (select from {catalog}), null"
             for catalog, key in (keys | dict.fromkeys(self.unknown_catalogs)).items()
