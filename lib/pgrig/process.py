@@ -22,6 +22,11 @@ LineSink = Callable[[str], object]
 MAX_OUTPUT_BYTES = 256 * 2**20
 MAX_OUTPUT_LINES = 5_000_000
 MAX_LINE_BYTES = 2**20
+# Set by a make or a git hook that runs pgrig. The last would aim our own checkouts at the user's repository.
+_STEERING = {
+    *("LC_ALL", "LANGUAGE", "MAKEFLAGS", "MAKELEVEL"),
+    *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"),
+}
 
 # No handler runs after SIGKILL, so clean-up belongs to a shell that outlives us. It keeps the last word
 # said of each process group or folder, and acts when its input closes, however that comes about.
@@ -215,15 +220,19 @@ def output(argv: Argv, *, failure: str | None = None, **options: Any) -> str:
     return "\n".join(out)
 
 
+def ending(status: int) -> str:
+    return f"ended by signal {-status}" if status < 0 else f"exit status {status}"
+
+
 def is_libpq_variable(name: str) -> bool:
     return name.startswith(("PG", "PSQL")) and not name.startswith(("PGRIG_", "PGBIN", "PG_CFLAGS", "PG_CPP"))
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Our own environment, without what would steer Postgres's programs or change their language."""
+    """Our own environment, without what would steer the programs that we run, or change their language."""
     kept = {
         name: os.environ[name]
         for name in os.environ  # not items(): Database.connect removes libpq's variables in other threads
-        if not is_libpq_variable(name) and name not in ("LC_ALL", "LANGUAGE", "MAKEFLAGS", "MAKELEVEL")
+        if not is_libpq_variable(name) and name not in _STEERING
     }
     return kept | {"LC_MESSAGES": "C"} | dict(extra or {})

@@ -85,10 +85,10 @@ def test_time_chance_and_new_requirements_are_no_drift(project):
         create role probe_user password 'hunter2';"""
     files = versions(script, script) | {
         "probe--1.control": "requires = 'cube'",
-        "probe--2.control": "requires = 'seg'",
+        "probe--2.control": "requires = 'seg, plpgsql'",
     }
     project(files).run("check-upgrade").expect(
-        0, "differ between two fresh installs", "create the extension seg"
+        0, "differ between two fresh installs", "create the extension seg", never=["plpgsql"]
     )
 
 
@@ -126,6 +126,7 @@ def test_a_tag_needs_no_pgxs(project):
 def test_a_tag_is_built_by_its_own_make_and_brings_its_own_control_file(project):
     makefile = (
         "EXTENSION = probe\nDATA_built = probe--1.sql\nPGXS := $(shell pg_config --pgxs)\n"
+        "DATA = ./probe--1.sql\n"  # listed twice, which fails its `make install`
         "include $(PGXS)\n"
         "probe--1.sql: source.sql\n\tcp $< $@\n"
     )

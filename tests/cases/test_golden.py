@@ -37,6 +37,15 @@ def statuses(repo, *arguments):
     }, run
 
 
+def test_the_log_prefix_is_the_stock_one_and_is_not_shown(project):
+    repo = project(
+        makefile("REGRESS = a") | quiet("a", check("current_setting('log_line_prefix') = '%m [%p] '"))
+    )
+    repo.write({"spec/b.sql": "select 1 / 0;"}).run("test").expect(
+        1, "ok    regress/a", "log:\n    ERROR:  div"
+    )
+
+
 def test_files_share_a_database_and_a_filter_runs_those_before(project):
     files = quiet("z", "create extension probe;\n") | quiet("b", check("double_it(1) = 2")) | quiet("c")
     repo = project(makefile("REGRESS = z b c") | files, folder="it's a $(folder)")

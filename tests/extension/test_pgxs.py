@@ -48,6 +48,56 @@ def test_c_edits_reach_the_server_and_recompile_only_what_they_must(project, tmp
     assert not list(repo.root.rglob("*.o"))
 
 
+@pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")
+def test_cplusplus_builds_for_a_pinned_postgres(project):
+    files = {name: text for name, text in C_FILES.items() if name != "src/factor.c"}
+    files["src/factor.cpp"] = 'extern "C" int factor(void) { return 2; }\n'
+    project(files).run("test", "--pg", "18", env={"PGRIG_PINNED": "1"}).expect(0)
+
+
+def test_files_that_name_their_install_folder_find_their_data(project):
+    rules = "PG_CPPFLAGS = -DDATA='\"$(datadir)/extension/factor.data\"'\n" + PGXS
+    rules += "probe--1.sql: probe.sql\n\tsed 's,@DIR@,$(datadir)/extension,' $< >$@\n"
+    files = C_FILES | {
+        "Makefile": "EXTENSION = probe\nDATA = factor.data\nDATA_built = probe--1.sql\n"
+        "MODULE_big = probe\nOBJS = src/probe.o src/factor.o\n" + rules,
+        "src/factor.c": '#include <stdio.h>\n#include "probe.h"\n'
+        'int factor(void) { FILE *f = fopen(DATA, "r"); return f ? fgetc(f) - 48 : 0; }\n',
+        "factor.data": "2\n",
+        "spec/a.sql": "select tap.plan(2); select tap.is(double_it(2), 4); select tap.is(n, 2) from factor;",
+    }
+    files["probe.sql"] = files.pop("probe--1.sql")
+    files["probe.sql"] += "create table factor(n int); copy factor from '@DIR@/factor.data';\n"
+    repo = project(files)
+    repo.run("test").expect(0)
+    repo.run("roundtrip").expect(0)
+    repo.write({"factor.data": "3\n"}).run("test").expect(1, "have: 6", "have: 3")
+
+
+def test_a_module_needs_no_control_file(project):
+    script = "load 'probe';\nselect from pg_create_logical_replication_slot('s', 'pgoutput');\n"
+    repo = project(C_FILES).write({"sql/b.sql": script, "expected/b.out": script + "--\n(1 row)\n\n"})
+    for name in ("probe.control", "probe--1.sql"):
+        (repo.root / name).unlink()
+    repo.write({"Makefile": "MODULE_big = probe\nOBJS = src/probe.o src/factor.o\nREGRESS = b\n" + PGXS})
+    repo.write({"spec/a.sql": "create function double_it(int) returns int language c as 'probe';" + DOUBLES})
+    repo.run("test").expect(1, "ok    a", "FAIL  regress/b", 'wal_level = "logical"')
+    repo.write({"pgrig.toml": "settings.wal_level = 'logical'"}).run("test").expect(0, "2 passed")
+    for task in (["doctor"], ["coverage"], ["test", "--changed"], ["init"]):
+        repo.run(*task).expect(0)
+    repo.run("test").expect(0, "3 passed")
+    for task in ("check-upgrade", "roundtrip"):
+        repo.run(task).expect(2, "probe is a module with no control file")
+
+
+def test_a_git_hook_keeps_its_index(project):
+    repo = project({"Makefile": HEAD + "V := $(shell git describe --always)\n" + PGXS, "spec/a.sql": DOUBLES})
+    repo.git("init"), repo.git("add", "Makefile"), repo.git("commit", "-m", "first"), repo.git("add", ".")
+    staged = repo.git("diff", "--cached")
+    repo.run("test", env={"GIT_INDEX_FILE": str(repo.root / ".git/index")}).expect(0)
+    assert repo.git("diff", "--cached") == staged
+
+
 def test_editing_a_test_rebuilds_nothing(project, tmp_path):
     log = tmp_path / "log"
     repo = project({"Makefile": HEAD + PGXS + f"all:\n\techo x >>{log}\n", "spec/a.sql": "1"})

@@ -76,7 +76,7 @@ def test_a_service_does_not_outlive_the_run(project, ending):
     [
         (
             'command = "echo my last words; exit 3"',
-            "exited with status 3 before it was ready\n  my last words",
+            "stopped before it was ready: exit status 3\n  my last words",
         ),
         ('command = "sleep 60"\ntimeout = 0.3', "was not ready within 0.3 s"),
         (
@@ -86,7 +86,7 @@ def test_a_service_does_not_outlive_the_run(project, ending):
         ),
         (
             'command = "until [ -e begun ]; do sleep 0.01; done"\nready.command = "true"',
-            "exited with status 0 while the tests ran",
+            "stopped while the tests ran: exit status 0",
         ),
         ('image = "nginx:1.27"\nport = 80', "pin 'nginx:1.27' by digest"),
         (f'image = "{IMAGE}"\nport = 80', "needs `ready`"),
@@ -102,7 +102,7 @@ def test_a_service_starts_only_for_its_tests(project):
     config = '[services.api]\ncommand = "exit 1"\ntests = ["http"]'
     repository = project({"spec/plain.sql": PASSES, "spec/http.sql": PASSES, "pgrig.toml": config})
     repository.run("test", "plain").expect(0)
-    repository.run("test").expect(2, "service api exited")
+    repository.run("test").expect(2, "service api stopped")
 
 
 @pytest.mark.parametrize("test", ["true", "kill -KILL $PPID"])

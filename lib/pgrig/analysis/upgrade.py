@@ -211,7 +211,9 @@ class UpgradeCheck:
         ]
         needed = dict.fromkeys(name for version in on_the_way for name in extension.requires(version))
         schema = self._builder.project.config.schema
-        for name in (name for name in needed if name not in old_requires):
+        new = [name for name in needed if name not in old_requires]
+        present = lab.database.query("select extname from pg_catalog.pg_extension").split("\n") if new else []
+        for name in (name for name in new if name not in present):
             place = f" schema {identifier(schema)}" if schema else ""
             lab.run(Step(f"create extension if not exists {identifier(name)} cascade{place}"))
             result.notices.append(f"users must create the extension {name} before they update")

@@ -1,11 +1,11 @@
 """What to benchmark: the working tree, another implementation, or a git revision."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pgrig import process
+from pgrig import git
 from pgrig.bench.suite import Suite
 from pgrig.errors import PgrigError
 from pgrig.extension.build import Build
@@ -67,21 +67,13 @@ def _is_extension(project: Project, design: str) -> bool:
 
 
 def _check_out(root: Path, revision: str, into: Path) -> Path:
-    """Through an index of our own: the user's stays as it is, and no export-ignore drops a file."""
-    failure = f"--against: '{revision}' is no file, no design and no git revision"
-    verify = ["git", "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}"]
-    tree = process.output(verify, cwd=root, failure=failure)
-    top = Path(process.output(["git", "rev-parse", "--show-toplevel"], cwd=root))
-    env = process.environment({"GIT_INDEX_FILE": str(into / "index")})
-    process.output(["git", "read-tree", "--no-sparse-checkout", tree], cwd=top, env=env)
-    process.output(["git", "checkout-index", "--all", f"--prefix={into / 'tree'}/"], cwd=top, env=env)
-    return into / "tree" / root.resolve().relative_to(top.resolve())
+    commit = git.commit(root, revision, f"--against: '{revision}' is no file, no design and no git revision")
+    top = (git.top(root) or root).resolve()
+    return git.check_out(top, commit, into / "tree") / root.resolve().relative_to(top)
 
 
 def revision(root: Path) -> str | None:
     """The commit, with a mark if more than benchmark results has changed since."""
-    with suppress(PgrigError):
-        commit = process.output(["git", "rev-parse", "--short", "HEAD"], cwd=root)
-        status = ["git", "--no-optional-locks", "status", "--porcelain", "-uno", ".", ":!bench/baselines"]
-        return commit + ("+" if process.output(status, cwd=root) else "")
-    return None
+    changed = git.ask(root, "status", "--porcelain", "-uno", ".", ":!bench/baselines")
+    commit = git.ask(root, "rev-parse", "--short", "HEAD")
+    return commit + "+" * bool(changed) if commit else None

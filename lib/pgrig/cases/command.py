@@ -37,7 +37,7 @@ class CommandCase(Case):
                 if status == SKIP_STATUS:
                     result.status, result.reason = Status.SKIP, tail[-1] if tail else "no reason given"
                 elif status:
-                    result.fail(f"ended by signal {-status}" if status < 0 else f"exit status {status}", tail)
+                    result.fail(process.ending(status), tail)
             except PgrigError as error:
                 result.fail(str(error), tail)
             result.seconds = time.monotonic() - started

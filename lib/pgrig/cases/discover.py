@@ -13,7 +13,10 @@ from pgrig.cases.runner import Specs
 from pgrig.cases.spec import Spec, without_fixtures
 from pgrig.cases.sync import sync_cases
 from pgrig.config import Suite
+from pgrig.errors import locate
+from pgrig.extension.model import Extension
 from pgrig.files import walk
+from pgrig.postgres import script
 
 SPEC_FOLDER = "spec"
 PGTAP_FOLDERS = ("t", "test", "tests", "supabase/tests")
@@ -44,6 +47,7 @@ class _Discovery:
         self.extension = subject.builder.extension if is_extension else None
         self.homes = list(dict.fromkeys([self.root, *([self.extension.folder] if self.extension else [])]))
         self.taken: set[Path] = set(self.extension.files.values()) if self.extension else {subject.impl_path}
+        self.golden_names: Counter[str] = Counter()
 
     def cases(self) -> list[Case]:
         config = self.project.config
@@ -52,6 +56,8 @@ class _Discovery:
         self.taken.update(self.project.matching(ignored))
         goldens = self._goldens()
         configured = [case for suite in config.suites for case in self._configured(suite)]
+        if self.extension and not self.extension.goldens:
+            goldens += self._loose_goldens(self.extension)
         found = [case for home in self.homes for case in self._specs(home / SPEC_FOLDER)]
         for name, generator in config.generators.items():
             output = Output(name, generator, self.project)
@@ -61,7 +67,13 @@ class _Discovery:
             configured.append(case := CommandCase(name, command.run))
             case.design = command.design
         pgtap = [] if any(suite.kind == "pgtap" for suite in config.suites) else list(self._pgtap())
-        cases = [*(sync_cases(self.subject) if self.extension else []), *found, *goldens, *pgtap, *configured]
+        cases = [
+            *(sync_cases(self.extension) if self.extension else []),
+            *found,
+            *goldens,
+            *pgtap,
+            *configured,
+        ]
         if twice := [
             name for name, n in Counter(name for case in cases for name in case.members).items() if n > 1
         ]:
@@ -106,7 +118,19 @@ class _Discovery:
     def _configured(self, suite: Suite) -> list[Case]:
         paths = self._claim(self.project.matching(suite.files))
         cases: list[Case]
-        if suite.kind in _FILE_KINDS:
+        if suite.kind == "golden":
+            from pgrig.cases.loose import is_in_suite_folder
+
+            if stray := next((path for path in paths if not is_in_suite_folder(path)), None):
+                raise self.project.error(
+                    f"{locate(stray)} is in a golden suite, so it must be sql/NAME.sql or specs/NAME.spec"
+                )
+            folders = dict.fromkeys(path.parent for path in paths)
+            cases = [
+                self._loose([it for it in paths if it.parent == folder], scheduled=False)
+                for folder in folders
+            ]
+        elif suite.kind in _FILE_KINDS:
             cases = [self._file_case(suite.kind, path) for path in paths]
         else:
             specs = self._scripts(paths, self.root, foreign=suite.kind == "pgtap")
@@ -120,9 +144,25 @@ class _Discovery:
             return []
         from pgrig.cases.golden import makefile_cases
 
-        cases, places = makefile_cases(self.extension)
+        cases, places = makefile_cases(self.extension, self.golden_names)
         self.taken.update(path for place in places for path in (place, *walk(place)))
         return cases
+
+    def _loose_goldens(self, extension: Extension) -> Iterator[Case]:
+        tops = [home / name for home in self.homes for name in ("test", "tests") if (home / name).is_dir()]
+        for folder in (*self.homes, *tops, *sorted(it for top in tops for it in top.iterdir())):
+            if os.path.isdir(folder / "expected"):
+                from pgrig.cases.loose import loose_scripts
+
+                for scripts in filter(None, map(self._claim, loose_scripts(folder, self.root, extension))):
+                    yield self._loose(scripts, scheduled=True)
+
+    def _loose(self, scripts: list[Path], *, scheduled: bool) -> Case:
+        from pgrig.cases.loose import LooseSuite
+
+        suite = LooseSuite(scripts, self.root, self.golden_names, scheduled=scheduled)
+        self.taken.update(it for path in scripts for it in script.sources(path, suite.home))
+        return suite
 
     def _pgtap(self) -> Iterator[Case]:
         for home in self.homes:

@@ -5,6 +5,7 @@ from pathlib import Path
 from pgrig.cases.base import Context
 from pgrig.cases.tap import TapReader
 from pgrig.errors import locate
+from pgrig.extension.install import setting_hints
 from pgrig.postgres.cluster import CRASH
 from pgrig.postgres.database import Database
 from pgrig.postgres.psql import Outcome
@@ -20,7 +21,8 @@ def add_outcome(result: Result, outcome: Outcome, cwd: Path, *, errors_count: bo
     for error in errors:
         path = locate((cwd / error.path).resolve()) if error.path else result.path
         state = [f"SQLSTATE: {error.sqlstate}"] if error.sqlstate else []
-        result.checks.append(Check(error.text, Status.FAIL, path, error.line, [*error.details, *state]))
+        details = [*error.details, *state, *setting_hints([error.text, *error.details])]
+        result.checks.append(Check(error.text, Status.FAIL, path, error.line, details))
         result.status = Status.FAIL
     if outcome.overrun:
         result.fail(outcome.overrun)

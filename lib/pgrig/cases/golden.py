@@ -28,11 +28,10 @@ _CREATES_PGTAP = re.compile(rb'(?i)create\s+extension\s+(if\s+not\s+exists\s+)?"
 _PRELOADS = re.compile(r"(?im)^\s*shared_preload_libraries\s*=?\s*(?:'([^']*)'|([^\s#]+))")
 
 
-def makefile_cases(extension: Extension) -> tuple[list[Case], list[Path]]:
+def makefile_cases(extension: Extension, names: Counter[str]) -> tuple[list[Case], list[Path]]:
     """The suites of `make installcheck`, and the folders and included files that belong to them."""
     cases: list[Case] = [NotRun(name, reason) for name, reason in extension.not_run.items()]
     places = []
-    names: Counter[str] = Counter()
     root = Path(relative_name(str(extension.folder), os.path.relpath(".", extension.workdir)))
     for golden in extension.goldens:
         invocation = Invocation.parse(golden, extension.sources)
@@ -77,12 +76,17 @@ class GoldenSuite(Case):
                 members[name] = next(filter(None, map(sources.get, invocation.scripts_of(stem))), None)
         super().__init__(members)
 
-    def build(self, context: Context) -> Build:
-        build, invocation = context.subject.build, self.invocation
+    def start(self, context: Context) -> Build:
+        """What is installed before the first file runs."""
+        build = context.subject.build
         steps: tuple[Step, ...] = tuple(step for step in build.steps if isinstance(step, Registration))
-        if invocation.use_existing:  # its database is the user's to prepare
+        if self.invocation.use_existing:  # its database is the user's to prepare
             own = next((number for number, step in enumerate(build.steps) if step.extension), 0)
             steps = build.steps if context.project.config.setup else build.steps[:own]
+        return replace(build, steps=steps)
+
+    def build(self, context: Context) -> Build:
+        build, invocation = self.start(context), self.invocation
         conf = ["max_prepared_transactions = 2"] * invocation.temp_instance
         conf += map(read_text, invocation.temp_configs)
         if (ours := build.settings.get("shared_preload_libraries")) and (
@@ -90,10 +94,10 @@ class GoldenSuite(Case):
         ):
             both = dict.fromkeys(re.findall(r"[^\s,]+", f"{''.join(theirs[-1])},{ours}"))
             conf.append(f"shared_preload_libraries = '{','.join(both)}'")
-        needed = [name for name in invocation.extensions if name != context.subject.builder.extension.name]
+        needed = list(invocation.extensions)
         if any(path and _CREATES_PGTAP.search(path.read_bytes()) for path in self.members.values()):
             needed.append("pgtap")
-        return context.subject.builder.providing(replace(build, steps=steps, conf="\n".join(conf)), needed)
+        return context.subject.builder.providing(replace(build, conf="\n".join(conf)), needed)
 
     def expected_home(self, origin: str) -> Path | None:
         """Where the working tree keeps an expected file, or would; None if make generates it."""
@@ -178,7 +182,7 @@ class IsolationSpec(GoldenSuite):
         super().__init__(invocation, {"specs/spec.spec": path, **sources}, path.parent, Counter())
         self.groups, self.members = [{name: "spec"}], {name: path}
 
-    def build(self, context: Context) -> Build:
+    def start(self, context: Context) -> Build:
         return context.subject.build
 
     def expected_home(self, origin: str) -> Path:

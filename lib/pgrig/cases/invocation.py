@@ -12,6 +12,7 @@ from pgrig.extension.make import TREE_MARK
 from pgrig.extension.model import Golden
 from pgrig.files import read_text
 
+REGRESS = "pg_regress"
 ISOLATION = "pg_isolation_regress"
 _SINGLE = ("inputdir", "expecteddir", "outputdir", "dbname", "user", "encoding", "temp-instance")
 _REPEATED = ("schedule", "temp-config", "load-extension", "create-role")
@@ -96,11 +97,11 @@ class Invocation:
             env=env,
         )
         for schedule in known.schedule:
-            invocation._read_schedule(source("--schedule", schedule))
+            invocation.read_schedule(source("--schedule", schedule))
         invocation.groups += [[word] for word in rest if not word.startswith("-")]
         return invocation
 
-    def _read_schedule(self, path: Path) -> None:
+    def read_schedule(self, path: Path) -> None:
         for number, line in enumerate(read_text(path).splitlines(), 1):
             keyword, _, names = line.partition("#")[0].strip().partition(":")
             if keyword == "test" and names.split():

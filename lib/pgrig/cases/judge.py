@@ -10,6 +10,7 @@ from pgrig.cases.regress import Diff, Outcome, Verdict
 from pgrig.cases.workspace import Workspace
 from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.find import missing_extension
+from pgrig.extension.install import setting_hints
 from pgrig.extension.make import has_windows_lines
 from pgrig.files import write_atomically
 from pgrig.postgres.cluster import CRASH
@@ -107,6 +108,7 @@ class Judge:
         elif not self.context.accept:
             result.status = Status.FAIL
             result.checks.append(_difference(expected, diff.lines))
+            result.notices += setting_hints(diff.lines)
         elif _NEVER_ACCEPTED.search(self._end_of(file)):
             result.fail("it lost its server", self._last_lines(file))
         else:

@@ -1,6 +1,5 @@
 """Driving Postgres's own pg_regress and pg_isolation_regress, and reading what they leave."""
 
-import os
 import queue
 import re
 import threading
@@ -105,7 +104,7 @@ def _command(it: Invocation, database: Database) -> list[str]:
     bindir = database.cluster.bindir if database.cluster else installation.bindir
     options = [
         ("bindir", installation.bindir),
-        ("dlpath", os.path.normpath(bindir / os.path.relpath(installation.pkglibdir, installation.bindir))),
+        ("dlpath", installation.beside(bindir, installation.pkglibdir)),
         *(("dbname", it.dbname), ("inputdir", it.inputdir), ("outputdir", it.outputdir)),
         *(("user", it.user), ("encoding", it.encoding)),
         *(("load-extension", name) for name in it.extensions),

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from pgrig.cases.base import Case, Context, Subject
+from pgrig.cases.base import Case, Context
 from pgrig.errors import SourceError, locate
 from pgrig.extension.model import Extension
 from pgrig.extension.sync import marked_scripts, plan_sync
@@ -36,6 +36,5 @@ class SyncCase(Case):
         yield result
 
 
-def sync_cases(subject: Subject) -> list[Case]:
-    extension = subject.builder.extension
-    return [SyncCase(extension)] if marked_scripts(extension) else []
+def sync_cases(extension: Extension) -> list[Case]:
+    return [SyncCase(extension)] if not extension.is_module and marked_scripts(extension) else []

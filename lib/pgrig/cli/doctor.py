@@ -67,11 +67,11 @@ class Doctor:
         subject = subject_of(project, Target(major))
         extension = subject.builder.extension
         made = "built by make" if extension.sources else "plain files"
-        self._row("ok", "extension", f"{extension.name} {extension.version}, {made} in {extension.folder}")
-        older = [it for it in extension.versions if it != extension.version and extension.upgrade_path(it)]
+        self._row("ok", "extension", f"{extension.label}, {made} in {extension.folder}")
+        older = [it for it in extension.versions if extension.upgrade_path(it)]
         self._optional("upgrades", older and f"from {', '.join(older)}", "no upgrade scripts")
-        for name, other in subject.builder.required.items():
-            self._row("ok", "requires", f"{name} {other.version} in {other.folder}")
+        for other in subject.builder.required.values():
+            self._row("ok", "requires", f"{other.label} in {other.folder}")
         self._companions(subject.builder)
         with self._needing("install"), new_cluster(subject.build):
             self._row("ok", "install", "a server starts, and the extension installs in it")

@@ -35,7 +35,7 @@ class Suite(Table):
     """Files to run besides, or differently from, those that pgrig finds by itself."""
 
     files: list[str]
-    kind: Literal["spec", "pgtap", "docs", "contract", "differential", "ignore"] = "spec"
+    kind: Literal["spec", "pgtap", "golden", "docs", "contract", "differential", "ignore"] = "spec"
     ordered: bool = False  # run them in order, in one database
     design: str | None = None
 

@@ -109,7 +109,7 @@ class Verification:
             status = process.stream(
                 argv_of(migration.command), note, cwd=self.cwd, env=self.env, timeout=migration.timeout
             )
-            problem = status and (f"ended by signal {-status}" if status < 0 else f"exit status {status}")
+            problem = status and process.ending(status)
         except PgrigError as error:
             problem = str(error)
         if problem:

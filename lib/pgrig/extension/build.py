@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib import resources
 from pathlib import Path
 
 from pgrig import cache
@@ -92,7 +91,7 @@ class Build:
 
 def tap_step() -> Step:
     """pgrig's own assertions, in schema `tap`."""
-    return Step(Path(str(resources.files("pgrig") / "cases" / "tap.sql")))
+    return Step(Path(__file__).parents[1] / "cases" / "tap.sql")
 
 
 @dataclass(frozen=True)
@@ -136,9 +135,8 @@ class Builder:
     def providing(self, build: Build, names: Iterable[str]) -> Build:
         """The build, with these extensions there to be created."""
         for name in names:
-            if f"share/extension/{name}.control" not in build.files and not self.installation.has_extension(
-                name
-            ):
+            staged = f"share/extension/{name}.control" in build.files
+            if not (staged or self.installation.has_extension(name)):
                 if not (files := find.borrowed_pgtap() if name == "pgtap" else {}):
                     raise find.missing_extension(name, self.installation)
                 build = build.with_files(files)
@@ -146,6 +144,8 @@ class Builder:
 
     def fresh(self, version: str | None = None) -> Build:
         """CREATE EXTENSION, between the project's before-install and set-up scripts."""
+        if self.extension.is_module:
+            return self._prepared(self.bare(), self.extension.name)
         name = f"{self.extension.name} {version or self.extension.version}"
         return self._prepared(self.bare(), name, self.create_step(version))
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from pgrig import cache, process
+from pgrig import cache, git
 from pgrig.config import Requirement
 from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.makefile import Makefile
@@ -82,13 +82,11 @@ def find_extension(
 
 def _with_its_library(extension: Extension) -> Extension:
     """Refuse a tree whose tests would run an installed copy's C code in place of its own."""
+    if extension.has_library:
+        return extension
     library = Path(extension.control.get("module_pathname", "")).name
     scripts = extension.install_scripts.values()
-    if (
-        library == extension.name
-        and not extension.has_library
-        and any(re.search(rb"'MODULE_PATHNAME'", path.read_bytes()) for path in scripts)
-    ):
+    if library == extension.name and any(b"'MODULE_PATHNAME'" in path.read_bytes() for path in scripts):
         raise InstallError(
             f"{locate(extension.control_path)}: its scripts need the library {library}, but no PGXS Makefile "
             "builds it; list it in a Makefile's MODULES or MODULE_big"
@@ -135,16 +133,11 @@ def required_extension(
 def _checkout(wanted: Requirement) -> Path:
     def fill(folder: Path) -> None:
         failure = f"could not get commit {wanted.commit} of a required extension:"
-        env = process.environment({"GIT_TERMINAL_PROMPT": "0"})
-        for command in (
-            ["init", "-q", "."],
-            ["fetch", "-q", "--depth=1", "--", str(wanted.git), str(wanted.commit)],
-            ["checkout", "-q", "FETCH_HEAD"],
-        ):
-            try:
-                process.output(["git", *command], cwd=folder, env=env, failure=failure)
-            except PgrigError as error:
-                raise PgrigError(re.sub(r"://[^/\s]*@", "://", str(error))) from None
+        git.run(folder, "init", "-q", ".", failure=failure)
+        git.run(
+            folder, "fetch", "-q", "--depth=1", "--", str(wanted.git), str(wanted.commit), failure=failure
+        )
+        git.run(folder, "checkout", "-q", "FETCH_HEAD", failure=failure)
         (folder / ".git" / "FETCH_HEAD").unlink()  # it holds the URL, which may hold a token
 
     return cache.entry("sources", cache.key(wanted.git, wanted.commit), fill)

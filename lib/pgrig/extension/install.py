@@ -12,6 +12,7 @@ from pgrig.postgres.database import Database, identifier
 from pgrig.scratch import Scratch
 
 _LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB in one
+_ASKED_FOR = {"shared_preload_libraries": "NAME", "wal_level": "logical", "max_prepared_transactions": "2"}
 
 
 def role_statement(name: str, options: str) -> str:
@@ -66,9 +67,19 @@ def _hints(step: Step, error: psql.Message) -> list[str]:
         hints.append(
             f"say in pgrig.toml where its source is: [requires.{missing[1]}] with path, or git and commit"
         )
-    if "shared_preload_libraries" in error.text + "".join(error.details):
-        hints.append('set it in pgrig.toml: [settings] with shared_preload_libraries = "NAME"')
-    return hints
+    return hints + setting_hints([error.text, *error.details])
+
+
+def setting_hints(lines: list[str]) -> list[str]:
+    """The cure for errors that ask for a server setting, which a README often leaves to its reader."""
+    errors = [
+        line for line in lines if re.search(r"\b(ERROR|FATAL|HINT|DETAIL):", line) and line[:1] not in "- "
+    ]
+    return [
+        f'if the server needs it, set it in pgrig.toml: [settings] with {name} = "{value}"'
+        for name, value in _ASKED_FOR.items()
+        if any(name in line for line in errors)
+    ]
 
 
 def plain_script(step: Step) -> list[str]:

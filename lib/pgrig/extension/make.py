@@ -10,16 +10,19 @@ from typing import Any
 
 import msgspec
 
-from pgrig import process
+from pgrig import git, process
 from pgrig.errors import PgrigError
-from pgrig.extension.makefile import OBJECTS, Makefile, git
+from pgrig.extension.makefile import OBJECTS, Makefile
 from pgrig.extension.model import Golden
+from pgrig.extension.toolchain import local_tools
 from pgrig.files import walk
+from pgrig.postgres.cluster import LINKS
 from pgrig.postgres.installation import Installation
 
 MAKE_TIMEOUT = 3600
 TREE_MARK = b"@pgrig-tree@"  # stands, in what make generated, for the folder that it ran in
 PROGRAMS_FOLDER = ".pgrig-bin"  # among the generated files: what `make install` puts on PATH
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c.in", ".y", ".l")
 _DRIVERS = {"REGRESS": "pg_regress", "ISOLATION": "pg_isolation_regress"}
 _PRIVATE = {"sharedir": "share", "pkglibdir": "lib", "docdir": "doc", "htmldir": "doc", "mandir": "man"}
 # The compiler needs the real ones, so these are private only once it is done.
@@ -39,11 +42,6 @@ esac; done
 _RECORDER = """#!/bin/sh
 out=$1; shift
 { env -0; printf '%s\\0' pgrig:arguments "$@" pgrig:end; } >>"$out"
-"""
-# The pinned builds were configured with a newer compiler and an older C library than many machines have.
-_COMPILER = """#!/bin/sh
-for word; do shift; [ "$word" = -Wmissing-variable-declarations ] || set -- "$@" "$word"; done
-exec ${PGRIG_CC:-cc} -idirafter "${0%/*}" "$@"
 """
 # A plain `make` builds the first goal. That is taken too if it is a file or a build, but not a `release`.
 _DESCRIBE = """
@@ -80,9 +78,11 @@ class Make:
         self.before, self.tree, self.kept = folder / "before", folder / "tree", folder / "kept"
         self.private, self.tools, self.destdir = folder / "private", folder / "tools", folder / "dest"
         self.cwd = self.tree / makefile.path.parent.relative_to(makefile.root)
+        self.tools.mkdir()
+        compiles = any(name.endswith(_COMPILED) for name in makefile.sources)
         self.arguments = [
             *(f"PG_CONFIG={self.tools}/pg_config", f"DESTDIR={self.destdir}", "USE_PGXS=1", "with_llvm=no"),
-            *self._toolchain(),
+            *local_tools(installation, self.tools, compiles=compiles),
             *arguments,
         ]
         self.described = ["-f", makefile.path.name, "-f", f"{self.tools}/describe.mk"]
@@ -109,13 +109,6 @@ class Make:
         self._keep_generated(manifest)
         return manifest
 
-    def _toolchain(self) -> list[str]:
-        """conda-forge's builds name the tools of the machine that made them."""
-        if shutil.which(self.installation.compiler.split()[0]):
-            return []
-        tools = ["CXX=c++", "AR=ar", "AWK=awk", "FLEX=flex", "BISON=bison", "PERL=perl", "MKDIR_P=mkdir -p"]
-        return [f"CC={self.tools}/pgrig-cc", *tools]
-
     def _prepare_tools(self) -> None:
         for name in ("share/extension", *_PRIVATE.values(), *_PRIVATE_TO_INSTALL.values()):
             (self.private / name).mkdir(parents=True, exist_ok=True)
@@ -132,10 +125,7 @@ class Make:
             "pg_config": _PG_CONFIG.format(real=real, cases=cases),
             "record": _RECORDER,
             "describe.mk": _DESCRIBE,
-            "pgrig-cc": _COMPILER,
-            "xlocale.h": "#include <locale.h>\n",
         }
-        self.tools.mkdir()
         self.kept.mkdir()
         for name, text in scripts.items():
             (self.tools / name).write_text(text)
@@ -143,8 +133,8 @@ class Make:
 
     def _prepare_tree(self) -> None:
         if self.makefile.history:
-            git(self.before, "clone", "--shared", "--no-checkout", "--", self.makefile.root, self.tree)
-            git(self.tree, "read-tree", "HEAD")
+            git.ask(self.before, "clone", "--shared", "--no-checkout", "--", self.makefile.root, self.tree)
+            git.ask(self.tree, "read-tree", "HEAD")
         for name in self.makefile.sources:
             _copy(self.before / name, copy := self.tree / name)
             modified = copy.stat().st_mtime_ns
@@ -163,7 +153,7 @@ class Make:
             name: os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(name)]))
             for name, folders in searched.items()
         }
-        ours = {"PGRIG_CC": os.environ.get("CC", ""), "PGRIG_INSTALLING": "1" if installing else ""}
+        ours = {"PGRIG_INSTALLING": "1" if installing else ""}
         return process.environment({**paths, **ours, "PGHOST": str(self.tools)})
 
     def _make(self, *words: str, installing: bool = False, errors: list[str] | None = None) -> str:
@@ -266,7 +256,15 @@ class Make:
             if not twins:
                 _copy(path, kept := self.kept / "installed" / name)
                 if path.suffix in (".sql", ".control"):
-                    _rewrite(kept, content.replace(os.fsencode(self.private / "lib"), b"$libdir"))
+                    content = content.replace(os.fsencode(self.private / "lib"), b"$libdir")
+                _rewrite(kept, self._relocated(content))
+
+    def _relocated(self, content: bytes) -> bytes:
+        """A file may name the folder that it was installed in, which goes with this run."""
+        for name, link in LINKS.items():
+            old, new = os.fsencode(self.private / name), os.fsencode(f"../{link}")
+            content = content.replace(old, new.ljust(len(old), b"/") if b"\0" in content else new)
+        return content
 
     def _keep_generated(self, manifest: Manifest) -> None:
         made = {str(path.relative_to(self.tree)): path for path in walk(self.tree) if path.is_file()}

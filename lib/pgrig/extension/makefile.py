@@ -2,12 +2,11 @@
 
 import os
 import re
-import subprocess
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from pgrig import git
 from pgrig.files import walk
 
 OBJECTS = (".o", ".so", ".bc", ".dylib", ".gcda", ".gcno")
@@ -17,16 +16,6 @@ _PGXS = re.compile(r"(?i)--pgxs|include\s.*pgxs")
 _DELEGATES = re.compile(r"(?m)^[^\t:=\n]*\binstallcheck\b[^:=\n]*:.*\n(\t.*\n)*\t.*\$[({]MAKE[)}].* -C ")
 _UPWARD = re.compile(r"(?<![\w/.])(?:-I)?((?:\.\./)+\w[\w./+-]*)")
 _ASKS_GIT = re.compile(r"\bgit\s+(describe|log|rev-list|rev-parse|show|tag|cat-file|ls-files)\b")
-
-
-def git(folder: Path, *arguments: str | Path) -> str:
-    """What git prints, or nothing where there is no git or no repository."""
-    with suppress(OSError, subprocess.CalledProcessError):
-        done = subprocess.run(
-            ["git", *arguments], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=True
-        )
-        return os.fsdecode(done.stdout).removesuffix("\n")
-    return ""
 
 
 @dataclass(frozen=True)
@@ -63,7 +52,7 @@ class Makefile:
         """The folder to copy: the project, or as much more of its repository as the Makefile reaches for."""
         named = {Path(os.path.normpath(self.path.parent / name)) for name in _UPWARD.findall(self.text)}
         outside = [path for path in named if not path.is_relative_to(self.project) and path.exists()]
-        if outside and (top := git(self.project, "rev-parse", "--show-toplevel")):
+        if outside and (top := git.top(self.project)):
             return Path(os.path.commonpath([self.project, *(it for it in outside if it.is_relative_to(top))]))
         return self.project
 
@@ -71,22 +60,26 @@ class Makefile:
     def history(self) -> str:
         """The commits and tags that the build could depend on; empty unless it asks git."""
         if _ASKS_GIT.search(self.text) and (self.root / ".git").exists():
-            return git(self.root, "show-ref", "--head", "--tags")
+            return git.ask(self.root, "show-ref", "--head", "--tags")
         return ""
 
     @cached_property
     def sources(self) -> dict[str, Path]:
-        """The project's files, without what git ignores: that may have been built for another Postgres."""
-        listing = git(self.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        paths: list[Path] = []
-        for path in (self.root / name for name in listing.split("\0") if name):
-            paths += walk(path, follow_links=True) if path.is_dir() else [path]
-        if not any(path.is_relative_to(self.path.parent) for path in paths):
-            paths = [*walk(self.root, follow_links=True), *self.path.parent.glob(".*")]
-        paths += [path for path in self.parts if path.is_relative_to(self.root)]
-        named = {str(path.relative_to(self.root)): path for path in sorted(paths) if path.is_file()}
-        return {
-            name: path
-            for name, path in named.items()
-            if not name.endswith(OBJECTS) and not name.startswith((".venv/", ".nox/"))
-        }
+        included = [path for path in self.parts if path.is_relative_to(self.root)]
+        return source_files(self.root, self.path.parent, included)
+
+
+def source_files(root: Path, home: Path, more: list[Path]) -> dict[str, Path]:
+    """A project's files by name, without what git ignores: that may be built for another Postgres."""
+    listing = git.ask(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    paths: list[Path] = []
+    for path in (root / name for name in listing.split("\0") if name):
+        paths += walk(path, follow_links=True) if path.is_dir() else [path]
+    if not any(path.is_relative_to(home) for path in paths):
+        paths = [*walk(root, follow_links=True), *home.glob(".*")]
+    named = {str(path.relative_to(root)): path for path in sorted(paths + more) if path.is_file()}
+    return {
+        name: path
+        for name, path in named.items()
+        if not name.endswith(OBJECTS) and not name.startswith((".venv/", ".nox/"))
+    }

@@ -52,14 +52,31 @@ class Extension:
     # That is the working tree's own file unless make generated it.
     files: Mapping[str, Path]
     goldens: list[Golden] = field(default_factory=list)
-    sources: Mapping[str, Path] = field(
-        default_factory=dict
-    )  # of a PGXS project after make, by relative name
+    sources: Mapping[str, Path] = field(default_factory=dict)  # after make, by relative name
     workdir: str = "."  # the Makefile's folder among `sources`
     not_run: Mapping[str, str] = field(default_factory=dict)  # parts of `make installcheck`, with the reason
 
     @property
+    def is_module(self) -> bool:
+        """Only a library, such as an output plugin."""
+        return f"share/extension/{self.name}.control" not in self.files
+
+    @property
+    def label(self) -> str:
+        return self.name if self.is_module else f"{self.name} {self.version}"
+
+    @property
+    def main_file(self) -> Path:
+        """The first script of an install, or a module's library."""
+        libraries = (path for name, path in self.files.items() if name.startswith("lib/"))
+        return next(libraries) if self.is_module else self.install_path()[0]
+
+    @property
     def control_path(self) -> Path:
+        if self.is_module:
+            raise PgrigError(
+                f"{self.name} is a module with no control file, so it has no scripts or versions"
+            )
         return self.files[f"share/extension/{self.name}.control"]
 
     @cached_property
@@ -79,7 +96,7 @@ class Extension:
         return self.control["default_version"]
 
     def requires(self, version: str | None = None) -> list[str]:
-        listed = self.control_of(version or self.version).get("requires", "")
+        listed = "" if self.is_module else self.control_of(version or self.version).get("requires", "")
         return [name.strip().strip('"') for name in listed.split(",") if name.strip()]
 
     @property
@@ -102,6 +119,13 @@ class Extension:
     def upgrade_scripts(self) -> dict[tuple[str, str], Path]:
         return {(v[0], v[1]): path for v, path in self._versioned(".sql").items() if len(v) == 2}
 
+    @cached_property
+    def _successors(self) -> dict[str, list[str]]:
+        successors: dict[str, list[str]] = {}
+        for old, new in self.upgrade_scripts:
+            successors.setdefault(old, []).append(new)
+        return successors
+
     @property
     def versions(self) -> list[str]:
         named = {*self.install_scripts, *(version for pair in self.upgrade_scripts for version in pair)}
@@ -114,7 +138,7 @@ class Extension:
         queue = deque([start])
         while queue:
             here = queue.popleft()
-            for there in (new for old, new in self.upgrade_scripts if old == here):
+            for there in self._successors.get(here, ()):
                 offer = (before[here][0] + 1, here)
                 if there not in before:
                     queue.append(there)

@@ -10,12 +10,13 @@ import msgspec
 
 from pgrig import cache, process
 from pgrig.errors import InstallError, PgrigError, locate
-from pgrig.extension import make
+from pgrig.extension import make, toolchain
 from pgrig.extension.make import Make, Manifest
 from pgrig.extension.makefile import Makefile
 from pgrig.extension.model import Extension
 from pgrig.files import write_atomically
 from pgrig.postgres.installation import Installation
+from pgrig.project import control_files
 from pgrig.scratch import Scratch
 
 _COMPILER_VARIABLES = {"CC", "CXX", "COPT", "PROFILE", "CPATH", "LIBRARY_PATH", "PKG_CONFIG_PATH"}
@@ -60,8 +61,12 @@ def build(
         target: it.sources[source] if source else folder / "installed" / target
         for target, source in manifest.installed.items()
     }
-    name = name or Path(next(iter(manifest.extensions), "NAME")).name
-    if f"share/extension/{name}.control" not in files:
+    libraries = [Path(target).stem for target in files if target.startswith("lib/")]
+    is_module = (
+        libraries and not manifest.extensions and name in (None, *libraries) and not control_files(root)
+    )
+    name = name or Path(next(iter(manifest.extensions or libraries), "NAME")).name
+    if f"share/extension/{name}.control" not in files and not is_module:
         raise InstallError(
             f"{locate(makefile)}: make install installs no {name}.control; set EXTENSION = {name}"
         )
@@ -78,7 +83,7 @@ def _recipe(makefile: Makefile, installation: Installation, arguments: list[str]
         for variable, value in process.environment().items()
         if variable in words or variable.endswith(("FLAGS", "_OPTS")) or variable in ("REGRESS", "ISOLATION")
     )
-    ours = [Path(module).read_bytes() for module in (__file__, make.__file__)]
+    ours = [Path(module).read_bytes() for module in (__file__, make.__file__, toolchain.__file__)]
     place = str(makefile.path.relative_to(makefile.root))
     return cache.key(
         installation.identity,

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from pgrig import cache, process
+from pgrig import cache, git, process
 from pgrig.errors import InstallError, PgrigError
 from pgrig.extension import find
 from pgrig.extension.model import MAKEFILES, Extension, version_key
@@ -20,6 +20,8 @@ from pgrig.scratch import Scratch
 _DEFAULT_VERSION = re.compile(r"\s*default_version\s*=?\s*'?([^\s'#]+)")
 _VERSION_IN_NAME = re.compile(r"\d+(?:[._]\d+)*(?:-?[a-z]+\.?\d*)?$")
 _SCRIPTS_ONLY = ["MODULES=", "MODULE_big=", "OBJS=", "PROGRAM="]
+# A release cannot be mended, so one that lists a file twice, or a missing document, still gives its scripts.
+_LENIENT = "INSTALL=sh -c 'install \"$$@\" || true' install"
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ class Releases:
         if not (self._repository and patterns):
             return {}
         shape = "%(refname:strip=2) %(objectname) %(objecttype)%(*objecttype)"
-        listed = map(str.split, self._git("tag", "--sort=creatordate", f"--format={shape}").splitlines())
+        failure = "git could not read the tags; to go without them, set [upgrade] tags = [] in pgrig.toml:"
+        said = git.run(self._repository, "tag", "--sort=creatordate", f"--format={shape}", failure=failure)
+        listed = map(str.split, said.splitlines())
         commits = {
             name: commit
             for name, commit, kind in listed
@@ -160,7 +164,7 @@ class Releases:
         try:
             if not makefile:
                 return self._plainly_built(tag, tree)
-            arguments = [*self.project.config.make, *arguments]
+            arguments = [*self.project.config.make, _LENIENT, *arguments]
             return build(self.name, tree, makefile, self.installation, arguments, suites=False)
         except PgrigError as error:
             raise InstallError(str(error).replace(f"{tree}/", f"{tag.name}:")) from error
@@ -180,18 +184,8 @@ class Releases:
         return find.unbuilt_extension(tree, find.find_control(tree, self.name))
 
     def _check_out(self, tag: Tag, tree: Path, paths: str) -> Path:
-        """With an index of its own and no hooks, so that the user's repository is only read."""
-        tree.mkdir()
-        options = ("-c", "core.hooksPath=/dev/null", "-c", "core.sparseCheckout=false", f"--work-tree={tree}")
-        self._git(*options, "restore", f"--source={tag.commit}", "--", paths, GIT_INDEX_FILE=f"{tree}.index")
-        return tree
-
-    def _git(self, *arguments: str, **variables: str) -> str:
-        failure = (
-            "git could not read the releases; to go without them, set [upgrade] tags = [] in pgrig.toml:"
-        )
-        env = process.environment(variables)
-        return process.output(["git", *arguments], cwd=self._repository, env=env, failure=failure)
+        assert self._repository
+        return git.check_out(self._repository, tag.commit, tree, paths)
 
 
 def _version_in(tag: str) -> str:

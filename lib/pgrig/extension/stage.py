@@ -29,12 +29,6 @@ def staged_path(tree: Path, build: Build, real: Path) -> Path:
     return tree / real.relative_to(os.path.commonpath([it.bindir, it.sharedir, it.pkglibdir, it.libdir]))
 
 
-def staged_sharedir(bindir: Path, build: Build) -> Path:
-    return Path(
-        os.path.normpath(bindir / os.path.relpath(build.installation.sharedir, build.installation.bindir))
-    )
-
-
 def fill_stage(tree: Path, build: Build) -> None:
     """Make an empty folder a stage."""
     installation = build.installation

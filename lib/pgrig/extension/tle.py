@@ -9,6 +9,7 @@ from pgrig.errors import PgrigError
 from pgrig.extension import find
 from pgrig.extension.build import Build, Builder, Step
 from pgrig.extension.model import Extension
+from pgrig.extension.releases import is_own
 from pgrig.files import read_text
 from pgrig.postgres.database import identifier, literal
 
@@ -26,10 +27,7 @@ def tle_build(builder: Builder, upgrade_from: str | None = None) -> Build:
         raise PgrigError(f"pg_tle installs only SQL, and {extension.name} has a C library; leave out --tle")
     usual = builder.upgraded(upgrade_from) if upgrade_from else builder.fresh()
     own = {
-        name: path
-        for name, path in extension.files.items()
-        if name in usual.files
-        and Path(name).name.startswith((f"{extension.name}--", f"{extension.name}.control"))
+        name: it for name, it in extension.files.items() if name in usual.files and is_own(extension, name)
     }
     steps = [_as_installer(step) if step.extension else step for step in usual.steps]
     build = replace(
@@ -39,8 +37,7 @@ def tle_build(builder: Builder, upgrade_from: str | None = None) -> Build:
         roles={**usual.roles, INSTALLER: "nosuperuser"},
         steps=(*_registration(replace(extension, files=own)), *steps),
     )
-    preloaded = (usual.settings.get("shared_preload_libraries", ""), "pg_tle")
-    return build.with_settings({"shared_preload_libraries": ",".join(filter(None, dict.fromkeys(preloaded)))})
+    return build.with_settings({"shared_preload_libraries": "pg_tle"})
 
 
 def _pg_tle(builder: Builder) -> dict[str, Path]:

@@ -24,6 +24,10 @@ DATABASE = "pgrig"
 START_TIMEOUT = 120
 MAX_LOG_BYTES = 2**16
 CRASH = re.compile(r"was terminated by signal \d+|exited with exit code [2-9]|PANIC:")
+_LOG_PREFIX = re.compile(r"(?m)^\d{4}-[\d-]+ [\d:.]+ \S+ \[\d+\] ")  # the default, which tests may print
+# Links beside the data directory, to the server's share and library folders. A relative path through one
+# holds in any cluster, since a backend runs in its data directory.
+LINKS = {"share": "pgrig-share", "lib": "pgrig-lib"}
 # Each is given the log of every cluster that pgrig is done with, while the file is still there.
 log_collectors: list[Callable[[Path], object]] = []
 
@@ -35,7 +39,6 @@ _INITDB = (
 _SETTINGS = {
     "timezone": "UTC",
     "log_timezone": "UTC",
-    "log_line_prefix": "",
     "log_checkpoints": "off",
     "fsync": "off",
     "full_page_writes": "off",
@@ -118,6 +121,10 @@ class Cluster:
     def start(self) -> None:
         options = [word for setting in _FIXED for word in ("-c", setting)]
         (pid_file := self.data / "postmaster.pid").unlink(missing_ok=True)
+        it = self.installation
+        for name, folder in (("share", it.sharedir), ("lib", it.pkglibdir)):
+            (link := self.data.with_name(LINKS[name])).unlink(missing_ok=True)
+            link.symlink_to(it.beside(self.bindir, folder))
         with self.log_path.open("ab") as log:
             self._server = process.spawn(
                 [self.bindir / "postgres", "-D", self.data, "-k", self.socket, *options],
@@ -187,7 +194,7 @@ class Cluster:
             log.seek(max(self._log_read, os.fstat(log.fileno()).st_size - MAX_LOG_BYTES))
             text = log.read(MAX_LOG_BYTES)
             self._log_read = log.tell()
-        return text.decode(errors="replace").splitlines()
+        return _LOG_PREFIX.sub("", text.decode(errors="replace")).splitlines()
 
     def await_crash(self, patience: float = 0.5) -> bool:
         """Call when a connection broke: a crash ends the whole server within moments."""

@@ -33,6 +33,7 @@ class Installation:
     pkglibdir: Path
     pgxs: Path
     compiler: str
+    flags: str
     version: str
 
     @property
@@ -56,6 +57,10 @@ class Installation:
             "or set PGRIG_PINNED=1 to use pgrig's own build"
         )
 
+    def beside(self, bindir: Path, folder: Path) -> Path:
+        """Where a server that runs from `bindir` looks for one of the installation's folders."""
+        return Path(os.path.normpath(bindir / os.path.relpath(folder, self.bindir)))
+
     def has_extension(self, name: str) -> bool:
         return (self.sharedir / "extension" / f"{name}.control").is_file()
 
@@ -67,7 +72,9 @@ def describe(bindir: Path) -> Installation:
     folders = {
         name: Path(facts[name.upper()]) for name in ("bindir", "sharedir", "libdir", "pkglibdir", "pgxs")
     }
-    return Installation(**folders, compiler=facts["CC"], version=facts["VERSION"].split()[1])
+    return Installation(
+        **folders, compiler=facts["CC"], flags=facts["CFLAGS"], version=facts["VERSION"].split()[1]
+    )
 
 
 def local_installations() -> Iterator[Installation]:

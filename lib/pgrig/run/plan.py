@@ -85,9 +85,7 @@ def subject_of(project: Project, target: Target) -> Subject:
         if target.variant not in variants:
             raise project.error(f"no variant '{target.variant}'; it has: {', '.join(variants) or 'none'}")
         build = build.with_settings(variants[target.variant])
-    return Subject(
-        builder, build, target.impl.resolve() if target.impl else builder.extension.install_path()[0]
-    )
+    return Subject(builder, build, target.impl.resolve() if target.impl else builder.extension.main_file)
 
 
 def design_of(project: Project, target: Target) -> str:
@@ -118,7 +116,8 @@ def make_plan(project: Project, target: Target, selection: Selection, subject: S
     if not cases:
         folders = ", ".join(f"{name}/" for name in (SPEC_FOLDER, *PGTAP_FOLDERS))
         raise PgrigError(
-            f"found no tests in {folders} or a Makefile's REGRESS; `pgrig init` writes a first one"
+            f"found no tests in {folders}, sql/ with expected/, or a Makefile's REGRESS; "
+            "`pgrig init` writes a first one"
         )
     plan = _without_generators(Plan(subject, _matching(cases, selection.patterns)), selection)
     if not plan.cases:

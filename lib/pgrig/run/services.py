@@ -86,8 +86,7 @@ class _Helper:
 
     def expect_alive(self, when: str) -> None:
         if (status := self._child.poll()) is not None:
-            how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-            raise self._error(f"{how} {when}")
+            raise self._error(f"stopped {when}: {process.ending(status)}")
 
     def _argv(self, command: Command) -> list[str]:
         return argv_of(command if isinstance(command, str) else [self._expanded(word) for word in command])

@@ -24,6 +24,8 @@ def installable(
 ) -> Build:
     """The Build as it is if the server has the same files, else with its scripts loaded as plain SQL."""
     extension = next((step.extension for step in subject.steps if step.extension), None)
+    if not extension and any(name.startswith("lib/") for name in subject.files):
+        say("The server's own libraries are used, and cannot be compared with this tree's.")
     if not extension or f"share/extension/{extension.name}.control" not in build.files:
         return build
     if not (difference := _difference(extension, connection)):

@@ -13,7 +13,7 @@ from pgrig import cache
 from pgrig.errors import InstallError, PgrigError, ServerError
 from pgrig.extension.build import Build
 from pgrig.extension.install import install, role_statement
-from pgrig.extension.stage import stage, staged_sharedir
+from pgrig.extension.stage import stage
 from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.datadir import copy_data
 from pgrig.servers import pristine
@@ -47,6 +47,7 @@ def new_cluster(build: Build, *, on_disk: bool = False) -> Iterator[Cluster]:
 
 
 def set_up(cluster: Cluster, build: Build) -> None:
+    installation = build.installation
     cluster.init(build.settings, build.conf)
     cluster.start()
     try:
@@ -57,9 +58,9 @@ def set_up(cluster: Cluster, build: Build) -> None:
         )
     except PgrigError as error:
         raise InstallError(f"could not create the roles of pgrig.toml: {error}") from error
-    if Path(sharedir).resolve() != staged_sharedir(cluster.bindir, build).resolve():
+    if Path(sharedir).resolve() != installation.beside(cluster.bindir, installation.sharedir).resolve():
         raise ServerError(
-            f"the Postgres in {build.installation.bindir} cannot be run from a private copy, so it would not "
+            f"the Postgres in {installation.bindir} cannot be run from a private copy, so it would not "
             "see this tree's files; set PGRIG_PINNED=1 to use pgrig's own build"
         )
     install(build, cluster.database())

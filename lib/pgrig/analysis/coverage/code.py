@@ -71,7 +71,10 @@ Changes = Mapping[Source, list[Edit]]
 def sources_of(subject: Subject) -> list[Source]:
     """In the order that they run."""
     steps = [step for step in subject.build.steps if step.extension]
-    paths = [path for step in steps for path in step.scripts] or [subject.impl_path]
+    plain = (
+        [subject.impl_path] if any(step.source == subject.impl_path for step in subject.build.steps) else []
+    )
+    paths = [path for step in steps for path in step.scripts] or plain
     root = subject.project.root
     originals = []
     if steps and not all(path.is_relative_to(root) for path in paths):

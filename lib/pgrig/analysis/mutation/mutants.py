@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cache as remembered
 from pathlib import Path
 
-from pgrig import cache, process
+from pgrig import cache, git
 from pgrig.analysis.coverage.code import Place, Source
 from pgrig.analysis.coverage.probes import Unit
 from pgrig.analysis.coverage.trace import Tracer
@@ -114,7 +114,8 @@ class Choice:
             and not any(_matches(mutant, it) for it in self.excepted)
         ]
         if self.since:
-            commit = _commit(root, self.since)
+            failure = f"--since takes a git revision of this repository, not '{self.since}'"
+            commit = git.commit(root, self.since, failure)
             chosen = [mutant for mutant in chosen if _is_new(mutant, commit, root)]
         # Ranked by a hash, a sample stays much the same when the scripts change.
         sample = set(sorted(chosen, key=lambda mutant: cache.key(self.seed, mutant.id))[: self.sample])
@@ -124,16 +125,6 @@ class Choice:
 def _matches(mutant: Mutant, pattern: str) -> bool:
     names = (mutant.id, mutant.owner.replace('"', ""), _short(mutant.owner))
     return any(fnmatchcase(name.lower(), pattern.replace('"', "").lower()) for name in names)
-
-
-def _git(root: Path, *arguments: str | Path, failure: str | None = None) -> str:
-    env = process.environment({"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1"})
-    return process.output(["git", *arguments], cwd=root, env=env, failure=failure)
-
-
-def _commit(root: Path, revision: str) -> str:
-    failure = f"--since takes a git revision of this repository, not '{revision}':"
-    return _git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}", failure=failure)
 
 
 def _is_new(mutant: Mutant, commit: str, root: Path) -> bool:
@@ -146,9 +137,10 @@ def _is_new(mutant: Mutant, commit: str, root: Path) -> bool:
 @remembered
 def _changed_lines(root: Path, commit: str, path: Path) -> frozenset[int] | None:
     """None for a file that the commit does not have."""
-    if not path.is_relative_to(root) or not _git(root, "ls-tree", commit, "--", path):
+    exact = f":(literal){path}"
+    if not path.is_relative_to(root) or not git.run(root, "ls-tree", commit, "--", exact):
         return None
     plain = ("--no-ext-diff", "--no-textconv", "--no-color", "--text", "--ignore-cr-at-eol")
-    diff = _git(root, "diff", *plain, "-U0", "--inter-hunk-context=0", commit, "--", path)
+    diff = git.run(root, "diff", *plain, "-U0", "--inter-hunk-context=0", commit, "--", exact)
     hunks = re.findall(r"(?m)^@@ \S+ \+(\d+)(?:,(\d+))? @@", diff)
     return frozenset(n for start, size in hunks for n in range(int(start), int(start) + int(size or 1)))

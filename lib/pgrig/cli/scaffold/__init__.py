@@ -6,10 +6,11 @@ from collections.abc import Callable
 from importlib import metadata, resources
 from pathlib import Path
 
+from pgrig import git
 from pgrig.errors import PgrigError, locate
 from pgrig.extension import find
 from pgrig.extension.build import Builder
-from pgrig.extension.makefile import Makefile, git
+from pgrig.extension.makefile import Makefile
 from pgrig.files import read_text, walk
 from pgrig.postgres.installation import locate as locate_postgres
 from pgrig.project import CONFIG_NAME, Project
@@ -19,8 +20,8 @@ _ADDABLE = ("tasks.py", "noxfile.py")
 
 
 def scaffold(project: Project, say: Callable[[str], object]) -> None:
-    root, name = project.root, _extension_name(project)
-    top = Path(git(root, "rev-parse", "--show-toplevel") or root)
+    root, (name, is_module) = project.root, _subject(project)
+    top = git.top(root) or root
     source = _install_source()
     upgrades = any(path.name.startswith(f"{name}--") and path.name.count("--") == 2 for path in walk(root))
     values = {
@@ -40,6 +41,8 @@ def scaffold(project: Project, say: Callable[[str], object]) -> None:
     if (makefile := find.pgxs_makefile(root, root)) and "--temp-config" in Makefile(makefile, root).text:
         del targets["spec.sql"]
         say(f"no first spec: it might need your --temp-config; put that under [settings] in {CONFIG_NAME}")
+    elif is_module:
+        targets["module-spec.sql"] = targets.pop("spec.sql")
     for template, path in targets.items():
         text = (resources.files(__name__) / "templates" / f"{template}.in").read_text(encoding="utf-8")
         text = re.sub(r"@(\w+)@", lambda found: values[found[1]], text)
@@ -60,13 +63,15 @@ def scaffold(project: Project, say: Callable[[str], object]) -> None:
         )
 
 
-def _extension_name(project: Project) -> str:
+def _subject(project: Project) -> tuple[str, bool]:
+    """Its name, and whether it is a module. Only without a control file does that take a build."""
     try:
-        return find.name_of(find.find_control(project.root, project.config.extension))
+        return find.name_of(find.find_control(project.root, project.config.extension)), False
     except PgrigError:
         if not find.pgxs_makefile(project.root, project.root):
             raise
-    return Builder(project, locate_postgres()).extension.name
+    extension = Builder(project, locate_postgres()).extension
+    return extension.name, extension.is_module
 
 
 def _in_the_way(path: Path) -> Path | None:
