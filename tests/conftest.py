@@ -11,7 +11,7 @@ import pytest
 
 from pgrig.extension.build import Build
 from pgrig.extension.find import borrowed_pgtap
-from pgrig.postgres.installation import locate
+from pgrig.postgres.installation import locate_postgres
 from pgrig.servers.template import new_cluster
 
 PROBE = {
@@ -90,5 +90,5 @@ def project(tmp_path):
 @pytest.fixture
 def cluster(tmp_path):
     """A running cluster with nothing installed."""
-    with new_cluster(Build("empty", locate(), tmp_path, {})) as running:
+    with new_cluster(Build("empty", locate_postgres(), tmp_path, {})) as running:
         yield running

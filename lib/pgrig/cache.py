@@ -90,6 +90,12 @@ def find(kind: str | Path, name: str) -> Path | None:
     return folder
 
 
+def let_go() -> None:
+    """Allow the entries that this run has found to be evicted."""
+    while _held:
+        os.close(_held.popitem()[1])
+
+
 def holds(folder: Path) -> list[int]:
     """Descriptors that protect the entry at or above `folder`, for a child that may outlive us."""
     return [descriptor for held, descriptor in list(_held.items()) if folder.is_relative_to(held)]

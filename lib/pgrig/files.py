@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from pgrig.errors import SourceError
@@ -19,6 +20,12 @@ def read_text(path: Path) -> str:
         raise SourceError(path, line, "this is not UTF-8 text; save the file as UTF-8") from error
     except OSError as error:
         raise SourceError(path, None, error.strerror or "cannot be read") from error
+
+
+@cache
+def packaged(module: str, name: str) -> str:
+    """One of pgrig's own files, beside the module whose `__file__` is given."""
+    return (Path(module).parent / name).read_text(encoding="utf-8")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,6 +1,9 @@
 import re
 import signal
 from itertools import takewhile
+from pathlib import Path
+
+import pytest
 
 SCRIPT = """
 create table seeded (n int);
@@ -89,3 +92,22 @@ def test_watch_reruns_a_saved_spec_and_outlives_a_mistake(project):
         child.send_signal(signal.SIGINT)
         child.communicate(timeout=60)
     assert child.returncode == 130
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="it reads /proc")
+def test_a_long_watch_holds_only_the_current_build_in_the_cache(project):
+    repository = project(FILES)
+    child = repository.start("test", "--watch")
+    held = []
+    try:
+        for answer in range(5, 9):
+            assert "0 failed" in "".join(
+                takewhile(lambda line: not line.startswith("Watching"), child.stdout)
+            )
+            files = [it.resolve() for it in Path(f"/proc/{child.pid}/fd").iterdir()]
+            held.append(sum(it.name == ".complete" and it.parts[-3] == "stages" for it in files))
+            repository.write({"probe--1.sql": f"{SCRIPT} create table t{answer}();"})
+    finally:
+        child.send_signal(signal.SIGINT)
+        child.communicate(timeout=60)
+    assert held[0] and max(held) == held[0]

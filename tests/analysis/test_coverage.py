@@ -222,3 +222,16 @@ def test_a_golden_suite_that_prepares_its_own_install(project):
     files = {"Makefile": MAKEFILE.format("REGRESS = a").replace("_built", ""), "probe--1.sql": script}
     repository = project(CONTROL | files | {"sql/a.sql": session, "expected/a.out": session})
     assert cover(repository) == {"probe--1.sql": marked(script)}
+
+
+def test_the_page_shows_no_secret_and_a_rerun_line_finds_its_test(project):
+    config = """[generators.extra]
+        command = "echo 'select tap.plan(1); select tap.fail();' > $PGRIG_OUTPUT/g.sql"
+        files = ["g"]
+        assertions = 1
+        default = false"""
+    script = "create role app password 'hunter2';\ncreate function one() returns int return 1;\n"
+    repository = project({"pgrig.toml": config, "probe--1.sql": script})
+    repository.run("coverage", "--with", "extra", "--html", "out").expect(1, "pgrig test g --with extra")
+    page = (repository.root / "out/index.html").read_text()
+    assert "create role app" in page and "hunter2" not in page

@@ -214,3 +214,14 @@ def test_the_manuals_first_example_runs(project):
     blocks = [block.partition("```")[0] for block in manual.split("```sql\n")[1:3]]
     files = {block.splitlines()[0].removeprefix("-- "): block for block in blocks}
     project(files).run("bench", *QUICK).expect(0, "1 workload measured")
+
+
+def test_no_secret_is_stored_with_a_run(project):
+    files = {
+        "bench/workloads/plan.sql": "select 'canary-8f3a1c';\n",
+        "bench/workloads/error.sql": "select 'canary-8f3a1c'::int;\n",
+    }
+    repository = project(files)
+    repository.run("bench", *QUICK, env={"API_TOKEN": "canary-8f3a1c"}).expect(1, never=["canary"])
+    stored = "".join(path.read_text() for path in repository.root.glob("bench/results/pg*"))
+    assert "[redacted]" in stored and "canary" not in stored

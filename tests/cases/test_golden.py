@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pgrig.extension.build import Builder
-from pgrig.postgres.installation import locate
+from pgrig.postgres.installation import locate_postgres
 from pgrig.project import Project
 from pgrig.servers.template import new_cluster
 
@@ -196,7 +196,7 @@ def test_a_spec_file_keeps_its_output_beside_it(project):
 def test_on_an_external_server_only_its_own_database_is_touched(project):
     settings = "REGRESS = a\nREGRESS_OPTS = --load-extension=probe"
     repo = project(makefile(settings) | quiet("a", check("double_it(1) = 2")))
-    with new_cluster(Builder(Project.at(repo.root), locate()).bare()) as cluster:
+    with new_cluster(Builder(Project.at(repo.root), locate_postgres()).bare()) as cluster:
         (database := cluster.database()).query("create database contrib_regression")
         before = database.query(listing := "select oid, datname from pg_database order by 1")
         repo.run("test", "--external", env=dict(database.variables)).expect(0)

@@ -18,6 +18,19 @@ def test_a_page_fails_at_its_own_line(project):
     repository.write({"guide.md": page + "  \\q\n  ```\n"}).run("test").expect(1, "only 1 of its 2")
 
 
+def test_each_example_on_a_page_is_held_to_its_own_plan(project):
+    def example(planned):
+        return f"```sql\nselect tap.plan({planned}); select tap.pass(); select * from tap.finish();\n```\n"
+
+    repository = project({"pgrig.toml": PAGES, "data.md": "```sql\nselect '1..3';\n```\n"})
+    repository.write({"guide.md": example(1) * 2}).run("test").expect(0, "2 passed")
+    for page in (example(2) + example(1), example(1) + example(2)):
+        repository.write({"guide.md": page}).run("test").expect(1, "planned 2 assertions, but 1 ran")
+    repository.write({"guide.md": "```sql\n\\echo Bail out! no data\n```\n"}).run("test").expect(
+        1, "bailed out"
+    )
+
+
 def test_commands_get_a_database(project):
     config = """
         [commands]

@@ -168,3 +168,12 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
     packaged = set(ZipFile(next(tmp_path.glob("*.whl"))).namelist())
     files = [path for path in (root / "lib").rglob("*") if path.is_file() and path.suffix != ".pyc"]
     assert {str(path.relative_to(root / "lib")) for path in files} <= packaged
+
+
+def test_help_names_each_value_and_a_typo_gets_the_nearest_word(project):
+    repository = project()
+    assert repository.run("--help").expect(0).output.split("\n\n")[2].split()[0] == "test"
+    repository.run("test", "--help").expect(0, "--pg MAJOR", "-j, --jobs N", "--upgrade-from VERSION")
+    repository.run("check-upgrade", "--help").expect(0, "--from VERSION", "--seed FILE")
+    repository.run("check-upgrades").expect(2, "did you mean check-upgrade?")
+    repository.run("test", "--failfast").expect(2, "did you mean --fail-fast?")

@@ -11,7 +11,7 @@ import pytest
 
 from pgrig import process
 from pgrig.postgres import cluster as clusters
-from pgrig.postgres.installation import locate
+from pgrig.postgres.installation import locate_postgres
 from pgrig.scratch import give_to_server
 
 
@@ -69,7 +69,7 @@ class Listening:
 def listening():
     @contextmanager
     def start(major=None):
-        with clusters.Cluster(locate(major)) as cluster:
+        with clusters.Cluster(locate_postgres(major)) as cluster:
             yield Listening(cluster)
 
     return start

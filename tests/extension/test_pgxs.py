@@ -7,7 +7,7 @@ import pytest
 
 from pgrig.errors import PgrigError
 from pgrig.extension.find import find_extension
-from pgrig.postgres.installation import locate
+from pgrig.postgres.installation import locate_postgres
 
 PGXS = "PG_CONFIG ?= pg_config\nPGXS := $(shell $(PG_CONFIG) --pgxs)\ninclude $(PGXS)\n"
 HEAD = "EXTENSION = probe\nDATA = probe--1.sql\n"
@@ -28,7 +28,7 @@ C_FILES = {
 
 
 def built(repo, folder="."):
-    return find_extension(repo.root / folder, locate())
+    return find_extension(repo.root / folder, locate_postgres())
 
 
 def script(repo):
@@ -166,7 +166,7 @@ def test_rules_that_ignore_destdir_write_nothing_into_the_installation(project):
     rules = "".join(f"\ttouch $(shell pg_config --{flag})/pgrig-stray\n" for flag in flags)
     extension = built(project({"Makefile": HEAD + PGXS + "install: stray\nstray:\n" + rules}))
     assert {"share/pgrig-stray", "lib/pgrig-stray"} <= extension.files.keys()
-    assert not list(locate().bindir.parent.rglob("pgrig-stray"))
+    assert not list(locate_postgres().bindir.parent.rglob("pgrig-stray"))
 
 
 def test_a_makefile_saved_on_windows(project):

@@ -1,7 +1,7 @@
 import pytest
 
 from pgrig.extension.build import Builder
-from pgrig.postgres.installation import locate
+from pgrig.postgres.installation import locate_postgres
 from pgrig.project import Project
 from pgrig.servers.template import new_cluster
 
@@ -34,7 +34,7 @@ def test_it_removes_exactly_what_it_made(repository, cluster):
 
 
 def test_it_never_tests_a_stale_installation(repository):
-    with new_cluster(Builder(Project.at(repository.root), locate()).bare()) as cluster:
+    with new_cluster(Builder(Project.at(repository.root), locate_postgres()).bare()) as cluster:
         env = dict(cluster.database().variables)
         repository.run("test", "--external", env=env).expect(0, never=["plain SQL"])
         repository.write({"probe--1.sql": "create function double_it(int) returns int return 5;"})

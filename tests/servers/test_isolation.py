@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from pgrig.extension.build import Build, Step
-from pgrig.postgres.installation import locate
+from pgrig.postgres.installation import locate_postgres
 from pgrig.servers.pristine import DATABASE_OID
 from pgrig.servers.throwaway import Throwaway
 from pgrig.snapshot.catalog import CatalogSource
@@ -92,7 +92,7 @@ CLONED = [
 
 @pytest.fixture(scope="module", params=[15, 18])
 def lending(request, tmp_path_factory):
-    build = Build("probe", locate(request.param), tmp_path_factory.getbasetemp(), {}, (Step(SETUP),))
+    build = Build("probe", locate_postgres(request.param), tmp_path_factory.getbasetemp(), {}, (Step(SETUP),))
     with Throwaway() as server:
         yield server, build.with_settings({"max_prepared_transactions": 1})
 

@@ -1,13 +1,13 @@
 import pytest
 
 from pgrig.extension.build import Build
-from pgrig.postgres.installation import locate
+from pgrig.postgres.installation import locate_postgres
 from pgrig.servers.template import new_cluster
 
 
 @pytest.fixture(scope="module")
 def database(tmp_path_factory):
-    build = Build("empty", locate(), tmp_path_factory.mktemp("root"), {})
+    build = Build("empty", locate_postgres(), tmp_path_factory.mktemp("root"), {})
     with new_cluster(build) as cluster:
         yield cluster.database()
 

@@ -3,7 +3,7 @@ import pytest
 from pgrig.errors import PgrigError
 from pgrig.extension.build import Build
 from pgrig.postgres.fetch import PINNED
-from pgrig.postgres.installation import locate
+from pgrig.postgres.installation import locate_postgres
 from pgrig.servers.template import new_cluster
 from pgrig.snapshot.catalog import CatalogSource
 from pgrig.snapshot.layout import Column, catalog_columns, description, fit
@@ -13,7 +13,7 @@ from pgrig.snapshot.layout import Column, catalog_columns, description, fit
 def each_major(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PGBIN", raising=False)
-        build = Build("empty", locate(request.param), tmp_path_factory.mktemp("root"), {})
+        build = Build("empty", locate_postgres(request.param), tmp_path_factory.mktemp("root"), {})
     with new_cluster(build) as cluster, cluster.database().connect() as connection:
         yield connection
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pgrig.postgres.installation import locate
+from pgrig.postgres.installation import locate_postgres
 
 ROOT = Path(__file__).parents[2]
 DOCKER = f"""#!/bin/sh
@@ -28,13 +28,13 @@ FILES = {
 def invoke(project):
     repo = project(FILES)
     (repo.root / "bin/docker").chmod(0o755)
-    folders = (repo.root / "bin", Path(sys.executable).parent, locate().bindir, os.environ["PATH"])
+    folders = (repo.root / "bin", Path(sys.executable).parent, locate_postgres().bindir, os.environ["PATH"])
     env = {"PATH": os.pathsep.join(map(str, folders)), "PYTHONPATH": str(ROOT)}
     return lambda *words: repo.run(*words, program="invoke", env=env)
 
 
 def test_every_cell_runs_and_the_worst_status_wins(invoke):
-    major = locate().major
+    major = locate_postgres().major
     run = invoke("docker.test", "--pg", str(major), "--designs", "a,ext", "--cpus", "3")
     run.expect(1, "PGRIG_CPUS=3", "-j 3", f"Postgres {major}, a: FAILED", f"Postgres {major}, ext: passed")
 
@@ -43,7 +43,7 @@ def test_a_broken_image_or_a_wrong_major_is_never_a_pass(invoke):
     invoke("docker.test", "--pg", "17", "--base-image", "broken").expect(
         2, "COULD NOT RUN", never=["run --rm"]
     )
-    invoke("docker.test", "--pg", str(locate().major + 1)).expect(2, "PGBIN holds", "COULD NOT RUN")
+    invoke("docker.test", "--pg", str(locate_postgres().major + 1)).expect(2, "PGBIN holds", "COULD NOT RUN")
 
 
 def test_the_base_image_and_options_reach_each_major(invoke):

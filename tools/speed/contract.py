@@ -8,7 +8,7 @@ import time
 
 from pgrig import process
 from pgrig.postgres.cluster import Cluster
-from pgrig.postgres.installation import locate
+from pgrig.postgres.installation import locate_postgres
 
 SIZE = 1000
 RUNS = 5
@@ -45,7 +45,7 @@ def _cpu_seconds() -> float:
 
 
 def main() -> None:
-    with Cluster(locate(18)) as cluster:
+    with Cluster(locate_postgres(18)) as cluster:
         cluster.init({})
         cluster.start()
         database = cluster.database("postgres")

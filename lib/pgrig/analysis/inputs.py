@@ -1,7 +1,6 @@
 """Which files each case depends on. A file that no case names is taken to matter to all of them."""
 
 import os
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -20,13 +19,6 @@ from pgrig.postgres import script
 
 MAX_HASHED_BYTES = 2**23  # a larger file is known by its size and times
 _SCRIPTS = (".sql", ".pg", ".md", ".spec")
-# Ways for a script to read a file that its includes do not show.
-_READS_ANYTHING = re.compile(
-    r"\\(!|copy\b|lo_import|getenv|(i|ir|include\w*)\s+(?!:impl_path\b)\S*:)|\\[^\n]*`"
-    r"|\bfrom\s+(program\b|:?')|\b(pg_read_\w*file|lo_import|file_fdw)\b",
-    re.IGNORECASE,
-)
-_COMPARISON = re.compile(r"\bdistinct\s+from\b", re.IGNORECASE)
 
 
 def tree_digests(root: Path, reports: Sequence[Path] = ()) -> dict[Path, str]:
@@ -61,11 +53,6 @@ def _digest(path: Path, size: int, *times: int) -> str:
 
 
 @lru_cache(maxsize=2**12)
-def _reads_anything(text: str) -> bool:
-    return bool(_READS_ANYTHING.search(_COMPARISON.sub("", text)))
-
-
-@lru_cache(maxsize=2**12)
 def _generated_files(path: Path, root: Path) -> list[Path]:
     """Such a file is large, and never changes under one name."""
     return list(script.sources(path, root))
@@ -95,7 +82,7 @@ class Inputs:
         """It changes when anything that the prepared case may read does."""
         files = self._files(case)
         known = all(path and path.suffix.lower() in _SCRIPTS for path in case.members.values())
-        closed = isinstance(case, SyncCase) or (known and not any(map(_reads_anything, files.values())))
+        closed = isinstance(case, SyncCase) or (known and not any(map(script.reads_more, files.values())))
         own = sorted((path, digest(path)) for path in files)
         return cache.key(list(case.members), own, self._unnamed if closed else self._all)
 

@@ -16,6 +16,7 @@ from pgrig.errors import PgrigError
 from pgrig.extension.build import Builder, Step
 from pgrig.extension.install import role_statement
 from pgrig.extension.releases import files_for
+from pgrig.files import packaged
 from pgrig.postgres import psql
 from pgrig.postgres.cluster import DATABASE, SUPERUSER, Cluster
 from pgrig.postgres.database import Database, literal
@@ -121,7 +122,7 @@ class Roundtrip:
         self._seeding = self._seeding or (started, datetime.now(UTC))
         snapshot = self._snapshot(lab.database)
         with lab.database.connect(options="-c search_path=pg_catalog") as connection:
-            query = Path(__file__).with_name("members.sql").read_text()
+            query = packaged(__file__, "members.sql")
             rows = connection.execute(query, [self.builder.extension.name])
             self._members = {name: _Member(relation, condition) for name, relation, condition in rows}
         tables = {name: it for name, it in self._members.items() if name.startswith("table ")}

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +16,14 @@ from pgrig.bench.pgbench import WorkloadError
 from pgrig.bench.record import Table, View
 from pgrig.bench.suite import Equivalence, Suite
 from pgrig.errors import PgrigError, SourceError, locate
-from pgrig.files import read_text
+from pgrig.files import packaged, read_text
 from pgrig.postgres import psql
 from pgrig.postgres.database import Database
 from pgrig.scratch import server_pid
 
 _MAX_USERS = 1000
 _SHOWN_ROWS = 5
-_TABLES = resources.files(__package__).joinpath("tables.sql").read_text("utf-8")
+_TABLES = packaged(__file__, "tables.sql")
 # A sum needs no sort and no memory, however many rows there are.
 _DIGEST = """
     select count(*), md5(coalesce(sum(('x' || left(md5((seen.*)::text), 16))::bit(64)::bigint), 0)::text)
@@ -65,7 +64,7 @@ class Testbed:
             timeout=self.suite.config.timeout,
         )
         if not outcome.clean:
-            error = (outcome.messages.errors or [psql.Message(outcome.overrun or "psql failed")])[0]
+            error = outcome.error
             raise SourceError(
                 root / (error.path or path), error.line, "\n  ".join([error.text, *error.details[:8]])
             )

@@ -54,7 +54,7 @@ class Page(Case):
             yield Result(self.name, Status.SKIP, path=result.path, reason="it has no SQL block")
             return
         root = context.project.root
-        reader = TapReader()  # a page need not print TAP, but an example's assertion that fails is a failure
+        reader = TapReader(examples=True)
         ended = 0
 
         def read(line: str) -> None:
@@ -82,8 +82,12 @@ class Page(Case):
                     message.path = str(self.path) if message.path == str(script) else message.path
                 lines = {message.text: message.line for message in said.announced}
                 for point in reader.points:
-                    if point.check.status is Status.FAIL:
-                        result.fail(point.check.description, point.check.details, lines.get(point.text))
+                    point.check.line = lines.get(point.text)
+                # On a page with no assertions, a row such as `1..3` is only data.
+                is_tap = outcome.status == 0 and (spec.uses_our_tap or spec.uses_pgtap)
+                for check in reader.finish(complete=is_tap):
+                    if check.status is Status.FAIL:
+                        result.fail(check.description, check.details, check.line)
                 evidence.add_unprinted(result, outcome, reader, root)
                 evidence.add_outcome(result, outcome, root)
                 if not result.failed and ended != blocks:

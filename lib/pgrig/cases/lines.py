@@ -13,7 +13,6 @@ from pgrig.postgres import script
 from pgrig.process import MAX_LINE_BYTES
 from pgrig.results import Check
 
-MAX_SCRIPT_BYTES = 32 * 2**20  # a larger one is generated, and its failures are placed by description
 _LOOKAHEAD = 300  # statements that \if may have skipped
 _MOST_FAILURES = 10_000
 _FAILURE = re.compile(r"(?:^|\|)\s*not ok\b")
@@ -27,7 +26,7 @@ _LAYOUT = re.compile(r"--[^\n]*|/\*.*?\*/|\s+", re.DOTALL)
 
 def place_points(points: list[Point], query_log: Path, path: Path, cwd: Path) -> None:
     """Give each point the file and first line of its statement."""
-    if not points or not query_log.exists() or path.stat().st_size > MAX_SCRIPT_BYTES:
+    if not points or not query_log.exists() or path.stat().st_size > script.MAX_INSPECTED_BYTES:
         return
     failures = (
         (" ".join(row.split()), it) for row, it in _rows(query_log, path, cwd) if _FAILURE.search(row)
@@ -48,7 +47,10 @@ def place_points(points: list[Point], query_log: Path, path: Path, cwd: Path) ->
 
 def place_at_last_query(check: Check, query_log: Path, path: Path, cwd: Path) -> None:
     """Give a check the place of the last statement that psql sent."""
-    if query_log.exists() and max(query_log.stat().st_size, path.stat().st_size) <= MAX_SCRIPT_BYTES:
+    if (
+        query_log.exists()
+        and max(query_log.stat().st_size, path.stat().st_size) <= script.MAX_INSPECTED_BYTES
+    ):
         for _, statement in deque(_rows(query_log, path, cwd), maxlen=1):
             check.path, check.line = locate(statement.path), statement.line
 

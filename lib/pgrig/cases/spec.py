@@ -9,10 +9,7 @@ from pathlib import Path
 from pgrig.errors import SourceError
 from pgrig.postgres import script
 
-MAX_INSPECTED_BYTES = 32 * 2**20
-
 _MARKER = re.compile(r"^[ \t]*--[ \t]*(expect-output|known-failing)[ \t]*:(.*)", re.I | re.M)
-_COMMENT = re.compile(r"^[ \t]*--.*", re.MULTILINE)
 _OUR_TAP = re.compile(r"\btap\"?\s*\.\s*\"?\w+\"?\s*\(")
 _OUR_PLAN = re.compile(r"\btap\"?\s*\.\s*\"?(?:no_)?plan\b")
 _TAP_ON_PATH = re.compile(r"search_path\s*(?:=|to)[^;\n]*\btap\b")
@@ -41,7 +38,7 @@ class Spec:
             size = self.path.stat().st_size
         except OSError as error:  # a link to nowhere
             raise SourceError(self.path, None, error.strerror or "cannot be read") from error
-        return script.sources(self.path, self.cwd) if size < MAX_INSPECTED_BYTES else {}
+        return script.sources(self.path, self.cwd) if size < script.MAX_INSPECTED_BYTES else {}
 
     @property
     def text(self) -> str:
@@ -49,7 +46,7 @@ class Spec:
 
     @cached_property
     def code(self) -> str:
-        return _COMMENT.sub("", "\n".join(self.sources.values())).lower()
+        return script.LINE_COMMENT.sub("", "\n".join(self.sources.values())).lower()
 
     @cached_property
     def sentinels(self) -> list[str]:
@@ -110,7 +107,7 @@ class Spec:
     @property
     def is_whole_test(self) -> bool:
         """Whether it stands alone, though another file includes it: it both plans and finishes."""
-        own = _COMMENT.sub("", self.text).lower()
+        own = script.LINE_COMMENT.sub("", self.text).lower()
         return bool(
             (re.search(r"\b(no_)?plan\s*\(", own) and re.search(r"\bfinish\s*\(", own)) or self.sentinels
         )

@@ -45,9 +45,13 @@ class TapReader:
         keep_passes: bool = False,
         expected_failures: dict[str, str] | None = None,
         as_prove: bool = False,
+        examples: bool = False,
     ) -> None:
-        """`as_prove` allows what pg_prove allows, short of an assertion that failed."""
-        self._as_prove = as_prove
+        """`as_prove` allows what pg_prove allows, short of an assertion that failed.
+
+        With `examples` there may be any number of plans, each for the assertions that follow it.
+        """
+        self._as_prove, self._examples = as_prove, examples
         self.points: list[Point] = []
         self.assertions = 0
         self.skipped = 0
@@ -140,9 +144,7 @@ class TapReader:
     def _comment(self, text: str) -> None:
         top = self._levels[0]
         if text == "#tap:no_plan":
-            if top.planned is not None or top.open_ended:
-                self._fault("more than one plan")
-            top.open_ended = True
+            self._unplanned(0).open_ended = True
         elif text == "#tap:finish":
             if top.open_ended and top.count:
                 top.open_ended = False
@@ -173,17 +175,27 @@ class TapReader:
         if level.open_ended:
             problem = "tap.no_plan() needs at least one assertion, then tap.finish()"
         elif level.planned is None:
-            problem = "no plan: the output has no line such as 1..3" if level is self._levels[0] else None
+            needs_one = level is self._levels[0] and not self._examples
+            problem = "no plan: the output has no line such as 1..3" if needs_one else None
         elif level.planned != level.count and self._is_counted(level):
             problem = f"planned {level.planned} assertions, but {level.count} ran"
         if problem:
             level.failures.append(self._fault(f"{level.name}: {problem}" if level.name else problem))
 
+    def _unplanned(self, depth: int) -> _Level:
+        """The level that a new plan is for."""
+        level = self._levels[depth]
+        if level.planned is not None or level.open_ended:
+            if self._examples:
+                self._close(level)
+                self._levels[depth] = _Level()
+            else:
+                self._fault("more than one plan")
+        return self._levels[depth]
+
     def _plan(self, depth: int, planned: int, reason: str | None) -> None:
         self._enter(depth)
-        level = self._levels[-1]
-        if level.planned is not None or level.open_ended:
-            self._fault("more than one plan")
+        level = self._unplanned(depth)
         level.planned, level.plan_closes = planned, level.count > 0
         self._details = None
         if planned == 0 and depth == 0:

@@ -11,6 +11,7 @@ from pgrig.errors import locate
 from pgrig.extension.build import Build
 from pgrig.postgres.database import Database
 from pgrig.project import Project
+from pgrig.report.redact import hide, redacted
 from pgrig.report.terminal import Terminal, count
 
 
@@ -64,6 +65,7 @@ def run_bench(project: Project, request: Request, *, check: bool, baseline: bool
             closing(External(build, terminal.say, request.target.pg)) as server,
             server.lend(build) as database,
         ):
+            hide(server.password)
             yield database
 
     table = LiveTable(terminal, suite.select(request.only))
@@ -71,6 +73,7 @@ def run_bench(project: Project, request: Request, *, check: bool, baseline: bool
         run = benchmark(project, suite, request, table, borrowed if external else throwaway)
     finally:
         terminal.progress("")
+    _redact(run)
     failures = run.failures(budgets=check)
     terminal.say("", *(line for failure in failures for line in f"FAIL  {failure}".splitlines()))
     terminal.say(cells.agreement(run))
@@ -82,6 +85,15 @@ def run_bench(project: Project, request: Request, *, check: bool, baseline: bool
     measured, failed = count(len(run.figures), "workload"), count(len(failures), "failure")
     terminal.say(f"{measured} measured, {failed}, in {run.seconds:g} s")
     return 1 if failures else 0
+
+
+def _redact(run: Run) -> None:
+    """What the server and pgbench said is stored, and may quote a secret."""
+    run.faults = redacted(run.faults)
+    for workload in run.workloads:
+        workload.error = redacted(workload.error)
+        for plan in workload.plans:
+            plan.text = redacted(plan.text)
 
 
 def render_reports(project: Project) -> None:

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pgrig import report
+from pgrig import cache, report
 from pgrig.analysis.changed import Code, Memory
 from pgrig.analysis.coverage.trace import tracing
 from pgrig.analysis.inputs import Inputs, tree_digests
@@ -105,14 +105,12 @@ class _Session:
     def cool(self) -> None:
         self._kept = None
         self.warm.close()
+        cache.let_go()  # or a long watch would keep every version of the Build from being evicted
 
     def run(self, tree: dict[Path, str], saved: set[Path]) -> int:
         terminal = _Terse(verbose=self.running.verbose)
         blank_reports(self.reports.junit, self.reports.json)
-        plan = make_plan(Project.at(self.root), self.target, self.selection)
-        check_count(plan, self.target, self.selection)
-        code, server = self._ready(plan, terminal)
-        flags = [*self.target.flags(), *self.selection.flags()]
+        plan, code, server = self._ready(terminal)
         external = sorted(f"{it}={os.environ[it]}" for it in os.environ if is_libpq_variable(it))
         memory = Memory(self.root, [*self.target.flags(), *(["external", *external] * self.running.external)])
         plain = self.running.external or self.running.keep or self.running.accept or self.target.tle
@@ -132,11 +130,11 @@ class _Session:
         edited = [case for case in cases if saved.intersection(case.members.values())]
         if edited and not (self.running.fail_fast or self.running.keep):
             terminal.more_to_come = True
-            early = run_plan(Plan(code.tracer.subject, edited), server, self.running, terminal, flags)
+            early = run_plan(replace(plan, cases=edited, left_out=[]), server, self.running, terminal)
             terminal.more_to_come = False
             cases = [case for case in cases if case not in edited]
-        chosen = Plan(code.tracer.subject, cases, early + rest + plan.left_out)
-        results = run_plan(chosen, server, self.running, terminal, flags)
+        chosen = replace(plan, cases=cases, left_out=early + rest + plan.left_out)
+        results = run_plan(chosen, server, self.running, terminal)
         sound = {result.name for result in results if result.status not in (Status.FAIL, Status.NOT_RUN)}
         for case in stale:
             if sound.issuperset(case.members):
@@ -145,15 +143,15 @@ class _Session:
         write_reports(chosen, results, self.reports, server)
         return exit_status(results)
 
-    def _ready(self, plan: Plan, terminal: Terminal) -> tuple[Code, Server]:
-        if self._kept:
-            last = self._kept[0].tracer.subject
-            if last.build.key != plan.subject.build.key or last.project != plan.subject.project:
-                self.cool()
+    def _ready(self, terminal: Terminal) -> tuple[Plan, Code, Server]:
+        plan = make_plan(Project.at(self.root), self.target, self.selection)
+        check_count(plan, self.target, self.selection)
         if not self._kept:
             code = Code(self.warm.enter_context(tracing(plan.subject)))
-            self._kept = (
-                code,
-                self.warm.enter_context(closing(open_server(plan, self.running, terminal, self.target.pg))),
-            )
-        return self._kept
+            server = open_server(plan, self.running, terminal, self.target.pg)
+            self._kept = code, self.warm.enter_context(closing(server))
+        last = self._kept[0].tracer.subject
+        if last.build.key != plan.subject.build.key or last.project != plan.subject.project:
+            self.cool()
+            return self._ready(terminal)  # planning again holds the cache entries that it needs
+        return replace(plan, subject=last), *self._kept

@@ -12,12 +12,12 @@ from invoke.exceptions import Exit
 from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
+from pgrig.cli.options import SHARED_HELP, VALUES
 from pgrig.errors import PgrigError
 from pgrig.postgres.datadir import head_start
 from pgrig.report.redact import redact, redacting_output
 
 Body = Callable[..., int | None]
-PG_HELP = "Postgres major version, 15 to 18 (default: PGBIN, else the local one, else 18)"
 
 
 class Command(Task[Body]):
@@ -27,6 +27,7 @@ class Command(Task[Body]):
     """
 
     short_flags: dict[str, str]
+    values: dict[str, str]  # what `--help` calls the value of each option
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
         texts = dict(self.help)  # invoke uses them up, and asks more than once
@@ -86,13 +87,21 @@ def _ending(error: BaseException) -> tuple[int, str | None]:
 
 
 def command(
-    *, short: dict[str, str] | None = None, kind: type[Command] = Command, **options: Any
+    *,
+    help: dict[str, str] | None = None,
+    short: dict[str, str] | None = None,
+    values: dict[str, str] | None = None,
+    kind: type[Command] = Command,
+    **options: Any,
 ) -> Callable[[Body], Command]:
     """Like invoke's @task. Declare numbers as strings and read them with `number`, for a clear error."""
 
     def decorate(body: Body) -> Command:
-        task = kind(body, auto_shortflags=False, positional=[], **options)
-        task.short_flags = short or {}
+        parameters = body.__code__.co_varnames[: body.__code__.co_argcount]
+        texts = {name: SHARED_HELP[name] for name in parameters if name in SHARED_HELP} | (help or {})
+        task = kind(body, auto_shortflags=False, positional=[], help=texts, **options)
+        task.short_flags = {"jobs": "j", "verbose": "v", **(short or {})}
+        task.values = VALUES | (values or {})
         return task
 
     return decorate

@@ -32,7 +32,7 @@ def run_coverage(
     plan = make_plan(project, target, selection)
     with tracing(plan.subject) as tracer, closing(open_server(plan, running, terminal)) as server:
         traced = replace(plan, cases=tracer.traced(plan.cases))
-        results = run_plan(traced, server, running, terminal, target.flags())
+        results = run_plan(traced, server, running, terminal)
         coverage = measure(tracer)
     terminal.say("")
     if disturbed := sorted(name for trace in tracer.traces.values() for name in trace.disturbed):

@@ -13,7 +13,7 @@ from pgrig.cases.discover import discover
 from pgrig.errors import PgrigError
 from pgrig.extension.build import Builder
 from pgrig.extension.tle import SOURCE_VARIABLE
-from pgrig.postgres.installation import Installation, local_installations, locate
+from pgrig.postgres.installation import Installation, local_installations, locate_postgres
 from pgrig.project import CONFIG_NAME, Project
 from pgrig.run.plan import Target, subject_of
 from pgrig.servers.template import new_cluster
@@ -37,7 +37,7 @@ class Doctor:
         for tool, purpose in _TOOLS.items():
             self._optional(tool, shutil.which(tool), f"needed for {purpose}")
         with self._needing("postgres"):
-            self._postgres(installation := locate(major))
+            self._postgres(installation := locate_postgres(major))
         with self._needing("project"):
             project = Project.find()
             configured = "with" if (project.root / CONFIG_NAME).exists() else "without"

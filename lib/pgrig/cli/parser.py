@@ -1,6 +1,7 @@
 """invoke's command line, with positional patterns and pgrig's exit status for a usage error."""
 
 import sys
+from collections.abc import Iterable
 
 from invoke.config import Config
 from invoke.exceptions import Exit, ParseError
@@ -9,6 +10,19 @@ from invoke.program import Program
 
 from pgrig.cli.tasks import collection
 from pgrig.report.redact import redact
+
+_FIRST = (
+    "test",
+    "check-upgrade",
+    "sync-upgrade",
+    "roundtrip",
+    "coverage",
+    "mutate",
+    "verify",
+    "bench",
+    "init",
+    "doctor",
+)
 
 
 class _NoFiles(Config):
@@ -21,16 +35,18 @@ class Pgrig(Program):
     def print_help(self) -> None:
         print("Usage: pgrig TASK [OPTIONS]\n")
         print("The test rig for PostgreSQL extensions. `pgrig TASK --help` lists a task's options.\n")
-        self.list_tasks()
+        names = sorted(sorted(self.collection.task_names), key=lambda name: [*_FIRST, name].index(name))
+        self.print_columns([(name, self.collection[name].__doc__ or "") for name in names])
 
     def print_task_help(self, name: str) -> None:
-        context = self.parser.contexts[name]
+        context, task = self.parser.contexts[name], self.collection[name]
         patterns = " [PATTERN...]" if "--only" in context.flags else ""
-        print(f"Usage: pgrig {name}{patterns} [OPTIONS]\n\n{self.collection[name].__doc__}\n")
+        print(f"Usage: pgrig {name}{patterns} [OPTIONS]\n\n{task.__doc__}\n")
         options = []
-        for argument in self.collection[name].get_arguments():
+        for argument in task.get_arguments():
             flags = ", ".join(sorted(map(to_flag, argument.names), key=len))
-            options.append((f"{flags} VALUE" if argument.takes_value else flags, argument.help or ""))
+            value = task.values.get((argument.name or "").replace("-", "_").strip("_"), "NAME")
+            options.append((f"{flags} {value}" if argument.takes_value else flags, argument.help or ""))
         if options:
             self.print_columns(options)
 
@@ -58,7 +74,8 @@ class Pgrig(Program):
             return argv[:2]
         program, name, *words = argv
         if name not in self.namespace:
-            raise ParseError(f"there is no task '{name}'; `pgrig --help` lists them")
+            cure = f"{_nearest(name, self.namespace.task_names)}`pgrig --help` lists them"
+            raise ParseError(f"there is no task '{name}'; {cure}")
         if "--help" in words or "-h" in words:
             return [program, "--help", name]
         flags = {
@@ -76,7 +93,8 @@ class Pgrig(Program):
             if not word.startswith("-") and "--only" in flags:
                 result.append(f"--only={word}")
             elif flag not in flags:
-                raise ParseError(f"{name} does not take '{word}'; `pgrig {name} --help` lists its options")
+                cure = f"{_nearest(flag, flags)}`pgrig {name} --help` lists its options"
+                raise ParseError(f"{name} does not take '{word}'; {cure}")
             elif not flags[flag].takes_value:
                 if equals and word.startswith("--"):
                     raise ParseError(f"{flag} takes no value")
@@ -87,6 +105,12 @@ class Pgrig(Program):
             else:
                 raise ParseError(f"{flag} needs a value")
         return result
+
+
+def _nearest(word: str, names: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    return "".join(f"did you mean {name}? " for name in get_close_matches(word, list(names), 1, 0.7))
 
 
 def program() -> Program:

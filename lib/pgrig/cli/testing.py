@@ -48,9 +48,8 @@ def run_tests(
     blank_reports(reports.junit, reports.json)
     plan = make_plan(project, target, selection)
     check_count(plan, target, selection)
-    flags = [*target.flags(), *selection.flags()]
     with closing(open_server(plan, running, terminal, target.pg)) as server:
-        results = run_plan(plan, server, running, terminal, flags)
+        results = run_plan(plan, server, running, terminal)
     write_reports(plan, results, reports, server)
     return exit_status(results)
 
@@ -81,10 +80,8 @@ def open_server(plan: Plan, running: Running, terminal: Terminal, major: int | N
     return Throwaway()
 
 
-def run_plan(
-    plan: Plan, server: Server, running: Running, terminal: Terminal, flags: list[str]
-) -> list[Result]:
-    """Run the cases, printing each result and then the summary. `flags` go into the rerun commands."""
+def run_plan(plan: Plan, server: Server, running: Running, terminal: Terminal) -> list[Result]:
+    """Run the cases, printing each result and then the summary."""
     project, folder = plan.subject.project, report.open_folder
     if folder:
         folder.results.clear()  # of --watch's run before this one
@@ -119,7 +116,13 @@ def run_plan(
             on_result=progress.finished,
         ):
             if result.failed:
-                words = ["pgrig", "test", result.name, *flags, "--external" if running.external else "--keep"]
+                words = [
+                    "pgrig",
+                    "test",
+                    result.name,
+                    *plan.flags,
+                    "--external" if running.external else "--keep",
+                ]
                 result.rerun = result.rerun or shlex.join(words)
             terminal.result(result)
             results.append(result)

@@ -13,7 +13,7 @@ from pgrig.extension import find
 from pgrig.extension.build import Builder
 from pgrig.extension.sync import plan_sync
 from pgrig.files import blank_reports, write_atomically
-from pgrig.postgres import installation
+from pgrig.postgres.installation import locate_postgres
 from pgrig.project import Project
 from pgrig.report.json import write_json
 from pgrig.report.terminal import Terminal, count
@@ -28,7 +28,7 @@ def sync_upgrade(project: Project, *, check: bool) -> int:
     terminal = Terminal()
     control = find.find_control(project.root, project.config.extension)
     if find.pgxs_makefile(control.parent, project.root):
-        extension = Builder(project, installation.locate()).extension
+        extension = Builder(project, locate_postgres()).extension
     else:
         extension = find.unbuilt_extension(project.root, control)
     sync = plan_sync(extension)
@@ -107,7 +107,7 @@ def roundtrip(
         raise PgrigError(
             f"--to-pg {to_pg} is no newer than Postgres {builder.installation.major}; start lower, with --pg"
         )
-    newer = Builder(project, installation.locate(to_pg)) if to_pg else builder
+    newer = Builder(project, locate_postgres(to_pg)) if to_pg else builder
     with ExitStack() as stack:
         scratch = stack.enter_context(Scratch(on_disk=True))
         both = [stack.enter_context(Labs(it, 1)) for it in (builder, newer)]
@@ -139,7 +139,7 @@ def _prepare(
         if not Path(seed).is_file():
             raise PgrigError(f"--seed: there is no file {seed}")
     files = [Path(seed).resolve() for seed in seeds] or project.matching(configured)
-    builder = Builder(project, installation.locate(pg))
+    builder = Builder(project, locate_postgres(pg))
     seeded = f", seeded from {', '.join(map(locate, files))}" if files else ""
     extension = builder.extension
     terminal.say(f"{extension.name} {extension.version} on Postgres {builder.installation.version}{seeded}")

@@ -120,7 +120,7 @@ def _verification(contract: "Contract", pg: int | None, terminal: Terminal) -> I
 @contextmanager
 def _installed(pg: int | None, terminal: Terminal) -> Iterator[tuple["Database", "Build"]]:
     from pgrig.extension.build import Builder
-    from pgrig.postgres.installation import locate as locate_postgres
+    from pgrig.postgres.installation import locate_postgres
     from pgrig.project import Project
     from pgrig.servers.throwaway import Throwaway
 

@@ -2,22 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache, cached_property
-from importlib import resources
+from functools import cached_property
 from typing import Any
 
 from pgrig.contracts.finding import Missing
 from pgrig.contracts.model import Assertions
 from pgrig.contracts.names import Name, find, function_name, is_qualified, relation_name
+from pgrig.files import packaged
 from pgrig.postgres.database import identifier, literal
 from pgrig.postgres.session import Session
 
 Facts = dict[str, Any]
-
-
-@cache
-def query(name: str) -> str:
-    return (resources.files("pgrig.contracts") / f"{name}.sql").read_text(encoding="utf-8")
 
 
 class Catalog:
@@ -136,7 +131,11 @@ class Catalog:
 
     def _read(self, kind: str, texts: Iterable[str]) -> list[tuple[Name, Facts]]:
         names = {function_name(text)[0] for text in set(texts) if is_qualified(text)}
-        rows = self.session.rows(query(kind), *map(list, zip(*names, strict=True))) if names else []
+        rows = (
+            self.session.rows(packaged(__file__, f"{kind}.sql"), *map(list, zip(*names, strict=True)))
+            if names
+            else []
+        )
         return [(Name(schema, name), facts) for schema, name, facts in rows]
 
 

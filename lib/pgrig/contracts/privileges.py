@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from pgrig.contracts.catalog import Catalog, query
+from pgrig.contracts.catalog import Catalog
 from pgrig.contracts.finding import Finding, Missing, compare
 from pgrig.contracts.model import Privilege
 from pgrig.contracts.names import find
+from pgrig.files import packaged
 
 Question = tuple[str, str, int, str | None, str]  # as privileges.sql takes it
 
@@ -21,7 +22,7 @@ def check_privileges(catalog: Catalog, wanted: list[Privilege]) -> list[Finding]
         except Missing as missing:
             finding.problems.append(str(missing))
     columns = zip(*(question for _, _, question in asked), strict=True)
-    answers = catalog.session.rows(query("privileges"), *map(list, columns)) if asked else []
+    answers = catalog.session.rows(packaged(__file__, "privileges.sql"), *map(list, columns)) if asked else []
     for (want, finding, _), (held, on_columns) in zip(asked, answers, strict=True):
         if held != want.allowed and not finding.problems:
             finding.problems.extend(compare("allowed", held, want.allowed))

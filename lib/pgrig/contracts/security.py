@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from functools import cache
 
-from pgrig.contracts.catalog import Catalog, query
+from pgrig.contracts.catalog import Catalog
 from pgrig.contracts.finding import Finding, Missing
 from pgrig.contracts.model import Security
 from pgrig.contracts.names import find
 from pgrig.contracts.objects import search_path_entries
+from pgrig.files import packaged
 
 
 def check_security(catalog: Catalog, want: Security, subject: str | None) -> Iterator[Finding]:
@@ -18,7 +19,9 @@ def check_security(catalog: Catalog, want: Security, subject: str | None) -> Ite
         extension = name and find(name, dict(session.rows("select extname, oid from pg_extension")))
         if want.extension and not extension:
             raise Missing(f"the extension {name} is not installed")
-        rows = session.rows(query("security"), extension, [catalog.schema(it)["oid"] for it in want.schemas])
+        rows = session.rows(
+            packaged(__file__, "security.sql"), extension, [catalog.schema(it)["oid"] for it in want.schemas]
+        )
         if not rows and not extension:
             raise Missing("there is no function or table to check; name an `extension` or `schemas`")
     except Missing as missing:
@@ -28,7 +31,7 @@ def check_security(catalog: Catalog, want: Security, subject: str | None) -> Ite
 
     @cache
     def creators(owner: str) -> dict[str, list[str]]:
-        return dict(session.rows(query("creators"), owner))
+        return dict(session.rows(packaged(__file__, "creators.sql"), owner))
 
     unsafe = [
         f"{name}: {problem}"

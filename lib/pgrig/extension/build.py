@@ -66,16 +66,16 @@ class Build:
         }
 
     @cached_property
+    def _step_files(self) -> dict[Path, str]:
+        scripts = (step.source for step in self.steps if isinstance(step.source, Path))
+        return {path: text for it in scripts for path, text in script.sources(it, self.root).items()}
+
+    @cached_property
     def step_texts(self) -> list[str]:
-        """The SQL of every step, with that of each file that it includes."""
-        texts: list[str] = []
-        for step in self.steps:
-            texts += (
-                [step.source]
-                if isinstance(step.source, str)
-                else script.sources(step.source, self.root).values()
-            )
-        return texts
+        """The SQL of every step in order, then that of the files that they include."""
+        sources = [step.source for step in self.steps]
+        included = [text for path, text in self._step_files.items() if path not in sources]
+        return [it if isinstance(it, str) else self._step_files[it] for it in sources] + included
 
     @cached_property
     def files_key(self) -> str:
@@ -86,7 +86,10 @@ class Build:
     @cached_property
     def key(self) -> str:
         """Equal for two Builds only if they give the same cluster."""
-        return cache.key(self.files_key, self.step_texts, dict(self.roles), dict(self.settings), self.conf)
+        # Byte for byte: a carriage return inside a string reaches the server.
+        scripts = [cache.digest(path) for path in self._step_files if path.is_file()]
+        recipe = (dict(self.roles), dict(self.settings), self.conf)
+        return cache.key(self.files_key, self.step_texts, scripts, *recipe)
 
 
 def tap_step() -> Step:

@@ -31,7 +31,7 @@ def run_step(step: Step, database: Database, cwd: Path, timeout: float | None = 
         outcome = psql.run(database, *arguments, cwd=cwd, timeout=timeout)
     if outcome.clean:
         return
-    error = (outcome.messages.errors or [psql.Message(outcome.overrun or "psql failed")])[0]
+    error = outcome.error
     if isinstance(step.source, Path):
         place = locate(cwd / error.path, error.line) if error.path else locate(step.source)
     elif step.extension and f'/{step.extension.name}.control"' in error.text:

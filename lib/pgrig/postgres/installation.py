@@ -91,7 +91,7 @@ def local_installations() -> Iterator[Installation]:
                 yield installation
 
 
-def locate(major: int | None = None) -> Installation:
+def locate_postgres(major: int | None = None) -> Installation:
     """PGBIN, else a local installation, else the pinned build. PGRIG_PINNED=1 goes straight to the last."""
     if os.environ.get("PGRIG_PINNED", "") in ("", "0"):
         if chosen := os.environ.get("PGBIN"):

@@ -85,6 +85,11 @@ class Outcome:
     def clean(self) -> bool:
         return self.status == 0 and not self.messages.errors
 
+    @property
+    def error(self) -> Message:
+        """Why it is not clean."""
+        return next(iter(self.messages.errors), Message(self.overrun or "psql failed"))
+
 
 def run(
     database: Database,

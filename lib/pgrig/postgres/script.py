@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
+MAX_INSPECTED_BYTES = 32 * 2**20  # a larger script is generated, and only psql reads it
 _INCLUDE = re.compile(r"""\\(i|ir|include|include_relative)[ \t]+(?:'((?:[^'\n]|'')*)'|([^\s\\;]+))""")
-_LINE_COMMENT = re.compile(r"^[ \t]*--.*", re.MULTILINE)
+LINE_COMMENT = re.compile(r"^[ \t]*--.*", re.MULTILINE)
 _TOKEN = re.compile(
     r"""
       (?P<blank>   \s+ | --[^\n]* )
@@ -18,6 +20,12 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_READS_MORE = re.compile(
+    r"\\(!|copy\b|lo_import|getenv|(i|ir|include\w*)\s+(?!:impl_path\b)\S*:)|\\[^\n]*`"
+    r"|\bfrom\s+(program\b|:?')|\b(pg_read_\w*file|lo_import|file_fdw|dblink)\b",
+    re.IGNORECASE,
+)
+_COMPARISON = re.compile(r"\bdistinct\s+from\b", re.IGNORECASE)
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _COPY_IN = re.compile(r"\\?copy\b.*\bfrom\s+stdin\b", re.IGNORECASE | re.DOTALL)
 _COPY_END = re.compile(r"^\\\.$", re.MULTILINE)
@@ -52,10 +60,14 @@ def sources(path: Path, cwd: Path) -> dict[Path, str]:
         if (current := pending.pop()) not in found:
             text = found[current] = read(current)
             if "\\i" in text:
-                pending += [
-                    _included(m, current, cwd) for m in _INCLUDE.finditer(_LINE_COMMENT.sub("", text))
-                ]
+                pending += [_included(m, current, cwd) for m in _INCLUDE.finditer(LINE_COMMENT.sub("", text))]
     return found
+
+
+@lru_cache(maxsize=2**12)
+def reads_more(text: str) -> bool:
+    """Whether a script may read anything but its own text and the files that `sources` finds."""
+    return bool(_READS_MORE.search(_COMPARISON.sub("", text)))
 
 
 def statements(path: Path, cwd: Path, within: tuple[Path, ...] = ()) -> Iterator[Statement]:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from pgrig.analysis.coverage.measure import Coverage, Measured
 from pgrig.errors import locate
-from pgrig.files import write_atomically
+from pgrig.files import packaged, write_atomically
+from pgrig.report.redact import redact
 
 PAGE = "index.html"
 
@@ -57,7 +58,7 @@ class _Line:
 def write_html(folder: Path, coverage: Coverage, title: str) -> None:
     from jinja2 import Environment
 
-    template = Path(__file__).with_name("coverage.html").read_text(encoding="utf-8")
+    template = packaged(__file__, "coverage.html")
     files = [(locate(path), part, list(_annotated(path, part))) for path, part in coverage.files.items()]
     page = Environment(autoescape=True, trim_blocks=True).from_string(template)
     text = page.render(title=title, coverage=coverage, files=files, gaps=_gaps)
@@ -72,4 +73,4 @@ def _annotated(path: Path, coverage: Coverage) -> Iterator[_Line]:
         states[line] = (states[line] or "hit") if count else "missed"
     text = path.read_bytes().decode("utf-8-sig", errors="replace")
     for number, content in enumerate(text.removesuffix("\n").split("\n"), 1):
-        yield _Line(content.removesuffix("\r"), counts.get(number), states[number])
+        yield _Line(redact(content.removesuffix("\r")), counts.get(number), states[number])

@@ -1,5 +1,6 @@
 """From the user's choices to a list of cases: load, discover, filter."""
 
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from pgrig.cases.discover import PGTAP_FOLDERS, SPEC_FOLDER, discover
 from pgrig.cases.generated import Generated
 from pgrig.errors import PgrigError, locate
 from pgrig.extension.build import Builder
-from pgrig.postgres.installation import locate as locate_postgres
+from pgrig.postgres.installation import locate_postgres
 from pgrig.project import Project
 from pgrig.results import Result, Status
 
@@ -42,16 +43,13 @@ class Selection:
     include: list[str] = field(default_factory=list)  # generators that do not run by default
     shard: tuple[int, int] | None = None
 
-    def flags(self) -> list[str]:
-        """What a command line needs to find one of its tests again."""
-        return [word for name in self.include for word in ("--with", name)]
-
 
 @dataclass(frozen=True)
 class Plan:
     subject: Subject
     cases: list[Case]
     left_out: list[Result] = field(default_factory=list)  # reported without being run
+    flags: list[str] = field(default_factory=list)  # what a command line needs to find one of its tests again
 
     @property
     def names(self) -> list[str]:
@@ -119,7 +117,8 @@ def make_plan(project: Project, target: Target, selection: Selection, subject: S
             f"found no tests in {folders}, sql/ with expected/, or a Makefile's REGRESS; "
             "`pgrig init` writes a first one"
         )
-    plan = _without_generators(Plan(subject, _matching(cases, selection.patterns)), selection)
+    flags = [*target.flags(), *(word for name in selection.include for word in ("--with", name))]
+    plan = _without_generators(Plan(subject, _matching(cases, selection.patterns), flags=flags), selection)
     if not plan.cases:
         raise PgrigError(
             "every test that matches comes from a generator that is left out; see --with and --skip"
@@ -132,18 +131,13 @@ def _matching(cases: list[Case], patterns: list[str]) -> list[Case]:
         return cases
     chosen: set[str] = set()
     members = {name: path for case in cases for name, path in case.members.items()}
+    # As text, since a shell's glob can give as many patterns as there are files.
+    places = [(name, f"{path}/", locate(path)) for name, path in members.items() if path]
     for pattern in patterns:
-        named = Path(pattern).resolve()
-        hits = {
-            name
-            for name, path in members.items()
-            if pattern in name
-            or (
-                path
-                and ("/" in pattern or "." in pattern)
-                and (path.is_relative_to(named) or pattern in locate(path))
-            )
-        }
+        hits = {name for name in members if pattern in name}
+        if "/" in pattern or "." in pattern:
+            named = os.path.join(os.path.realpath(pattern), "")
+            hits |= {name for name, full, shown in places if full.startswith(named) or pattern in shown}
         if not hits:
             raise PgrigError(f"no test matches '{pattern}'; --list shows their names")
         chosen |= hits
@@ -177,6 +171,5 @@ def _shard(plan: Plan, index: int, count: int) -> Plan:
         if lightest == index - 1:
             mine.append(case)
     chosen = set(mine)
-    return Plan(
-        plan.subject, [case for case in plan.cases if case in chosen], plan.left_out if index == 1 else []
-    )
+    cases = [case for case in plan.cases if case in chosen]
+    return replace(plan, cases=cases, left_out=plan.left_out if index == 1 else [])

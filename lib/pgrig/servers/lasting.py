@@ -9,7 +9,7 @@ from pgrig.extension.build import Build, Builder, tap_step
 from pgrig.extension.stage import stage
 from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.database import Database
-from pgrig.postgres.installation import describe, locate
+from pgrig.postgres.installation import describe, locate_postgres
 from pgrig.project import Project
 from pgrig.servers.template import set_up
 
@@ -54,7 +54,7 @@ class Lasting:
                     f"the lasting cluster is Postgres {made_by}; run cluster.clean to make another"
                 )
             major = made_by
-        builder = Builder(self.project, locate(major))
+        builder = Builder(self.project, locate_postgres(major))
         with cache.locked(self.home.with_suffix(".guard")):
             if not (database := self.database()):
                 self.stop()

@@ -7,12 +7,12 @@ own database costs a new clone. Anything else, and any doubt, costs a new cluste
 import os
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from pgrig.errors import ServerError
+from pgrig.files import packaged
 from pgrig.postgres.cluster import DATABASE, Cluster
 from pgrig.postgres.psql import Session
 
@@ -43,7 +43,7 @@ class State(NamedTuple):
 
 
 def _script(*names: str) -> str:
-    return "".join(Path(__file__).with_name(name).read_text() for name in ("neutral.sql", *names))
+    return "".join(packaged(__file__, name) for name in ("neutral.sql", *names))
 
 
 def create_database(template: str = "template1") -> str:

@@ -14,16 +14,11 @@ from pgrig.errors import InstallError, PgrigError, ServerError
 from pgrig.extension.build import Build
 from pgrig.extension.install import install, role_statement
 from pgrig.extension.stage import stage
+from pgrig.postgres import script
 from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.datadir import copy_data
 from pgrig.servers import pristine
 
-# Steps that read more than their own text, which is all that the cache's key covers.
-_OUTSIDE_INPUT = re.compile(
-    r"\\(!|copy|getenv|lo_import|(i|ir|include\w*)\s[^\n]*:)|\\[^\n]*`"
-    r"|\bfrom\s+(program\b|')|\b(pg_read_\w*file|lo_import|dblink)\b",
-    re.IGNORECASE,
-)
 # What can give an install other rows next time: the clock, chance, or a file.
 _CHANGING = re.compile(
     rb"\b(now|today|current_(date|time\w*)|localtime\w*|\w+_timestamp|timeofday|\w*random\w*|uuid(v\d|_gen\w*))\b"
@@ -90,7 +85,7 @@ def make(cluster: Cluster, build: Build) -> Template:
 
 def save(template: Template, build: Build) -> None:
     """Cache the template, unless installing again could give another."""
-    if any(_OUTSIDE_INPUT.search(text) for text in build.step_texts):
+    if any(map(script.reads_more, build.step_texts)):
         return
     texts = [
         *(text.encode() for text in build.step_texts),

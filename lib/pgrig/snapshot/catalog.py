@@ -9,7 +9,8 @@ from typing import Any
 from psycopg import Connection
 
 from pgrig.errors import PgrigError
-from pgrig.snapshot.layout import Layout, Reader, catalog_columns, fit, packaged_sql
+from pgrig.files import packaged
+from pgrig.snapshot.layout import Layout, Reader, catalog_columns, fit
 
 Row = tuple[str | None, ...]
 Facts = dict[str, list[Row]]
@@ -41,7 +42,7 @@ class CatalogSource:
 
     def read(self, connection: Connection[Any], template1: Connect) -> Catalog:
         """The connection must be in autocommit, and is left with the settings in session.sql."""
-        connection.execute(packaged_sql("session.sql"))
+        connection.execute(packaged(__file__, "session.sql"))
         layout = self._prepare(template1)
         census = {name: (used, stamp) for name, used, stamp in connection.execute(layout.census)}
         if unknown := [name for name in layout.unknown_catalogs if census[name][0]]:
@@ -80,7 +81,7 @@ class CatalogSource:
 
 def _untouched(template1: Connect) -> Connection[Any]:
     template = template1()
-    template.execute(packaged_sql("session.sql"))
+    template.execute(packaged(__file__, "session.sql"))
     return template
 
 

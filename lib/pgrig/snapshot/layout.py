@@ -8,13 +8,14 @@ that a newer Postgres adds is compared under its own name; a catalog that it add
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 from psycopg import Connection
 
 from pgrig.errors import PgrigError
+from pgrig.files import packaged
 
 FIRST_USER_OID = 16384
 _PLAIN_TYPES = {
@@ -121,14 +122,10 @@ class Layout:
         )
 
 
-def packaged_sql(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
 @cache
 def description() -> Description:
     merged = Description()
-    for file in sorted(files(__package__).joinpath("catalogs").iterdir(), key=lambda file: file.name):
+    for file in sorted(Path(__file__).with_name("catalogs").iterdir()):
         one = msgspec.toml.decode(file.read_bytes(), type=Description)
         merged.part += one.part
         merged.unread |= one.unread
@@ -137,7 +134,7 @@ def description() -> Description:
 
 def catalog_columns(connection: Connection[Any]) -> dict[str, dict[str, Column]]:
     catalogs: dict[str, dict[str, Column]] = {}
-    for catalog, name, *column in connection.execute(packaged_sql("columns.sql")):
+    for catalog, name, *column in connection.execute(packaged(__file__, "columns.sql")):
         catalogs.setdefault(catalog, {})[name] = Column(*column)
     return catalogs
 

@@ -13,7 +13,8 @@ from typing import IO, Any
 
 from psycopg import Connection, sql
 
-from pgrig.snapshot.layout import FIRST_USER_OID, name_of, packaged_sql
+from pgrig.files import packaged
+from pgrig.snapshot.layout import FIRST_USER_OID, name_of
 
 Period = tuple[datetime, datetime]
 
@@ -94,7 +95,7 @@ def read_data(
     """
     data = Data()
     positions = []
-    relations = connection.execute(packaged_sql("relations.sql")).fetchall()
+    relations = connection.execute(packaged(__file__, "relations.sql")).fetchall()
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
         for name, relation, kind, columns, step in relations:
             if kind == "S":
@@ -113,10 +114,12 @@ def read_data(
 
 def read_stamps(connection: Connection[Any], folder: Path, since: datetime) -> Stamps:
     """What no two installs share, by table and column: UUIDs, and the times after `since`."""
-    connection.execute(packaged_sql("session.sql"))
+    connection.execute(packaged(__file__, "session.sql"))
     stamps = {}
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-        for name, relation, kind, columns, _ in connection.execute(packaged_sql("relations.sql")).fetchall():
+        for name, relation, kind, columns, _ in connection.execute(
+            packaged(__file__, "relations.sql")
+        ).fetchall():
             for column, base in columns or [] if kind == "r" else []:
                 if base == "uuid":
                     values = "select {0} from only {1} where {0} is not null"

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import resources
 
 import jinja2
 
 from pgrig.bench.record import Run
 from pgrig.bench.report import cells
+from pgrig.files import packaged
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def render(runs: Sequence[Run]) -> str:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(number=cells.number, size=cells.size)
-    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    template = packaged(__file__, "page.html")
     return environment.from_string(template).render(
         groups=_groups(runs),
         designs=sorted({run.design for run in runs}),

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from importlib import metadata, resources
+from importlib import metadata
 from pathlib import Path
 
 from pgrig import git
@@ -11,8 +11,8 @@ from pgrig.errors import PgrigError, locate
 from pgrig.extension import find
 from pgrig.extension.build import Builder
 from pgrig.extension.makefile import Makefile
-from pgrig.files import read_text, walk
-from pgrig.postgres.installation import locate as locate_postgres
+from pgrig.files import packaged, read_text, walk
+from pgrig.postgres.installation import locate_postgres
 from pgrig.project import CONFIG_NAME, Project
 
 # To a file of these that a project already has, the template's own lines can be added.
@@ -44,7 +44,7 @@ def scaffold(project: Project, say: Callable[[str], object]) -> None:
     elif is_module:
         targets["module-spec.sql"] = targets.pop("spec.sql")
     for template, path in targets.items():
-        text = (resources.files(__name__) / "templates" / f"{template}.in").read_text(encoding="utf-8")
+        text = packaged(__file__, f"templates/{template}.in")
         text = re.sub(r"@(\w+)@", lambda found: values[found[1]], text)
         if not (present := _in_the_way(path)):
             path.parent.mkdir(parents=True, exist_ok=True)

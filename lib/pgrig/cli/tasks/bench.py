@@ -2,7 +2,7 @@
 
 from invoke.context import Context
 
-from pgrig.cli.command import PG_HELP, command, number, path_or_none, whole_number
+from pgrig.cli.command import command, number, path_or_none, whole_number
 
 
 @command(
@@ -12,9 +12,6 @@ from pgrig.cli.command import PG_HELP, command, number, path_or_none, whole_numb
         "only": "Run these phases or workloads (repeatable, or parted by commas)",
         "scale": "How much data: small, medium, large, or as in bench.toml (default: the first)",
         "shape": "Which of bench.toml's shapes of data (default: the first)",
-        "pg": PG_HELP,
-        "impl": "Load this plain SQL file instead of the extension",
-        "design": "Whose files in bench/designs to use (default: from the file name)",
         "check": "Fail if a workload is over its budget",
         "against": "Compare with a git revision, a SQL file or a design, and fail if slower",
         "tolerance": "The slowdown, in percent, that --against accepts (default: 10)",
@@ -23,7 +20,6 @@ from pgrig.cli.command import PG_HELP, command, number, path_or_none, whole_numb
         "duration": "Seconds to measure each workload for (default: 2)",
         "repeats": "pgbench runs to part the duration into (default: 5)",
         "no_baseline": "Leave bench/baselines as it is",
-        "external": "Use the running server that libpq's variables name",
     },
 )
 def bench(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from invoke.context import Context
 
-from pgrig.cli.command import PG_HELP, command, path_or_none, whole_number
+from pgrig.cli.command import command, path_or_none, whole_number
 from pgrig.errors import PgrigError
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def _lasting() -> "Lasting":
     return Lasting(Project.find())
 
 
-@command(help={"pg": PG_HELP, "impl": "Load this plain SQL file instead of the extension"})
+@command()
 def start(_: Context, pg: str | None = None, impl: str | None = None) -> None:
     """Start the project's lasting cluster. The first start installs the extension."""
     database = _lasting().start(whole_number("--pg", pg), path_or_none(impl))

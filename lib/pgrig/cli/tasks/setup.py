@@ -2,7 +2,7 @@
 
 from invoke.context import Context
 
-from pgrig.cli.command import PG_HELP, command, whole_number
+from pgrig.cli.command import command, whole_number
 
 
 @command()
@@ -14,7 +14,7 @@ def init(_: Context) -> None:
     scaffold(Project.find(), print)
 
 
-@command(help={"pg": PG_HELP})
+@command()
 def doctor(_: Context, pg: str | None = None) -> int:
     """Show what pgrig found here, and what is missing. Exits 2 if that would stop a test run."""
     from pgrig.cli.doctor import Doctor

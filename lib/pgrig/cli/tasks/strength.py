@@ -2,26 +2,13 @@
 
 from invoke.context import Context
 
-from pgrig.cli.command import PG_HELP, command, number, path_or_none, whole_number
+from pgrig.cli.command import command, number, path_or_none, whole_number
 from pgrig.errors import PgrigError
-
-_AS_IN_TEST = {
-    "only": "Use the tests whose name contains this (repeatable)",
-    "skip": "Leave out this generator's files",
-    "with_": "Also use this generator's files",
-    "jobs": "Files to run at a time (default: one per CPU)",
-    "pg": PG_HELP,
-    "impl": "Load this plain SQL file instead of the extension",
-    "design": "Which design's specs to run (default: from the file name)",
-    "timeout": "Seconds allowed for each file (default: 300)",
-}
 
 
 @command(
-    short={"jobs": "j"},
     iterable=["only", "skip", "with_"],
-    help=_AS_IN_TEST
-    | {
+    help={
         "lcov": "Write an LCOV tracefile here",
         "html": "Write a page of annotated source into this folder",
         "fail_under": "Exit 1 if less than this percentage of the lines ran",
@@ -59,10 +46,9 @@ def coverage(
 
 
 @command(
-    short={"jobs": "j", "verbose": "v"},
+    values={"seed": "N"},
     iterable=["only", "skip", "with_", "function", "except_"],
-    help=_AS_IN_TEST
-    | {
+    help={
         "jobs": "Mutants to try at a time (default: one per CPU)",
         "verbose": "Print every mutant, not only the survivors",
         "function": "Mutate only this function or other object; a glob, or a mutant's id (repeatable)",

@@ -7,7 +7,7 @@ from typing import Any
 from invoke.context import Context
 from invoke.parser.argument import Argument
 
-from pgrig.cli.command import PG_HELP, Command, command, number, path_or_none, whole_number
+from pgrig.cli.command import Command, command, number, path_or_none, whole_number
 from pgrig.errors import PgrigError
 
 
@@ -22,29 +22,19 @@ class _WithGeneratorFlags(Command):
 
 @command(
     kind=_WithGeneratorFlags,
-    short={"jobs": "j", "verbose": "v", "fail_fast": "x"},
+    short={"fail_fast": "x"},
     iterable=["only", "skip", "with_"],
     help={
-        "only": "Run the tests whose name contains this (repeatable)",
-        "jobs": "Files to run at a time (default: one per CPU)",
-        "verbose": "Print every assertion",
-        "pg": PG_HELP,
-        "impl": "Load this plain SQL file instead of the extension",
-        "design": "Which design's specs to run (default: from the file name)",
         "upgrade_from": "Install this version and update it, then test",
         "variant": "Use this set of server settings from pgrig.toml",
         "tle": "Install through pg_tle, as a non-superuser",
-        "external": "Use the running server that libpq's variables name",
-        "timeout": "Seconds allowed for each file (default: 300)",
         "keep": "Leave the databases of failed files running, and say how to connect",
         "fail_fast": "Start nothing new after a failure",
         "list_": "Print the names of the tests, and run none",
         "accept": "Rewrite expected output files with the actual output",
         "junit": "Write a JUnit XML report to this file",
-        "json": "Write a JSON report to this file",
         "shard": "Run part I of N, as I/N",
         "skip": "Leave out this generator's files; --no-NAME says the same",
-        "with_": "Also run this generator's files",
         "changed": "Run only what failed or what a change reaches",
         "watch": "Stay, and rerun on each change",
     },

@@ -2,12 +2,10 @@
 
 from invoke.context import Context
 
-from pgrig.cli.command import PG_HELP, command, path_or_none, whole_number
+from pgrig.cli.command import command, path_or_none, whole_number
 
 _HELP = {
     "seed": "Load this SQL file as the user's data (repeatable; default: [upgrade] seeds)",
-    "pg": PG_HELP,
-    "json": "Write a JSON report to this file",
     "verbose": "Print every difference in full",
 }
 
@@ -21,7 +19,7 @@ def sync_upgrade(_: Context, check: bool = False) -> int:
     return upgrading.sync_upgrade(Project.find(), check=check)
 
 
-@command(short={"verbose": "v"}, iterable=["seed"], help=_HELP | {"from_": "Check only this old version"})
+@command(iterable=["seed"], help=_HELP | {"from_": "Check only this old version"})
 def check_upgrade(
     _: Context,
     seed: list[str],
@@ -39,7 +37,6 @@ def check_upgrade(
 
 
 @command(
-    short={"verbose": "v"},
     iterable=["seed"],
     help=_HELP | {"to_pg": "Go through pg_upgrade to this major version, instead of through pg_dump"},
 )

@@ -2,18 +2,15 @@
 
 from invoke.context import Context
 
-from pgrig.cli.command import PG_HELP, command, path_or_none, whole_number
+from pgrig.cli.command import command, path_or_none, whole_number
 
 
 @command(
-    short={"verbose": "v"},
     help={
         "config": "The contract (default: contract.toml, contract.json or pg-runtime-verifier.config.json)",
         "output": "Write JSON evidence to this file",
         "skip_migration": "Check the database as it is",
         "security": "Check the built-in security contract, alone or besides --config",
-        "pg": PG_HELP,
-        "verbose": "Print every assertion",
     },
 )
 def verify(
@@ -44,7 +41,6 @@ def verify(
         "config": "The probes (default: spec/capabilities.toml)",
         "output": "The document (default: beside the probes, ending in .json)",
         "check": "Write nothing, and fail if the document is out of date",
-        "pg": PG_HELP,
     }
 )
 def capabilities(
