@@ -3,7 +3,7 @@
 import fcntl
 import hashlib
 import os
-import shutil
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -108,17 +108,20 @@ def entry(kind: str | Path, name: str, fill: Callable[[Path], object], keep: int
     folder = folder_of(kind) / name
     with locked(folder.parent / f".{name}.lock"):
         if not (folder / _COMPLETE).exists():
-            shutil.rmtree(folder, ignore_errors=True)
+            scratch.remove_tree(folder)
             folder.mkdir()
             folder.chmod(0o755)
+            # Removing an old entry takes as long as making a new one, and need not wait for it.
+            (evicting := threading.Thread(target=_evict, args=(folder.parent, keep - 1))).start()
             try:
                 fill(folder)
             except BaseException:
-                shutil.rmtree(folder, ignore_errors=True)
+                scratch.remove_tree(folder)
                 raise
+            finally:
+                evicting.join()
             (folder / _COMPLETE).write_text(str(_size(folder)))
         found = find(kind, name)
-    _evict(folder.parent, keep)
     return found or entry(kind, name, fill, keep)
 
 
@@ -151,5 +154,5 @@ def _remove_unused(folder: Path, lock: Path) -> None:
         with suppress(FileNotFoundError), (folder / _COMPLETE).open() as using:
             fcntl.flock(using, fcntl.LOCK_EX | fcntl.LOCK_NB)
             (folder / _COMPLETE).unlink()
-        shutil.rmtree(folder, ignore_errors=True)
+        scratch.remove_tree(folder)
         lock.unlink()

@@ -24,7 +24,7 @@ MAX_OUTPUT_LINES = 5_000_000
 MAX_LINE_BYTES = 2**20
 # Set by a make or a git hook that runs pgrig. The last would aim our own checkouts at the user's repository.
 _STEERING = {
-    *("LC_ALL", "LANGUAGE", "MAKEFLAGS", "MAKELEVEL"),
+    *("LC_ALL", "LANGUAGE", "MAKEFLAGS", "MAKELEVEL", "TAR_OPTIONS"),
     *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"),
 }
 

@@ -52,6 +52,12 @@ def server_can_reach(folder: Path) -> bool:
     return all(s.st_mode & (0o010 if s.st_gid == account["group"] else 0o001) for s in stats)
 
 
+def remove_tree(folder: Path) -> None:
+    """Unlike rmtree, it does not hold up the other threads."""
+    if folder.exists():
+        subprocess.run(["rm", "-rf", "--", folder], stderr=subprocess.DEVNULL, check=False)
+
+
 def _fits(base: Path) -> bool:
     # A socket's whole path is limited to 103 bytes, and Postgres's programs pass it through shells.
     plain = re.fullmatch(r"[\w/.+-]{1,60}", str(base), re.ASCII)
@@ -103,8 +109,7 @@ class Scratch:
 
     def remove(self) -> None:
         if self._lock is not None:
-            # Unlike rmtree, several of these run at once.
-            subprocess.run(["rm", "-rf", self.path], stderr=subprocess.DEVNULL, check=False)
+            remove_tree(self.path)
             self._let_go()
 
     def _let_go(self) -> None:
@@ -168,4 +173,4 @@ def discard(folder: Path, *, cleanly: bool = False) -> None:
         deadline = time.monotonic() + 120
         while any(folder.glob("socket/.s.PGSQL.*.lock")) and time.monotonic() < deadline:
             time.sleep(0.005)
-    shutil.rmtree(folder, ignore_errors=True)
+    remove_tree(folder)

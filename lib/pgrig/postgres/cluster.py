@@ -15,9 +15,9 @@ from typing import Self
 from pgrig import cache, process
 from pgrig.errors import ServerError
 from pgrig.postgres.database import Database
-from pgrig.postgres.datadir import copy_data
+from pgrig.postgres.datadir import ARCHIVE, pack, unpack
 from pgrig.postgres.installation import Installation
-from pgrig.scratch import Scratch, give_to_server, server_account
+from pgrig.scratch import Scratch, give_to_server, remove_tree, server_account
 
 SUPERUSER = "postgres"
 DATABASE = "pgrig"
@@ -62,7 +62,7 @@ _FIXED = (
 
 
 def initdb(installation: Installation) -> Path:
-    """A new data directory, to copy. It is made once for each installation."""
+    """The archive of a new data directory. It is made once for each installation."""
 
     def fill(folder: Path) -> None:
         (data := folder / "data").mkdir(mode=0o700)
@@ -72,13 +72,15 @@ def initdb(installation: Installation) -> Path:
         # Free space and visibility maps are a quarter of the files to copy, and are made again on demand.
         for fork in (*data.glob("base/*/*_fsm"), *data.glob("base/*/*_vm")):
             fork.unlink()
+        pack(data, folder / ARCHIVE)
+        remove_tree(data)
 
     name = cache.key(
         installation.bindir,
         Path(__file__).read_bytes(),
         os.stat(installation.bindir / "postgres").st_mtime_ns,
     )
-    return cache.entry("initdb", name, fill) / "data"
+    return cache.entry("initdb", name, fill) / ARCHIVE
 
 
 def _server_environment() -> dict[str, str]:
@@ -110,7 +112,7 @@ class Cluster:
 
     def init(self, settings: Mapping[str, str], extra: str = "") -> None:
         """Make a new data directory. `extra` is more text for postgresql.conf."""
-        copy_data(initdb(self.installation), self.data)
+        unpack(initdb(self.installation), self.data)
         escapes = str.maketrans({"\\": "\\\\", "'": "''", "\n": "\\n"})
         lines = [
             f"{name} = '{value.translate(escapes)}'\n" for name, value in {**_SETTINGS, **settings}.items()

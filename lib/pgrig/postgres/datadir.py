@@ -1,7 +1,7 @@
-"""Copying a stopped cluster's data directory.
+"""A stopped cluster's data directory as one archive: it unpacks in half the time that copying takes.
 
-A copy takes about as long as Python takes to import the rest of pgrig. So a run begins by copying what the
-same command copied last time in this folder, and uses that copy if it then asks for the same cache entry.
+That still takes about as long as Python takes to import the rest of pgrig. So a run begins by unpacking what
+the same command did last time in this folder, and uses that copy if it then asks for the same cache entry.
 """
 
 import atexit
@@ -15,15 +15,25 @@ from pgrig import cache, process
 from pgrig.errors import PgrigError
 from pgrig.scratch import Scratch, give_to_server, server_account
 
+ARCHIVE = "data.tar"
+_BLOCKS = ("-b", "512")
 _KEPT_GUESSES = 500
 _MOST_COPIES = 2
 
 
-def _copy(source: Path, target: Path) -> None:
+def pack(data: Path, archive: Path) -> Path:
+    command: process.Argv = ["tar", *_BLOCKS, "-cf", archive, "."]
+    process.output(command, cwd=data, env=process.environment(), failure="could not save a data directory:")
+    return archive
+
+
+def _unpack(archive: Path, target: Path) -> None:
     target.mkdir(mode=0o700)
     give_to_server(target)
-    failure = "could not copy a data directory:"
-    process.output(["cp", "-RP", f"{source}/.", target], cwd="/", failure=failure, **server_account())
+    options = {"cwd": target, "env": process.environment(), **server_account()}
+    with archive.open("rb") as content:
+        failure = "could not copy a data directory:"
+        process.output(["tar", *_BLOCKS, "-xmf", "-"], stdin=content, failure=failure, **options)
 
 
 class _Guess:
@@ -37,7 +47,7 @@ class _Guess:
         self._unclaimed = 0
         self._ready: queue.SimpleQueue[Path | None] = queue.SimpleQueue()
         if folder := cache.find("guesses", self._name):
-            links = [link.readlink() for link in folder.glob("copy*") if link.exists()]
+            links = [link.readlink() for link in folder.glob("copy*") if link.is_file()]
             self._guessed = [
                 it for it in links if it == links[0] and cache.find(it.parent.parent, it.parent.name)
             ]
@@ -51,7 +61,7 @@ class _Guess:
     def _copy_ahead(self) -> None:
         for number, source in enumerate(self._guessed):
             try:
-                _copy(source, target := self._scratch.path / str(number))
+                _unpack(source, target := self._scratch.path / str(number))
                 self._ready.put(target)
             except (OSError, PgrigError, KeyboardInterrupt):
                 self._ready.put(None)
@@ -91,6 +101,6 @@ def head_start(command: list[str]) -> None:
         _guess = _guess or _Guess(command)
 
 
-def copy_data(source: Path, target: Path) -> None:
-    if not (_guess and _guess.claim(source, target)):
-        _copy(source, target)
+def unpack(archive: Path, target: Path) -> None:
+    if not (_guess and _guess.claim(archive, target)):
+        _unpack(archive, target)

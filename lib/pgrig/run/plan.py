@@ -1,6 +1,7 @@
 """From the user's choices to a list of cases: load, discover, filter."""
 
 import os
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -131,17 +132,24 @@ def _matching(cases: list[Case], patterns: list[str]) -> list[Case]:
         return cases
     chosen: set[str] = set()
     members = {name: path for case in cases for name, path in case.members.items()}
-    # As text, since a shell's glob can give as many patterns as there are files.
-    places = [(name, f"{path}/", locate(path)) for name, path in members.items() if path]
+    by_file: defaultdict[str, set[str]] = defaultdict(set)
+    for name, path in members.items():
+        by_file[str(path or "")].add(name)
     for pattern in patterns:
-        hits = {name for name in members if pattern in name}
-        if "/" in pattern or "." in pattern:
-            named = os.path.join(os.path.realpath(pattern), "")
-            hits |= {name for name, full, shown in places if full.startswith(named) or pattern in shown}
+        named = os.path.realpath(pattern)
+        # A whole file's name needs no search: a shell's glob gives as many of those as there are tests.
+        hits = by_file.get(named) or {
+            name for name, path in members.items() if pattern in name or _lies_at(path, pattern, named)
+        }
         if not hits:
             raise PgrigError(f"no test matches '{pattern}'; --list shows their names")
         chosen |= hits
     return [case for case in cases if case.narrow(chosen.__contains__)]
+
+
+def _lies_at(path: Path | None, pattern: str, named: str) -> bool:
+    is_path = "/" in pattern or "." in pattern
+    return bool(path and is_path and (path.is_relative_to(named) or pattern in locate(path)))
 
 
 def _without_generators(plan: Plan, selection: Selection) -> Plan:

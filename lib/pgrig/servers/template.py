@@ -1,6 +1,7 @@
 """A stopped cluster with a Build installed, to copy for each worker."""
 
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from pgrig.extension.install import install, role_statement
 from pgrig.extension.stage import stage
 from pgrig.postgres import script
 from pgrig.postgres.cluster import Cluster
-from pgrig.postgres.datadir import copy_data
+from pgrig.postgres.datadir import ARCHIVE, pack
 from pgrig.servers import pristine
 
 # What can give an install other rows next time: the clock, chance, or a file.
@@ -29,7 +30,7 @@ _CHANGING = re.compile(
 
 @dataclass(frozen=True)
 class Template:
-    data: Path
+    archive: Path
     baseline: pristine.Baseline
 
 
@@ -70,17 +71,17 @@ def _name(build: Build) -> str:
 def cached(build: Build) -> Template | None:
     if folder := cache.find("templates", _name(build)):
         baseline = msgspec.json.decode((folder / "baseline.json").read_bytes(), type=pristine.Baseline)
-        return Template(folder / "data", baseline)
+        return Template(folder / ARCHIVE, baseline)
     return None
 
 
-def make(cluster: Cluster, build: Build) -> Template:
-    """Install the Build in a new cluster, and stop it."""
+def make(cluster: Cluster, build: Build, folder: Path) -> Template:
+    """Install the Build in a new cluster, which is left stopped and just as any copy of the template."""
     set_up(cluster, build)
     baseline = pristine.record(cluster)
     cluster.stop(cleanly=True)
     (cluster.data / "pg_stat" / "pgstat.stat").unlink(missing_ok=True)  # every copy counts from zero
-    return Template(cluster.data, baseline)
+    return Template(pack(cluster.data, folder / ARCHIVE), baseline)
 
 
 def save(template: Template, build: Build) -> None:
@@ -95,7 +96,7 @@ def save(template: Template, build: Build) -> None:
         return
 
     def fill(folder: Path) -> None:
-        copy_data(template.data, folder / "data")
+        shutil.copyfile(template.archive, folder / ARCHIVE)
         (folder / "baseline.json").write_bytes(msgspec.json.encode(template.baseline))
 
     cache.entry("templates", _name(build), fill)

@@ -14,7 +14,7 @@ from pgrig.extension.build import Build
 from pgrig.extension.stage import fill_stage, stage, staged_path
 from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.database import Database
-from pgrig.postgres.datadir import copy_data
+from pgrig.postgres.datadir import unpack
 from pgrig.scratch import Scratch
 from pgrig.servers import template
 from pgrig.servers.pristine import Keeper
@@ -46,6 +46,7 @@ class Throwaway:
         self._lock = threading.Lock()
         self._making: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._templates: dict[str, Template | PgrigError] = {}
+        self._makers: dict[str, Cluster] = {}  # each serves the first borrower of the template that it made
         self._reusable: dict[str, bool] = {}
         self._idle: list[_Copy] = []
         self._stages: dict[str, Path] = {}
@@ -102,8 +103,11 @@ class Throwaway:
     def _started(self, build: Build) -> _Copy:
         source = self._template(build)
         with ExitStack() as on_failure:
-            cluster = on_failure.enter_context(Cluster(build.installation, self._stage(build)))
-            copy_data(source.data, cluster.data)
+            if cluster := self._makers.pop(build.key, None):
+                on_failure.push(cluster)
+            else:
+                cluster = on_failure.enter_context(Cluster(build.installation, self._stage(build)))
+                unpack(source.archive, cluster.data)
             cluster.start()
             on_failure.pop_all()
         return _Copy(build.key, cluster, Keeper(cluster, source.baseline), cluster.database())
@@ -135,8 +139,11 @@ class Throwaway:
         return found
 
     def _make(self, build: Build) -> Template:
-        cluster = self._cleanup.enter_context(Cluster(build.installation, self._stage(build)))
-        made = template.make(cluster, build)
+        with ExitStack() as on_failure:
+            cluster = on_failure.enter_context(Cluster(build.installation, self._stage(build)))
+            made = template.make(cluster, build, self._cleanup.enter_context(Scratch()).path)
+            on_failure.pop_all()
+        self._makers[build.key] = cluster
 
         def save() -> None:
             with suppress(KeyboardInterrupt, OSError, PgrigError):  # the next run then makes it again
