@@ -272,7 +272,7 @@ def test_values_stay_as_they_were_written_in_every_kind_of_write(rig):
     ("text", "complaint"),
     [
         (INVARIANT, "nothing to write"),
-        (EDGES, "missing required field `invariants`"),
+        (EDGES, "the key 'invariants' is missing"),
         ("writes = 0\n" + EDGES + INVARIANT, ":1: writes"),
         (DECLARATION.replace('child = "node"', 'child = "nod"'), ":8: no values are named 'nod'"),
         (DECLARATION.replace('["child", ', '["kid", '), ":9: the key column 'kid'"),

@@ -35,7 +35,7 @@ def test_expected_files_that_hold_only_rows_get_an_unaligned_psql(project, pg):
     repo = project(files, folder="it's here")
     repo.run("test", "--pg", pg).expect(0, "ok    regress/10-a")
     repo.write({"tests/regression/expected/10-a.out": "\ufeff5|2001-02-03|1 day\r\n"})
-    repo.run("test", "--pg", pg).expect(1, "10-a.out:1", "-5|2001", "+4|2001")
+    repo.run("test", "--pg", pg).expect(1, "10-a.out:1", "-5|2001", "+4|2001", never=["white space"])
     repo.run("test", "--pg", pg, "--accept").expect(0)
     repo.run("test", "--pg", pg).expect(0)
 
@@ -44,6 +44,11 @@ def test_expected_files_that_hold_only_rows_get_an_unaligned_psql(project, pg):
 def test_an_included_file_is_no_test_and_shows_where_the_suite_runs(project, include):
     files = {"test/sql/a.sql": f"\\i {include}\n", "test/sql/shared.sql": QUERY, "test/expected/a.out": ROWS}
     project(files).run("test").expect(0, "1 passed, 0 failed")
+
+
+@pytest.mark.parametrize("rows", [ROWS.strip(), ROWS + "\n", ROWS.replace("\n", " \n")])
+def test_a_difference_that_cannot_be_seen_is_named(project, rows):
+    project({"sql/a.sql": QUERY, "expected/a.out": rows}).run("test").expect(1, "only in white space")
 
 
 def test_a_schedule_chooses_the_isolation_specs(project):

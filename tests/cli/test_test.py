@@ -38,7 +38,16 @@ def test_usage_mistakes(project, arguments, says):
     ("files", "says"),
     [
         ({"pgrig.toml": "\n\nstup = []"}, "pgrig.toml:3: unknown key 'stup'"),
-        ({"pgrig.toml": "\ufeff\r\ntimeout = 'long'\r\n"}, "pgrig.toml:2: timeout: Expected `float`"),
+        (
+            {"pgrig.toml": "\ufeff\r\ntimeout = 'long'\r\n"},
+            "pgrig.toml:2: timeout: expected a number, got text",
+        ),
+        (
+            {"pgrig.toml": "timeout =\xa05"},
+            "pgrig.toml:1: invalid TOML: Invalid value, at '\\xa0' in column 10",
+        ),
+        ({"pgrig.toml": "requires.x = { git = 'g', commit = 'v1' }"}, "expected a full hash"),
+        ({"pgrig.toml": "settings.work_mem = 'x'", "spec/a.sql": ""}, "check [settings]"),
         ({"pgrig.toml": "\nroles = ["}, "invalid TOML"),
         ({"pgrig.toml": "setup = ['absent.sql']"}, "no file matches 'absent.sql'"),
         ({"pgrig.toml": "settings.work_mem = 'lots'"}, "work_mem"),

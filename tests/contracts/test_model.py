@@ -24,7 +24,7 @@ PROBE = {"role": "r", "sql": "select 1", "allowed": True}
         ({"tables": [TABLE | {"colums": []}]}, "unknown key 'colums'"),
         ({"tables": [TABLE, {"name": "t"}]}, r"tables\[1\]: 't' is not a name with its schema"),
         ({"tables": [TABLE | {"exists": False, "rls": True}]}, "must not exist"),
-        ({"tables": [TABLE | {"exists": "false"}]}, "Expected `bool`"),
+        ({"tables": [TABLE | {"exists": "false"}]}, "expected true or false, got text"),
         ({"constraints": [INDEX | {"type": "PRIMARY"}]}, "not a type of constraint"),
         ({"indexes": [INDEX | {"predicate": "a) or (b"}]}, "not a SQL expression"),
         ({"indexes": [INDEX | {"predicate": "a; drop table t"}]}, "not a SQL expression"),

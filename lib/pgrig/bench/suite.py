@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from pgrig import cache
-from pgrig.config.table import Settings, Table, load_toml
+from pgrig.config.table import Settings, Table, load_toml, shaped
 from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.files import read_text
 from pgrig.postgres import script
@@ -17,9 +17,9 @@ FOLDER = "bench"
 MAX_CLIENTS = 64
 NAME = r"^\w[\w.+-]{0,59}\Z"  # such names become parts of file names
 
-Name = Annotated[str, Meta(pattern=NAME)]
+Name = Annotated[str, shaped(NAME, "a name of up to 60 letters, digits and _.+-")]
 Clients = Annotated[int, Meta(ge=1, le=MAX_CLIENTS)]
-Variables = dict[Annotated[str, Meta(pattern=r"^[^\W\d]\w*\Z")], int | float | str]
+Variables = dict[Annotated[str, shaped(r"^[^\W\d]\w*\Z", "a variable's name")], int | float | str]
 
 
 class Equivalence(Table):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from pgrig.config.strength import MutateConfig
-from pgrig.config.table import Command, Settings, Table
+from pgrig.config.table import Command, Settings, Table, Text, shaped
 from pgrig.config.upgrade import UpgradeConfig
 from pgrig.config.verify import Service
 
@@ -23,7 +23,7 @@ class Requirement(Table):
 
     path: str | None = None
     git: str | None = None
-    commit: Annotated[str, Meta(pattern="^[0-9a-fA-F]{40}$")] | None = None
+    commit: Annotated[str, shaped("^[0-9a-fA-F]{40}$", "a full hash of 40 characters")] | None = None
     make: list[str] = []
 
     def __post_init__(self) -> None:
@@ -55,7 +55,7 @@ class Generator(Table):
     env: list[str] = []
     design: str | None = None
     default: bool = True
-    divergences: dict[str, Annotated[str, Meta(min_length=1)]] = {}
+    divergences: dict[str, Text] = {}
 
 
 class Config(Table):

@@ -1,12 +1,6 @@
 """The `[mutate]` table."""
 
-from typing import Annotated
-
-from msgspec import Meta
-
-from pgrig.config.table import Table
-
-Text = Annotated[str, Meta(pattern=r"\S")]
+from pgrig.config.table import Table, Text
 
 
 class MutateConfig(Table):

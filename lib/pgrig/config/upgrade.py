@@ -1,13 +1,11 @@
 """The `[upgrade]` table."""
 
 import re
-from typing import Annotated, Literal
+from typing import Literal
 
-from msgspec import Meta, field
+from msgspec import field
 
-from pgrig.config.table import Table
-
-Reason = Annotated[str, Meta(pattern=r"\S")]
+from pgrig.config.table import Table, Text
 
 
 class Intended(Table):
@@ -15,7 +13,7 @@ class Intended(Table):
 
     object: str
     attribute: str
-    reason: Reason
+    reason: Text
     versions: list[str] = field(default_factory=list, name="from")  # empty: from any version
     check: Literal["upgrade", "roundtrip"] = "upgrade"
 
@@ -30,6 +28,6 @@ class UpgradeConfig(Table):
     seeds: list[str] = []
     roundtrip_seeds: list[str] = []  # loaded after `seeds`, for what only the current version can hold
     oldest: str | None = None  # the oldest version that users can still upgrade from
-    skip: dict[str, Reason] = {}  # other versions not to check
+    skip: dict[str, Text] = {}  # other versions not to check
     tags: list[str] = field(default_factory=lambda: ["*"])  # the git tags that are releases
     intended: list[Intended] = []

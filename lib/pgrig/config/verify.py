@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from pgrig.config.table import Command, Table
+from pgrig.config.table import Command, Table, shaped
 
 _PINNED = re.compile(r"\w[\w.:/-]*@sha256:[0-9a-f]{64}")
 
@@ -13,7 +13,7 @@ _PINNED = re.compile(r"\w[\w.:/-]*@sha256:[0-9a-f]{64}")
 class Ready(Table):
     """How to tell that a service is ready. With neither key, it is once its port takes a connection."""
 
-    http: Annotated[str, Meta(pattern=r"^/[!-~]*\Z")] | None = None  # a path that must answer 2xx
+    http: Annotated[str, shaped(r"^/[!-~]*\Z", "a path such as /health")] | None = None  # it must answer 2xx
     command: Command | None = None  # must exit 0
 
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from pgrig.config.table import Table
+from pgrig.config.table import Table, Text
 from pgrig.contracts.attempt import DENIED, Attempt, Unprepared, attempt, statements
-from pgrig.contracts.model import Seconds, Sqlstate, Text
+from pgrig.contracts.model import Seconds, Sqlstate
 from pgrig.errors import PgrigError
 from pgrig.postgres.session import Session
 

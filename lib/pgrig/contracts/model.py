@@ -7,16 +7,15 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from pgrig.config.table import Command, Table, convert, parse_toml
+from pgrig.config.table import Command, Table, Text, convert, parse_toml, shaped
 from pgrig.contracts.names import function_name, is_qualified, relation_name
 from pgrig.errors import SourceError
 from pgrig.files import read_text
 
 T = TypeVar("T")
-Text = Annotated[str, Meta(pattern=r"\A\s*[^\s\x00][^\x00]*\Z")]
 Seconds = Annotated[float, Meta(gt=0, le=86400)]
 Count = Annotated[int, Meta(ge=0)]
-Sqlstate = Annotated[str, Meta(pattern=r"\A[0-9A-Z]{5}\Z")]
+Sqlstate = Annotated[str, shaped(r"\A[0-9A-Z]{5}\Z", "a SQLSTATE such as 42501")]
 Expression = Text | bool | None | UnsetType  # null, or false in TOML, says that there is none
 
 MAX_BYTES = 16 * 2**20

@@ -45,7 +45,15 @@ def new_cluster(build: Build, *, on_disk: bool = False) -> Iterator[Cluster]:
 def set_up(cluster: Cluster, build: Build) -> None:
     installation = build.installation
     cluster.init(build.settings, build.conf)
-    cluster.start()
+    try:
+        cluster.start()
+    except ServerError as error:
+        cure = (
+            "\n  check [settings] in pgrig.toml, and any --temp-config"
+            if build.settings or build.conf
+            else ""
+        )
+        raise ServerError(f"{error}{cure}") from error
     try:
         sharedir = cluster.database("postgres").query(
             *(role_statement(name, options) for name, options in build.roles.items()),

@@ -101,7 +101,9 @@ def _lie_between_statements(script: Script, markers: list[re.Match[str]]) -> boo
 @lru_cache(maxsize=1)
 def _can_be_cut(script: Script, offsets: tuple[int, ...]) -> bool:
     bounds = pairwise((0, *offsets, len(script.text)))
-    return all(Script(script.text[start:end]).is_whole for start, end in bounds)
+    return all(
+        Script(script.text[start:end], script.path, script.line_at(start)).is_whole for start, end in bounds
+    )
 
 
 def _pair(script: Script, markers: list[re.Match[str]]) -> dict[str, Section]:

@@ -10,8 +10,7 @@ from msgspec import Meta
 from pgrig.analysis.coverage.again import Again
 from pgrig.analysis.coverage.code import Changes, Source, rewritten
 from pgrig.cases.base import Case, Context
-from pgrig.config.strength import Text
-from pgrig.config.table import Table
+from pgrig.config.table import Table, Text
 from pgrig.errors import InstallError, SourceError
 from pgrig.results import Result, Status
 from pgrig.run.schedule import run_cases

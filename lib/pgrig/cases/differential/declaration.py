@@ -7,7 +7,7 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
-from pgrig.config.table import Table, load_toml
+from pgrig.config.table import Table, load_toml, shaped
 from pgrig.errors import SourceError
 from pgrig.files import read_text
 from pgrig.postgres import script
@@ -31,7 +31,8 @@ class Null(Table):
             raise ValueError("a null is written { null = true }")
 
 
-Value = Annotated[str, Meta(pattern=r"^[^\x00]*$")] | int | float | bool | Null
+Value = Annotated[str, shaped(r"^[^\x00]*$", "text with no NUL")] | int | float | bool | Null
+Refusal = Annotated[str, shaped(r"^[0-9A-Za-z]{2}([0-9A-Za-z]{3})?$", "a SQLSTATE, or its class")]
 Pool = Annotated[list[Value], Meta(min_length=1)]
 
 
@@ -58,7 +59,7 @@ class Declaration(Table):
     calls: list[str] = []
     values: dict[str, Pool] = {}
     setup: str = ""
-    refusals: list[Annotated[str, Meta(pattern=r"^[0-9A-Za-z]{2}([0-9A-Za-z]{3})?$")]] = []
+    refusals: list[Refusal] = []
     writes: Annotated[int, Meta(ge=1, le=MAX_WRITES)] = 300
     seed: Annotated[int, Meta(ge=0)] = 1
 
