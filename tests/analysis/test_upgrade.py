@@ -147,7 +147,8 @@ def test_the_suite_can_start_from_a_version_that_only_a_tag_has(project):
     repository.write(versions(None, "") | {"spec/a.sql": spec}).run("test", "--upgrade-from", "1").expect(0)
 
 
-def test_an_old_version_gets_its_own_library_if_a_symbol_is_gone(project):
+@pytest.mark.parametrize("config", ["", "settings.shared_preload_libraries = 'probe'"])
+def test_an_old_version_gets_its_own_library_if_a_symbol_is_gone(project, config):
     def tree(version, symbol):
         return {
             "probe.control": f"default_version = '{version}'\n",
@@ -158,7 +159,7 @@ def test_an_old_version_gets_its_own_library_if_a_symbol_is_gone(project):
             f"probe--{version}.sql": f"create function {symbol}() returns int language c as '$libdir/probe';",
         }
 
-    new = tree("2", "newer")
+    new = tree("2", "newer") | {"pgrig.toml": config}
     new["probe--1--2.sql"] = "drop function older;" + new["probe--2.sql"]
     released(project, "v1", tree("1", "older")).write(new).run("check-upgrade").expect(0, "same  1 -> 2")
 

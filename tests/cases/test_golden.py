@@ -37,10 +37,9 @@ def statuses(repo, *arguments):
     }, run
 
 
-def test_the_log_prefix_is_the_stock_one_and_is_not_shown(project):
-    repo = project(
-        makefile("REGRESS = a") | quiet("a", check("current_setting('log_line_prefix') = '%m [%p] '"))
-    )
+def test_settings_that_suites_read_are_the_stock_ones(project):
+    stock = "current_setting('log_line_prefix') = '%m [%p] ' and current_setting('autovacuum') = 'on'"
+    repo = project(makefile("REGRESS = a") | quiet("a", check(stock)))
     repo.write({"spec/b.sql": "select 1 / 0;"}).run("test").expect(
         1, "ok    regress/a", "log:\n    ERROR:  div"
     )

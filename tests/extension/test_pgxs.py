@@ -90,6 +90,11 @@ def test_a_module_needs_no_control_file(project):
         repo.run(task).expect(2, "probe is a module with no control file")
 
 
+def test_a_rule_may_install_into_a_folder_that_it_does_not_make(project):
+    rule = "install: headers\nheaders:\n\t$(INSTALL_DATA) Makefile '$(DESTDIR)$(includedir_server)/'\n"
+    assert "double_it" in script(project({"Makefile": HEAD + PGXS + rule}))
+
+
 def test_a_git_hook_keeps_its_index(project):
     repo = project({"Makefile": HEAD + "V := $(shell git describe --always)\n" + PGXS, "spec/a.sql": DOUBLES})
     repo.git("init"), repo.git("add", "Makefile"), repo.git("commit", "-m", "first"), repo.git("add", ".")

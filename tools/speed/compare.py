@@ -96,6 +96,8 @@ def _measure(
                 peer = _run(
                     script, workload, workload.peer_failures, cwd=project, env=env, **server_account()
                 )
+            if workload.edited:
+                (project / "probe--1.sql").write_text(f"{files['probe--1.sql']}-- {time.time_ns()}\n")
             pairs.append((peer, _run(pgrig, workload, _OUR_FAILURES, cwd=project, env=our_variables)))
         return pairs[1:]  # the first pair warms the caches of both
 

@@ -19,6 +19,7 @@ class Workload:
     task: str = "test"
     failures: frozenset[int] = frozenset({FAULTY})
     tuned: bool = True  # the peer's data goes on the same file system as pgrig's, not in its default place
+    edited: bool = False  # the install script changes before each run, so that pgrig has no template
 
 
 def _extension() -> Files:
@@ -45,7 +46,7 @@ def _preceded(files: Files, statement: str) -> Files:
     return {name: text.replace("select plan(", f"{statement};\nselect plan(") for name, text in files.items()}
 
 
-def _golden(count: int) -> Files:
+def golden_files(count: int) -> Files:
     names = [f"{number:04}" for number in range(count)]
     files = _extension()
     files["Makefile"] = (
@@ -97,6 +98,17 @@ WORKLOADS = [
         "prove.sh",
         _PROVE,
         failures=frozenset(),
+    ),
+    Workload(
+        "edited",
+        "The same, just after an edit to the install script",
+        "the same",
+        0,
+        lambda _: pgtap_files(1),
+        "prove.sh",
+        _PROVE,
+        failures=frozenset(),
+        edited=True,
     ),
     Workload(
         "virtualenv",
@@ -153,7 +165,7 @@ WORKLOADS = [
         "20 golden files",
         "`pg_regress --temp-instance`",
         2,
-        lambda size: _golden(20 * size),
+        lambda size: golden_files(20 * size),
         "regress.sh",
         r"(\d{4}) +(?:\.\.\. FAILED)|^not ok \d+ +- (\d{4})",
         tuned=False,

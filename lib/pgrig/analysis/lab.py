@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from pgrig.errors import PgrigError, ServerError
+from pgrig.errors import InstallError, PgrigError, ServerError
 from pgrig.extension.build import Builder, Step
 from pgrig.extension.install import run_step
 from pgrig.extension.releases import is_own
@@ -53,6 +53,7 @@ class Lab:
 
     def start(self) -> None:
         self.stop()
+        self.show({})  # the last library shown may be one that cannot load
         self._cluster = self._running.enter_context(Cluster(self._build.installation, self.bindir))
         set_up(self._cluster, self._build)
         self._overseer = self._running.enter_context(Overseer(self._cluster))
@@ -103,7 +104,20 @@ class Lab:
                 (path := self._place(name)).unlink(missing_ok=True)  # it may be a link into the installation
                 path.write_bytes(source if isinstance(source, bytes) else source.read_bytes())
                 path.chmod(0o755)
+        libraries = [name for name in {*wanted, *self._shown} if name.startswith("lib/")]
+        exchanged = any(self._shown.get(it, self._build.files.get(it)) != wanted.get(it) for it in libraries)
         self._shown = wanted
+        if exchanged and self._cluster and self._preloads:  # it would go on with the one that it has loaded
+            self._cluster.stop(cleanly=True)
+            self._cluster.take_log()
+            try:
+                self._cluster.start()
+            except ServerError as error:
+                raise InstallError(str(error)) from error
+
+    @property
+    def _preloads(self) -> bool:
+        return "shared_preload_libraries" in self._build.settings
 
     def _place(self, name: str) -> Path:
         """Where a file goes. Its folders are made the stage's own, lest a write pass through a link."""
@@ -124,7 +138,7 @@ class Lab:
 
     def _renew_database(self) -> bool:
         """False if only a new cluster will do."""
-        if "shared_preload_libraries" in self._build.settings:
+        if self._preloads:
             return False
         with suppress(ServerError):
             if self._overseer.await_quiet():

@@ -108,7 +108,7 @@ class Judge:
         elif not self.context.accept:
             result.status = Status.FAIL
             result.checks.append(_difference(expected, diff.lines))
-            result.notices += setting_hints(diff.lines)
+            result.notices += setting_hints([line for line in diff.lines if line.startswith("+")])
         elif _NEVER_ACCEPTED.search(self._end_of(file)):
             result.fail("it lost its server", self._last_lines(file))
         else:

@@ -12,6 +12,8 @@ from pgrig.postgres.database import Database, identifier
 from pgrig.scratch import Scratch
 
 _LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB in one
+# Only a library defines such a setting.
+_UNKNOWN_SETTING = re.compile(r'unrecognized configuration parameter "\w+\.')
 _ASKED_FOR = {"shared_preload_libraries": "NAME", "wal_level": "logical", "max_prepared_transactions": "2"}
 
 
@@ -72,13 +74,11 @@ def _hints(step: Step, error: psql.Message) -> list[str]:
 
 def setting_hints(lines: list[str]) -> list[str]:
     """The cure for errors that ask for a server setting, which a README often leaves to its reader."""
-    errors = [
-        line for line in lines if re.search(r"\b(ERROR|FATAL|HINT|DETAIL):", line) and line[:1] not in "- "
-    ]
+    said = "\n".join(lines)
     return [
         f'if the server needs it, set it in pgrig.toml: [settings] with {name} = "{value}"'
         for name, value in _ASKED_FOR.items()
-        if any(name in line for line in errors)
+        if name in said or (name == "shared_preload_libraries" and _UNKNOWN_SETTING.search(said))
     ]
 
 

@@ -33,6 +33,8 @@ _PRIVATE_TO_INSTALL = {
         name: name for name in ("includedir", "pkgincludedir", "includedir-server", "localedir", "sysconfdir")
     },
 }
+# A rule may count on these without making them, since every installation has them.
+_SUBFOLDERS = ("share/extension", "share/contrib", "share/tsearch_data", "doc/extension")
 _PG_CONFIG = """#!/bin/sh
 [ $# = 0 ] && exec {real}
 for flag; do case "$PGRIG_INSTALLING$flag" in
@@ -110,7 +112,9 @@ class Make:
         return manifest
 
     def _prepare_tools(self) -> None:
-        for name in ("share/extension", *_PRIVATE.values(), *_PRIVATE_TO_INSTALL.values()):
+        it = self.installation
+        headers = f"pkgincludedir/{os.path.relpath(it.includedir_server, it.pkgincludedir)}/extension"
+        for name in (*_SUBFOLDERS, headers, *_PRIVATE.values(), *_PRIVATE_TO_INSTALL.values()):
             (self.private / name).mkdir(parents=True, exist_ok=True)
         for control in (self.installation.sharedir / "extension").glob("*.control"):  # Makefiles probe them
             os.utime(shutil.copyfile(control, self.private / "share/extension" / control.name), (0, 0))
@@ -147,8 +151,7 @@ class Make:
         it = self.installation
         searched: dict[str, list[Path]] = {"PATH": [self.tools, it.bindir]}
         if installing:  # some Makefiles compile only now
-            headers = process.output([it.bindir / "pg_config", "--includedir-server", "--includedir"])
-            searched |= {"CPATH": list(map(Path, headers.split("\n"))), "LIBRARY_PATH": [it.libdir]}
+            searched |= {"CPATH": [it.includedir_server, it.includedir], "LIBRARY_PATH": [it.libdir]}
         paths = {
             name: os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(name)]))
             for name, folders in searched.items()

@@ -42,7 +42,7 @@ _SETTINGS = {
     "log_checkpoints": "off",
     "fsync": "off",
     "full_page_writes": "off",
-    "autovacuum": "off",
+    "autovacuum_naptime": "24d",  # rather than off, which extensions notice and act on
     "jit": "off",
     "shared_buffers": "32MB",
     "min_wal_size": "2MB",

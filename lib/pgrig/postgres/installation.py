@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache, cached_property
 from glob import glob
 from pathlib import Path
@@ -32,6 +32,9 @@ class Installation:
     libdir: Path
     pkglibdir: Path
     pgxs: Path
+    includedir: Path
+    pkgincludedir: Path
+    includedir_server: Path
     compiler: str
     flags: str
     version: str
@@ -69,9 +72,8 @@ class Installation:
 def describe(bindir: Path) -> Installation:
     answer = process.output([bindir / "pg_config"], env=process.environment())
     facts = dict(line.partition(" = ")[::2] for line in answer.splitlines())
-    folders = {
-        name: Path(facts[name.upper()]) for name in ("bindir", "sharedir", "libdir", "pkglibdir", "pgxs")
-    }
+    names = (it.name for it in fields(Installation) if it.type is Path)
+    folders = {name: Path(facts[name.upper().replace("_", "-")]) for name in names}
     return Installation(
         **folders, compiler=facts["CC"], flags=facts["CFLAGS"], version=facts["VERSION"].split()[1]
     )

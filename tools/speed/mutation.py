@@ -1,4 +1,4 @@
-"""`pgrig mutate` beside a reinstall and a whole run for each mutant: python -m tools.mutation_speed."""
+"""`pgrig mutate` beside a reinstall and a whole run for each mutant: python -m tools.speed.mutation."""
 
 import argparse
 import os
