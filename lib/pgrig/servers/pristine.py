@@ -164,7 +164,7 @@ class Keeper:
             if rows == self._baseline.rows and self._as_new(written=True):
                 self._doubt = max(self._doubt - 1, 0)
                 return True
-        self._doubt += 2
+        self._doubt += 3
         self._commits_to_clone = 2**self._doubt
         return False
 
