@@ -51,6 +51,19 @@ def test_a_difference_that_cannot_be_seen_is_named(project, rows):
     project({"sql/a.sql": QUERY, "expected/a.out": rows}).run("test").expect(1, "only in white space")
 
 
+@pytest.mark.parametrize(
+    ("script", "output", "status", "message"),
+    [
+        ("a.SQL", "a.out", 1, "its script is missing: sql/a.sql"),
+        ("a.sql", "a.OUT", 1, "expected/a.out  missing"),
+        ("a b.sql", "a b.out", 2, "sql/a b.sql: pg_regress cannot run"),
+    ],
+)
+def test_a_name_that_the_driver_cannot_take_is_never_passed_over(project, script, output, status, message):
+    files = {f"sql/{script}": QUERY, f"expected/{output}": ROWS, "spec/b.sql": "select '1..1', 'ok';"}
+    project(files).run("test").expect(status, message)
+
+
 def test_a_schedule_chooses_the_isolation_specs(project):
     files = {f"test/isolation/specs/{name}.spec": LOCKS for name in ("locks", "open_defect")}
     files |= {

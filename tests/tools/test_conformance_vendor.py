@@ -8,7 +8,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from tools.conformance.vendor import Pin, VendorError, digest, vendor
+from pgrig.errors import PgrigError
+from tools.conformance.vendor import Pin, digest, vendor
 
 FILES = {"LICENSE": b"terms", "tests/a/1.json": b"{}"}
 PIN = Pin("suite", "owner/suite", "a" * 40, digest(FILES), ("LICENSE", "tests/*/*.json"))
@@ -70,7 +71,7 @@ def test_downloads_the_same_files_once(site, archive, target):
 
 @pytest.mark.parametrize("revision", ["v1.18.1", "main", "a" * 12, "a" * 40 + "\n"])
 def test_refuses_anything_but_a_full_commit(revision):
-    with pytest.raises(VendorError, match="not a full commit hash"):
+    with pytest.raises(PgrigError, match="not a full commit hash"):
         replace(PIN, commit=revision)
 
 
@@ -78,13 +79,13 @@ def test_refuses_anything_but_a_full_commit(revision):
 def test_refuses_other_data_and_keeps_what_it_had(source, target, changed):
     vendor(source, target, [PIN])
     (source / "suite" / changed).write_text("[]")
-    with pytest.raises(VendorError, match="SHA-256"):
+    with pytest.raises(PgrigError, match="SHA-256"):
         vendor(source, target, [PIN])
     assert contents(target / "suite") == FILES
 
 
 def test_refuses_a_download_with_the_wrong_digest(site, target):
-    with pytest.raises(VendorError, match="SHA-256"):
+    with pytest.raises(PgrigError, match="SHA-256"):
         vendor(None, target, [replace(PIN, sha256="0" * 64)], site)
     assert contents(target) == {}
 
@@ -92,16 +93,16 @@ def test_refuses_a_download_with_the_wrong_digest(site, target):
 @pytest.mark.parametrize("kept", [0, 60])
 def test_reports_a_broken_download(site, archive, target, kept):
     archive.write_bytes(archive.read_bytes()[:kept])
-    with pytest.raises(VendorError):
+    with pytest.raises(PgrigError):
         vendor(None, target, [PIN], site)
 
 
 def test_reports_missing_data(site, archive, source, target):
     archive.unlink()
     shutil.rmtree(source)
-    with pytest.raises(VendorError, match="404"):
+    with pytest.raises(PgrigError, match="404"):
         vendor(None, target, [PIN], site)
-    with pytest.raises(VendorError, match="none of the files"):
+    with pytest.raises(PgrigError, match="none of the files"):
         vendor(source, target, [PIN])
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import nox
 
 from pgrig.cli.sessions import run_pgrig
-from tools.conformance.vendor import VendorError, vendor
+from pgrig.errors import PgrigError
+from tools.conformance.vendor import vendor
 
 
 @nox.session(python=False, default=False)
@@ -15,7 +16,7 @@ def conformance(session: nox.Session) -> None:
     source = os.environ.get("PGRIG_ORACLES")
     try:
         vendor(Path(source) if source else None)
-    except VendorError as error:
+    except PgrigError as error:
         session.error(str(error))
     generators = ["--with", "openfga-conformance", "--with", "cedar-conformance"]
     run_pgrig(session, "test", "conformance", *generators, *session.posargs)

@@ -10,15 +10,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from pgrig.errors import PgrigError
 from tools.conformance import VENDORED
 
 ARCHIVES = "https://codeload.github.com"
 
 Files = dict[str, bytes]
-
-
-class VendorError(Exception):
-    """The pinned data cannot be had."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class Pin:
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[0-9a-f]{40}", self.commit):
-            raise VendorError(
+            raise PgrigError(
                 f"{self.repository}: {self.commit!r} is not a full commit hash;"
                 " a tag or a short revision can come to mean other files"
             )
@@ -110,11 +107,11 @@ def _verified(pin: Pin, source: Path | None, archives: str) -> Files:
     try:
         files = _read_folder(pin, origin) if isinstance(origin, Path) else _download(pin, origin)
     except (OSError, tarfile.TarError) as error:
-        raise VendorError(f"cannot read {origin}: {error}") from error
+        raise PgrigError(f"cannot read {origin}: {error}") from error
     if not files:
-        raise VendorError(f"{origin} has none of the files of {pin.repository}")
+        raise PgrigError(f"{origin} has none of the files of {pin.repository}")
     if digest(files) != pin.sha256:
-        raise VendorError(
+        raise PgrigError(
             f"{origin} is not {pin.repository} at {pin.commit}:"
             f" its SHA-256 is {digest(files)}, not {pin.sha256}"
         )

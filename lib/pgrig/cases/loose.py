@@ -10,6 +10,7 @@ from pgrig.cases.base import Context
 from pgrig.cases.golden import GoldenSuite
 from pgrig.cases.invocation import ISOLATION, REGRESS, Invocation
 from pgrig.cases.spec import Spec
+from pgrig.errors import SourceError
 from pgrig.extension.build import Build
 from pgrig.extension.makefile import source_files
 from pgrig.extension.model import Extension
@@ -29,8 +30,9 @@ def loose_scripts(folder: Path, root: Path, extension: Extension) -> Iterator[li
     """The scripts of each suite in a folder, in order. One with no expected file yet is among them."""
     at_top = folder in (root, extension.folder)
     for name, (suffix, program) in _KINDS.items():
-        paths = [path for path in walk(folder / name, 0) if path.suffix == suffix]
-        if not (recorded := [path for path in paths if _expected(path).exists()]):
+        paths = [path for path in walk(folder / name, 0) if path.suffix.lower() == suffix]
+        outputs = {path.name.lower() for path in walk(folder / "expected", 0)}
+        if not (recorded := [path for path in paths if _expected(path).name.lower() in outputs]):
             continue
         # Under test/, scripts that print TAP are found as pgTAP's, and judged by what they print.
         if at_top or program == ISOLATION or not all(Spec("", it, root).looks_like_a_test for it in recorded):
@@ -51,6 +53,10 @@ class LooseSuite(GoldenSuite):
 
     def __init__(self, scripts: list[Path], root: Path, names: Counter[str], *, scheduled: bool) -> None:
         """With `scheduled`, a schedule file beside the scripts' folder chooses and orders them."""
+        if odd := next((path for path in scripts if not re.fullmatch(r"[^\s\"$`\\]+", path.stem)), None):
+            raise SourceError(
+                odd, None, "pg_regress cannot run a file with a space or quote in its name; rename it"
+            )
         folder, program = scripts[0].parent.parent, _KINDS[scripts[0].parent.name][1]
         home = max((root, folder), key=lambda cwd: sum(len(_found_from(cwd, it)) for it in scripts))
         inputs = os.path.relpath(folder, home)

@@ -69,10 +69,8 @@ def _column(catalog: Catalog, table: model.Relation, want: model.Column) -> Iter
     have = find(want.name, relation["columns"])
     yield from _existence(have, want)
     if have:
-        if want.type not in (None, have["type"]) and catalog.type(str(want.type)) != (
-            have["type_id"],
-            have["modifier"],
-        ):
+        actual = (have["type_id"], have["modifier"])
+        if want.type and want.type != have["type"] and catalog.type(want.type) != actual:
             yield from compare("type", have["type"], want.type)
         yield from compare("nullable", not have["not_null"], want.nullable)
         if have["unproven"] and want.nullable is False:

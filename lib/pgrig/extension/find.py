@@ -13,6 +13,10 @@ from pgrig.postgres.installation import Installation, local_installations
 from pgrig.project import Project, control_files
 
 _TEST_FOLDERS = {"t", "test", "tests", "spec", "fixtures", "examples", "vendor", "debian"}
+_PGTAP_SOURCE = (
+    'git = "https://github.com/theory/pgtap"\n'
+    '  commit = "968eb53a33114e83042b3bdb0c664b5b80cf8bdf"    # 1.3.4'
+)
 
 
 def name_of(control: Path) -> str:
@@ -157,8 +161,9 @@ def borrowed_pgtap() -> dict[str, Path]:
 
 
 def missing_extension(name: str, installation: Installation) -> PgrigError:
+    usual = f'path = "../{name}"    # or: git = "URL" and commit = "FULL HASH"'
     return PgrigError(
         f"the extension '{name}' is needed, but is not in this project or Postgres {installation.major}.\n"
         "Install it there, or say in pgrig.toml where its source is:\n"
-        f'  [requires.{name}]\n  path = "../{name}"    # or: git = "URL" and commit = "FULL HASH"'
+        f"  [requires.{name}]\n  {_PGTAP_SOURCE if name == 'pgtap' else usual}"
     )

@@ -41,9 +41,8 @@ def fill_stage(tree: Path, build: Build) -> None:
     for real in homes.values():
         relocated = _repoint(relocated, real, staged_path(tree, build, real))
     own[installation.bindir / "postgres"] = relocated
-    own[installation.bindir / "pg_ctl"] = (
-        installation.bindir / "pg_ctl"
-    ).read_bytes()  # it starts its neighbour
+    pg_ctl = installation.bindir / "pg_ctl"
+    own[pg_ctl] = pg_ctl.read_bytes()  # a copy, since it starts the server that lies beside it
 
     for real, data in own.items():
         _make_folder(tree, (path := staged_path(tree, build, real)).parent)

@@ -119,7 +119,7 @@ def run(
         return Outcome(None, messages, str(overrun))
 
 
-class Session:
+class Console:
     """A psql that stays connected, for pgrig's own short questions. Any error ends it."""
 
     _END = b"pgrig:end\n"

@@ -14,7 +14,7 @@ from msgspec import Struct
 from pgrig.errors import ServerError
 from pgrig.files import packaged
 from pgrig.postgres.cluster import DATABASE, Cluster
-from pgrig.postgres.psql import Session
+from pgrig.postgres.psql import Console
 
 DATABASE_OID = 2**30  # the same in every clone, so that the shared catalogs compare equal
 TEMPLATE = "pgrig_template"
@@ -55,7 +55,7 @@ def settings_stamp(cluster: Cluster) -> list[tuple[int, int]]:
     return [(stat.st_ino, stat.st_mtime_ns) for stat in stats]
 
 
-class Overseer(Session):
+class Overseer(Console):
     """A session beside the database that is lent."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -84,7 +84,7 @@ class Overseer(Session):
 
 def record(cluster: Cluster) -> Baseline:
     """Save the installed database as the template, and note how everything stands."""
-    with Session(cluster.database()) as inside:
+    with Console(cluster.database()) as inside:
         statements = inside.ask(_script("database_state.sql"))
         inside.ask(f"{statements} select pg_stat_force_next_flush(); select pg_stat_reset();")
         database = inside.ask("execute database_state;")
@@ -115,7 +115,7 @@ class Keeper:
         self._next_transaction = baseline.next_transaction
         self._settings = settings_stamp(cluster)
         self._overseer: Overseer | None = None
-        self._inside: Session | None = None
+        self._inside: Console | None = None
         self._inside_pid = "0"
         self._heirs = 0
         self._warm = False
@@ -148,7 +148,7 @@ class Keeper:
 
     def _ask_inside(self, script: str) -> str:
         if self._inside is None:
-            self._inside = Session(self._cluster.database())
+            self._inside = Console(self._cluster.database())
             self._inside_pid = self._inside.ask(
                 f"{_script()}{self._baseline.statements} select pg_backend_pid();"
             )

@@ -60,13 +60,10 @@ class CatalogSource:
                 for reader in altered:
                     now = _read(connection, reader, {}, built_in=True)
                     before = _read(template, reader, {}, built_in=True)
-                    changed = [
-                        name for name in now.keys() | before.keys() if now.get(name) != before.get(name)
-                    ]
+                    changed = [it for it in now.keys() | before.keys() if now.get(it) != before.get(it)]
                     catalog.originals[reader] = {name: before.get(name, []) for name in changed}
-                    catalog.facts[reader] = {name: now.get(name, []) for name in changed} | catalog.facts[
-                        reader
-                    ]
+                    current = {name: now.get(name, []) for name in changed}
+                    catalog.facts[reader] = current | catalog.facts[reader]
         return catalog
 
     def _prepare(self, template1: Connect) -> Layout:

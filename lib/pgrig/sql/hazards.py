@@ -14,16 +14,8 @@ _Node = dict[str, Any]
 _ROUTINES = {"OBJECT_FUNCTION", "OBJECT_PROCEDURE", "OBJECT_ROUTINE", "OBJECT_AGGREGATE"}
 # The field of each kind of CREATE that holds the new object's name.
 _NAME_FIELDS = (
-    *(
-        "funcname",
-        "defnames",
-        "idxname",
-        "trigname",
-        "policy_name",
-        "rulename",
-        "opclassname",
-        "opfamilyname",
-    ),
+    *("funcname", "defnames", "idxname", "trigname", "policy_name", "rulename"),
+    *("opclassname", "opfamilyname"),
     *("typeName", "domainname", "typevar", "view", "sequence", "into", "base", "relation", "schemaname"),
     *("servername", "fdwname", "amname", "plname", "conversion_name", "pubname"),
 )

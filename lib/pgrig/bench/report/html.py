@@ -35,9 +35,8 @@ def _groups(runs: Sequence[Run]) -> dict[str, list[Run]]:
     """Runs that differ only in design or tag belong side by side."""
     groups: dict[str, list[Run]] = {}
     for run in sorted(runs, key=lambda run: (run.design, run.tag or "")):
-        groups.setdefault(f"{run.scale} · {run.shape} · Postgres {run.major} · {run.environment}", []).append(
-            run
-        )
+        title = f"{run.scale} · {run.shape} · Postgres {run.major} · {run.environment}"
+        groups.setdefault(title, []).append(run)
     return dict(sorted(groups.items(), key=lambda group: (-len(group[1]), group[0])))
 
 
