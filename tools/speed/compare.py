@@ -45,10 +45,11 @@ def compare(names: list[str], repeats: int, size: int) -> int:
             f"{statistics.median(it.seconds for it in side):.2f} s" for side in zip(*pairs, strict=True)
         ]
         memory = [f"{max(it.mebibytes for it in side):.0f}" for side in zip(*pairs, strict=True)]
-        target = f"{workload.target:g}x" if workload.target else "none"
+        least = workload.target if size == 1 else 0  # the targets are for the usual size
+        target = f"{least:g}x" if least else "none"
         cells = [workload.title, workload.against, *seconds, f"{ratio:.2f}x", target, " / ".join(memory)]
         print(f"| {' | '.join(cells)} |", flush=True)
-        missed |= ratio < workload.target
+        missed |= ratio < least
     return int(missed)
 
 

@@ -7,6 +7,7 @@ in a tree of the same shape, where links to the installation's files stand besid
 import os
 import re
 import sys
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from pgrig import cache, process
@@ -33,11 +34,12 @@ def fill_stage(tree: Path, build: Build) -> None:
     """Make an empty folder a stage."""
     installation = build.installation
     homes = {"share": installation.sharedir, "lib": installation.pkglibdir}
-    own = {
+    own: dict[Path, bytes | mmap] = {
         homes[name.partition("/")[0]] / name.partition("/")[2]: data for name, data in build.contents.items()
     }
-    server = (installation.bindir / "postgres").read_bytes()
-    relocated = server
+    with (installation.bindir / "postgres").open("rb") as file:
+        server = mmap(file.fileno(), 0, access=ACCESS_READ)  # reading it takes as long as all the rest
+    relocated: bytes | mmap = server
     for real in homes.values():
         relocated = _repoint(relocated, real, staged_path(tree, build, real))
     own[installation.bindir / "postgres"] = relocated
@@ -52,14 +54,14 @@ def fill_stage(tree: Path, build: Build) -> None:
     hidden = tuple(f"{real.stem}--" for real in own if real.suffix == ".control")
     for real in (installation.bindir, *homes.values(), installation.libdir):
         _link_the_rest(tree, real, staged_path(tree, build, real), hidden)
-    if relocated != server and sys.platform == "darwin":
+    if relocated is not server and sys.platform == "darwin":
         binary = staged_path(tree, build, installation.bindir / "postgres")
         process.output(["codesign", "--force", "--sign", "-", binary])
 
 
-def _repoint(binary: bytes, real: Path, staged: Path) -> bytes:
+def _repoint(binary: bytes | mmap, real: Path, staged: Path) -> bytes | mmap:
     """conda-forge's binaries look only where they were installed, but leave room to write another path."""
-    if os.fsencode(real) + b"\0" * _PADDING not in binary:
+    if binary.find(os.fsencode(real) + b"\0" * _PADDING) < 0:
         return binary
     new = os.fsencode(staged)
     padded = re.compile(re.escape(os.fsencode(real)) + b"\0{%d,}" % _PADDING)
