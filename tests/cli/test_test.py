@@ -186,3 +186,21 @@ def test_help_names_each_value_and_a_typo_gets_the_nearest_word(project):
     repository.run("check-upgrade", "--help").expect(0, "--from VERSION", "--seed FILE")
     repository.run("check-upgrades").expect(2, "did you mean check-upgrade?")
     repository.run("test", "--failfast").expect(2, "did you mean --fail-fast?")
+
+
+def test_a_pattern_is_a_whole_file_a_folder_or_a_part(project):
+    repository = project(dict.fromkeys(["spec/a.sql", "spec/more/a.sql", "spec/more/spec/a.sql"], ""))
+
+    def listed(pattern):
+        return repository.run("test", "--list", pattern).expect(0).output.split()
+
+    assert listed("spec/a.sql") == ["a"]
+    assert listed("./spec/more/") == listed("more") == ["more/a", "more/spec/a"]
+
+
+def test_a_set_up_script_saved_with_other_line_ends_is_loaded_again(project):
+    setup = "create function body() returns text return 'a\nb';\n"
+    spec = "select tap.plan(1); select tap.is(length(body()), 3);"
+    repository = project({"pgrig.toml": "setup = ['set.sql']", "set.sql": setup, "spec/a.sql": spec})
+    repository.run("test").expect(0)
+    repository.write({"set.sql": setup.replace("\n", "\r\n")}).run("test").expect(1, "have: 4")
