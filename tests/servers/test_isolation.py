@@ -9,6 +9,7 @@ import pytest
 from pgrig.extension.build import Build, Step
 from pgrig.postgres.installation import locate_postgres
 from pgrig.servers.pristine import DATABASE_OID
+from pgrig.servers.template import new_cluster
 from pgrig.servers.throwaway import Throwaway
 from pgrig.snapshot.catalog import CatalogSource
 from pgrig.snapshot.diff import Snapshot, compare
@@ -195,3 +196,12 @@ def test_a_preloaded_library_keeps_nothing(lending):
         with server.lend(build) as database:
             assert database.query("select count(*) from pg_stat_statements where query like '%cbrt(%'") == "0"
             database.query("select cbrt(8)")
+
+
+def test_autovacuum_sleeps_even_when_its_launcher_is_woken(lending):
+    server, build = lending
+    with server.lend(build, alone=True) as database, new_cluster(build) as uncached:
+        for it in (database, uncached.database()):
+            it.query("insert into lone select generate_series(1, 5000)", "select pg_stat_force_next_flush()")
+            it.query("create database other", "drop database other", "select pg_sleep(0.4)")
+            assert it.query("select count(last_autoanalyze) from pg_stat_all_tables") == "0"

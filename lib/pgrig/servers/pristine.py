@@ -21,11 +21,13 @@ TEMPLATE = "pgrig_template"
 MAX_HEIRS = 100  # rolled-back DDL leaves dead rows in the catalogs, which slow later borrowers
 _LINGER = 0.2
 _NEXT_TRANSACTION = "select pg_snapshot_xmax(pg_current_snapshot());"
+_RESET_COUNTS = "select pg_stat_force_next_flush(); select pg_stat_reset();"
 _SETTINGS_FILES = ("postgresql.auto.conf", "postgresql.conf", "pg_hba.conf", "pg_ident.conf")
 
 
 class Baseline(Struct):
     next_transaction: int
+    sessions_elsewhere: int
     shared: str
     statements: str  # prepares those of database_state.sql
     database: str
@@ -86,7 +88,7 @@ def record(cluster: Cluster) -> Baseline:
     """Save the installed database as the template, and note how everything stands."""
     with Console(cluster.database()) as inside:
         statements = inside.ask(_script("database_state.sql"))
-        inside.ask(f"{statements} select pg_stat_force_next_flush(); select pg_stat_reset();")
+        inside.ask(statements + _RESET_COUNTS)
         database = inside.ask("execute database_state;")
         rows = inside.ask(f"execute row_state('{inside.ask(_NEXT_TRANSACTION)}');")
         undo = inside.ask(_script("undo.sql"))
@@ -98,12 +100,21 @@ def record(cluster: Cluster) -> Baseline:
                 or shobj_description(oid, 'pg_database') is not null
                 or exists (select from pg_db_role_setting where setdatabase = d.oid)
             from pg_database d where datname = current_database();""")
+        inside.ask(_RESET_COUNTS)
     with Overseer(cluster) as overseer:
         if clonable := special == "f" and overseer.await_quiet():
             overseer.ask(f"create database {TEMPLATE} template {DATABASE} strategy file_copy;")
         state = overseer.state()
     return Baseline(
-        state.next_transaction, state.shared, statements, database, rows, has_rows == "t", undo, clonable
+        state.next_transaction,
+        state.sessions_elsewhere,
+        state.shared,
+        statements,
+        database,
+        rows,
+        has_rows == "t",
+        undo,
+        clonable,
     )
 
 
@@ -135,7 +146,7 @@ class Keeper:
             if not overseer.await_quiet(self._inside_pid) or settings_stamp(self._cluster) != self._settings:
                 return False
             state = overseer.state(self._next_transaction)
-            own_sessions = 1 + self._warm
+            own_sessions = self._baseline.sessions_elsewhere + 1 + self._warm
             if (state.shared, state.sessions_elsewhere) != (self._baseline.shared, own_sessions):
                 return False
             first, self._next_transaction = self._next_transaction, state.next_transaction

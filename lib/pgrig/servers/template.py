@@ -88,7 +88,7 @@ def make(cluster: Cluster, build: Build, folder: Path) -> Template:
     set_up(cluster, build)
     baseline = pristine.record(cluster)
     cluster.stop(cleanly=True)
-    (cluster.data / "pg_stat" / "pgstat.stat").unlink(missing_ok=True)  # every copy counts from zero
+    # Its statistics stay: with none at all, autovacuum would start whenever its launcher is woken.
     return Template(pack(cluster.data, folder / ARCHIVE), baseline)
 
 
