@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import os
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -111,17 +110,14 @@ def entry(kind: str | Path, name: str, fill: Callable[[Path], object], keep: int
             scratch.remove_tree(folder)
             folder.mkdir()
             folder.chmod(0o755)
-            # Removing an old entry takes as long as making a new one, and need not wait for it.
-            (evicting := threading.Thread(target=_evict, args=(folder.parent, keep - 1))).start()
             try:
                 fill(folder)
             except BaseException:
                 scratch.remove_tree(folder)
                 raise
-            finally:
-                evicting.join()
             (folder / _COMPLETE).write_text(str(_size(folder)))
         found = find(kind, name)
+    _evict(folder.parent, keep)
     return found or entry(kind, name, fill, keep)
 
 

@@ -102,6 +102,30 @@ def test_the_cache_keeps_only_the_newest(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir() if path.is_dir()) == ["b", "c", "in-use"]
 
 
+def test_a_new_entry_counts_toward_the_limit_and_a_failed_one_evicts_nothing(tmp_path):
+    script = "import sys, pathlib; from pgrig import cache; cache.MAX_BYTES = 15\n"
+    script += "fill = lambda folder: (folder / 'data').write_bytes(bytes(int(sys.argv[3])))\n"
+    script += "cache.entry(pathlib.Path(sys.argv[1]), sys.argv[2], fill, int(sys.argv[4]))"
+
+    def after(name, size, keep):
+        subprocess.run([sys.executable, "-c", script, tmp_path, name, size, keep], capture_output=True)
+        return [path.name for path in tmp_path.iterdir() if path.is_dir()]
+
+    assert after("a", "10", "5") == after("broken", "no size", "1") == ["a"]
+    assert after("b", "10", "5") == ["b"]
+
+
+@pytest.mark.parametrize(
+    "include", ["\\set name x.sql\n\\i 'my dir/':name", "\\set impl_path 'my dir/x.sql'\n\\i :impl_path"]
+)
+def test_a_set_up_that_includes_through_a_variable_is_never_stale(project, include):
+    files = {"pgrig.toml": "setup = ['set.sql']", "set.sql": include + "\n"}
+    repository = project(files | {"spec/a.sql": "select tap.plan(1); select tap.is(answer(), 1);"})
+    for answer in (1, 2):
+        repository.write({"my dir/x.sql": f"create function answer() returns int return {answer};"})
+        repository.run("test").expect(answer - 1)
+
+
 def connect(output, statement):
     command = shlex.split(re.search("connect: (.*)", output)[1])
     return subprocess.run([*command, "-XAtc", statement], capture_output=True, text=True).stdout.strip()

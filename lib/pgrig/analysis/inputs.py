@@ -1,6 +1,7 @@
 """Which files each case depends on. A file that no case names is taken to matter to all of them."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -19,6 +20,7 @@ from pgrig.postgres import script
 
 MAX_HASHED_BYTES = 2**23  # a larger file is known by its size and times
 _SCRIPTS = (".sql", ".pg", ".md", ".spec")
+_INCLUDES_SUBJECT = re.compile(r"\\(i|ir|include\w*)\s+:impl_path\b")
 
 
 def tree_digests(root: Path, reports: Sequence[Path] = ()) -> dict[Path, str]:
@@ -53,6 +55,12 @@ def _digest(path: Path, size: int, *times: int) -> str:
 
 
 @lru_cache(maxsize=2**12)
+def _reads_more(text: str) -> bool:
+    """The subject's own script does not count: the Build's key covers it."""
+    return script.reads_more(_INCLUDES_SUBJECT.sub("", text))
+
+
+@lru_cache(maxsize=2**12)
 def _generated_files(path: Path, root: Path) -> list[Path]:
     """Such a file is large, and never changes under one name."""
     return list(script.sources(path, root))
@@ -82,7 +90,7 @@ class Inputs:
         """It changes when anything that the prepared case may read does."""
         files = self._files(case)
         known = all(path and path.suffix.lower() in _SCRIPTS for path in case.members.values())
-        closed = isinstance(case, SyncCase) or (known and not any(map(script.reads_more, files.values())))
+        closed = isinstance(case, SyncCase) or (known and not any(map(_reads_more, files.values())))
         own = sorted((path, digest(path)) for path in files)
         return cache.key(list(case.members), own, self._unnamed if closed else self._all)
 

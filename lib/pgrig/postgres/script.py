@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 MAX_INSPECTED_BYTES = 32 * 2**20  # a larger script is generated, and only psql reads it
@@ -21,7 +20,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _READS_MORE = re.compile(
-    r"\\(!|copy\b|lo_import|getenv|(i|ir|include\w*)\s+(?!:impl_path\b)\S*:)|\\[^\n]*`"
+    r"\\(!|copy|lo_import|getenv|(i|ir|include\w*)\s[^\n]*:)|\\[^\n]*`"
     r"|\bfrom\s+(program\b|:?')|\b(pg_read_\w*file|lo_import|file_fdw|dblink)\b",
     re.IGNORECASE,
 )
@@ -64,7 +63,6 @@ def sources(path: Path, cwd: Path) -> dict[Path, str]:
     return found
 
 
-@lru_cache(maxsize=2**12)
 def reads_more(text: str) -> bool:
     """Whether a script may read anything but its own text and the files that `sources` finds."""
     return bool(_READS_MORE.search(_COMPARISON.sub("", text)))
