@@ -46,7 +46,7 @@ def _preceded(files: Files, statement: str) -> Files:
     return {name: text.replace("select plan(", f"{statement};\nselect plan(") for name, text in files.items()}
 
 
-def golden_files(count: int) -> Files:
+def _golden(count: int) -> Files:
     names = [f"{number:04}" for number in range(count)]
     files = _extension()
     files["Makefile"] = (
@@ -165,7 +165,7 @@ WORKLOADS = [
         "20 golden files",
         "`pg_regress --temp-instance`",
         2,
-        lambda size: golden_files(20 * size),
+        lambda size: _golden(20 * size),
         "regress.sh",
         r"(\d{4}) +(?:\.\.\. FAILED)|^not ok \d+ +- (\d{4})",
         tuned=False,

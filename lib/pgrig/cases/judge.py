@@ -152,8 +152,8 @@ def _difference(expected: Path, lines: list[str]) -> Check:
     hunk = re.match(r"@@ -(\d+)", lines[0]) if lines else None
     unchanged = next((number for number, line in enumerate(lines[1:]) if not line.startswith(" ")), 0)
     line = int(hunk[1]) + unchanged if hunk else None
-    old, new = ("".join(it[1:] for it in lines if it.startswith(sign)).split() for sign in "-+")
-    how = " only in white space" if "".join(old) == "".join(new) and lines[-1:] != ["..."] else ""
+    old, new = (re.sub(r"\s", "", "".join(it[1:] for it in lines if it[:1] == sign)) for sign in "-+")
+    how = " only in white space" if old == new and lines[-1:] != ["..."] else ""
     return Check(
         f"the output differs{how} (- expected, + actual)", Status.FAIL, locate(expected), line, lines
     )

@@ -77,12 +77,9 @@ class LooseSuite(GoldenSuite):
     def start(self, context: Context) -> Build:
         build = context.subject.build
         name = next((step.extension.name for step in build.steps if step.extension), "")
-        mention = re.compile(
-            rf'(create|drop)\s+extension\s+(?:if\s+(?:not\s+)?exists\s+)?"?{re.escape(name)}\b'
-        )
-        codes = (Spec(it, path, self.home).code for it, path in self.members.items() if path)
-        first = next(filter(None, map(mention.search, codes)), None)
-        return super().start(context) if name and first and first[1] == "create" else build
+        specs = (Spec(it, path, self.home) for it, path in self.members.items() if path)
+        first = next((verb for spec in specs for verb in spec.actions_on(name)), None)
+        return super().start(context) if first == "create" else build
 
 
 def _expected(path: Path) -> Path:

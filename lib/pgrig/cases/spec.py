@@ -77,7 +77,7 @@ class Spec:
 
     @cached_property
     def uses_pgtap(self) -> bool:
-        if ("create", "pgtap") in _CREATES.findall(self.code):
+        if "create" in self.actions_on("pgtap"):
             return True
         if _OUR_PLAN.search(self.code) or self._has_tap_on_path:
             return False
@@ -88,6 +88,10 @@ class Spec:
     def as_prove(self) -> bool:
         """Whether it is judged as by pg_prove, which for one passes a file that goes on after an error."""
         return self.foreign and not self.sentinels and (self.uses_pgtap or not self.uses_our_tap)
+
+    def actions_on(self, extension: str) -> list[str]:
+        """Each "create" and "drop" of it in the text, in order."""
+        return [verb for verb, name in _CREATES.findall(self.code) if name == extension]
 
     @property
     def observes(self) -> bool:

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from pgrig import process
@@ -26,7 +27,7 @@ def local_tools(installation: Installation, folder: Path, *, compiles: bool) -> 
     flags = [it for it in installation.flags.split() if it.startswith(("-W", "-f", "-m")) and "/" not in it]
     for variable, (usual, language) in _COMPILERS.items():
         compiler = os.environ.get(variable) or usual
-        rejected = _rejected(f"{compiler} -x {language}", flags) if compiles else []
+        rejected = _rejected(f"{compiler} -x {language}", *flags) if compiles else ()
         pattern = "|".join(map(shlex.quote, rejected)) or "--pgrig-none"
         (wrapper := folder / f"pgrig-{variable}").write_text(
             _WRAPPER.format(rejected=pattern, compiler=compiler)
@@ -35,9 +36,10 @@ def local_tools(installation: Installation, folder: Path, *, compiles: bool) -> 
     return [*(f"{variable}={folder}/pgrig-{variable}" for variable in _COMPILERS), *_TOOLS]
 
 
-def _rejected(compiler: str, flags: list[str]) -> list[str]:
+@cache  # an upgrade check builds every tag
+def _rejected(compiler: str, *flags: str) -> tuple[str, ...]:
     with suppress(PgrigError):
         process.output([*shlex.split(compiler), *flags, "-fsyntax-only", os.devnull])
-        return []
+        return ()
     half = len(flags) // 2
-    return _rejected(compiler, flags[:half]) + _rejected(compiler, flags[half:]) if half else flags
+    return _rejected(compiler, *flags[:half]) + _rejected(compiler, *flags[half:]) if half else flags

@@ -1,6 +1,5 @@
 """The project's lasting cluster, and the clusters that `test --keep` leaves running."""
 
-import shutil
 from pathlib import Path
 
 from pgrig import cache, scratch
@@ -67,7 +66,7 @@ class Lasting:
             if self.exists:
                 cluster.start()
             else:
-                shutil.rmtree(self.home, ignore_errors=True)
+                scratch.remove_tree(self.home)
                 self.home.mkdir()
                 self.home.chmod(0o755)
                 set_up(cluster, build)
@@ -82,4 +81,4 @@ class Lasting:
     def clean(self) -> None:
         discard_kept(self.project)
         self.stop()
-        shutil.rmtree(self.home, ignore_errors=True)
+        scratch.remove_tree(self.home)

@@ -151,7 +151,7 @@ class Keeper:
                 return False
             first, self._next_transaction = self._next_transaction, state.next_transaction
             self._heirs += 1
-            if self._heirs <= MAX_HEIRS and (self._uncommitted(first) if state.committed else self._as_new()):
+            if self._heirs <= MAX_HEIRS and (self._undone(first) if state.committed else self._as_new()):
                 return True
             return self._baseline.clonable and self._cloned(overseer)
         except (ServerError, OSError, ValueError):
@@ -165,7 +165,7 @@ class Keeper:
             )
         return self._inside.ask(script)
 
-    def _uncommitted(self, first_transaction: int) -> bool:
+    def _undone(self, first_transaction: int) -> bool:
         """A failed attempt costs about as much as a clone, so each makes the next wait longer."""
         if self._commits_to_clone:
             self._commits_to_clone -= 1
