@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,8 @@ from pgrig.errors import PgrigError
 MAX_ENTRIES = 24  # of each kind
 MAX_BYTES = 2 * 2**30  # of each kind
 _COMPLETE = ".complete"
+_CONTENTS = ".contents"
+_NEVER_READ = {"terminfo", "man"}  # half of the files of a fetched Postgres
 _held: dict[Path, int] = {}
 
 
@@ -73,14 +76,15 @@ def folder_of(kind: str | Path) -> Path:
 
 
 def find(kind: str | Path, name: str) -> Path | None:
-    """A complete entry, which no run evicts while this one lives."""
+    """A complete and undamaged entry, which no run evicts while this one lives."""
     folder = folder_of(kind) / name
     try:
         descriptor = os.open(folder / _COMPLETE, os.O_RDONLY)
     except FileNotFoundError:
         return None
     fcntl.flock(descriptor, fcntl.LOCK_SH)
-    if not os.fstat(descriptor).st_nlink:  # evicted while we waited
+    was_evicted = not os.fstat(descriptor).st_nlink
+    if was_evicted or (folder not in _held and not _is_intact(folder)):
         os.close(descriptor)
         return None
     os.utime(descriptor)
@@ -106,7 +110,7 @@ def entry(kind: str | Path, name: str, fill: Callable[[Path], object], keep: int
         return found
     folder = folder_of(kind) / name
     with locked(folder.parent / f".{name}.lock"):
-        if not (folder / _COMPLETE).exists():
+        if not find(kind, name):
             scratch.remove_tree(folder)
             folder.mkdir()
             folder.chmod(0o755)
@@ -115,14 +119,36 @@ def entry(kind: str | Path, name: str, fill: Callable[[Path], object], keep: int
             except BaseException:
                 scratch.remove_tree(folder)
                 raise
-            (folder / _COMPLETE).write_text(str(_size(folder)))
+            contents = _contents(folder)
+            (folder / _CONTENTS).write_text(json.dumps(contents))
+            (folder / _COMPLETE).write_text(str(sum(size for size, _ in contents.values())))
         found = find(kind, name)
     _evict(folder.parent, keep)
     return found or entry(kind, name, fill, keep)
 
 
-def _size(folder: Path) -> int:
-    return sum(os.lstat(f"{parent}/{name}").st_size for parent, _, names in os.walk(folder) for name in names)
+def _contents(folder: Path) -> dict[str, tuple[int, int]]:
+    """The size and time of each file."""
+    contents = {}
+    for parent, folders, names in os.walk(folder):
+        folders[:] = set(folders) - _NEVER_READ
+        links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
+        for path in (f"{parent}/{name}" for name in (*names, *links)):
+            stat = os.lstat(path)
+            contents[path.removeprefix(f"{folder}/")] = stat.st_size, stat.st_mtime_ns
+    return contents
+
+
+def _is_intact(folder: Path) -> bool:
+    """Whether the files that filled it are as they were. Restoring a saved cache may round their times."""
+    try:
+        for name, (size, time) in json.loads((folder / _CONTENTS).read_bytes()).items():
+            stat = os.lstat(f"{folder}/{name}")
+            if stat.st_size != size or stat.st_mtime_ns not in (time, time - time % 10**9):
+                return False
+    except (OSError, ValueError, TypeError, AttributeError):
+        return False
+    return True
 
 
 def _evict(kind: Path, keep: int) -> None:

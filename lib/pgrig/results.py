@@ -14,6 +14,14 @@ class Status(StrEnum):
     NOT_RUN = "not-run"
 
 
+class Cause(StrEnum):
+    """Why a check failed, where that is not simply a false assertion."""
+
+    ERROR = "error"  # raised by Postgres or psql
+    STOPPED = "stopped"  # it ran too long, or printed too much
+    CRASH = "crash"
+
+
 class Check(Struct, omit_defaults=True):
     """One assertion or finding. `details` are the lines shown under it, such as have and want."""
 
@@ -23,6 +31,7 @@ class Check(Struct, omit_defaults=True):
     line: int | None = None
     details: list[str] = []
     reason: str | None = None
+    cause: Cause | None = None
 
     @property
     def place(self) -> str:
@@ -53,9 +62,19 @@ class Result(Struct, omit_defaults=True):
     def failures(self) -> list[Check]:
         return [check for check in self.checks if check.status is Status.FAIL]
 
-    def fail(self, description: str, details: Iterable[str] = (), line: int | None = None) -> None:
+    @property
+    def was_stopped(self) -> bool:
+        return any(check.cause is Cause.STOPPED for check in self.failures)
+
+    def fail(
+        self,
+        description: str,
+        details: Iterable[str] = (),
+        line: int | None = None,
+        cause: Cause | None = None,
+    ) -> None:
         self.status = Status.FAIL
-        self.checks.append(Check(description, Status.FAIL, self.path, line, list(details)))
+        self.checks.append(Check(description, Status.FAIL, self.path, line, list(details), cause=cause))
 
 
 def exit_status(results: Iterable[Result]) -> int:

@@ -73,6 +73,56 @@ def test_a_file_that_reads_files_or_source_depends_on_them(project):
     assert ran(repository, {"probe--1.sql": edited}, 1, "2 failed") == ["cat", "one", "reads"]
 
 
+@pytest.mark.parametrize("pg", ["15", "18"])
+@pytest.mark.parametrize(
+    ("have", "edit"),
+    [
+        ("(select count(two()) from seeded where false or n < 0)::int", ("select 2", "select nosuch")),
+        (
+            "(select count(*) from sources where prosrc like '%TO' || 'DO%')::int",
+            ("return 1;", "return 1; /* TODO */"),
+        ),
+        ("position('TO' || 'DO' in shown('one'))", ("return 1;", "return 1; /* TODO */")),
+    ],
+    ids=["planned", "read by a view", "read by a helper"],
+)
+def test_a_routine_that_is_used_but_never_run_is_reached(project, pg, have, edit):
+    script = (
+        SCRIPT
+        + """
+        create view sources as select prosrc from pg_proc;
+        create function shown(name text) returns text language plpgsql as $$
+        declare it text; begin execute format('select pg_get_function%s(%L::regproc)', 'def', name) into it;
+        return it; end $$;"""
+    )
+    repository = project(
+        {"probe--1.sql": script, "spec/a.sql": spec(have, 0), "spec/b.sql": spec("seed()", 3)}
+    )
+    repository.run("test", "--changed", "--pg", pg).expect(0, "2 passed")
+    repository.write({"probe--1.sql": script.replace(*edit)})
+    repository.run("test", "--changed", "--pg", pg).expect(1, "0 passed, 1 failed, 1 not run")
+
+
+def test_what_reads_outside_the_project_always_runs(project, tmp_path):
+    reads = "create function listed() returns bigint return (select count(*) from pg_ls_dir('.'));"
+    files = {"spec/env.sql": spec(":x", 1, "\\getenv x ANSWER"), "spec/dir.sql": spec("listed() > 0", "true")}
+    repository = project(FILES | files | {"probe--1.sql": SCRIPT + reads})
+    repository.run("test", "--changed", env={"ANSWER": "1"}).expect(0, "4 passed")
+    repository.run("test", "--changed", env={"ANSWER": "2"}).expect(1, "1 passed, 1 failed, 2 not run")
+
+
+def test_a_verdict_comes_from_the_code_as_shipped(project):
+    plan = """create function plan_of(query text) returns text language plpgsql as $$
+        declare it text; begin execute 'explain (verbose, format json) ' || query into it; return it; end $$;"""
+    repository = project(
+        FILES | {"spec/plan.sql": spec("plan_of('select two()') like '%two()%'", "true", plan)}
+    )
+    for task in (["test"], ["test", "--changed"], ["coverage"]):
+        repository.run(*task).expect(1, "FAIL  plan")
+    repository.write({"probe--1.sql": SCRIPT + "create function big(n int) returns bool return n > 9;"})
+    repository.run("mutate").expect(2, "needs a green suite")
+
+
 def test_watch_reruns_a_saved_spec_and_outlives_a_mistake(project):
     repository = project(FILES)
     child = repository.start("test", "--watch")

@@ -73,6 +73,14 @@ def test_a_schedule_chooses_the_isolation_specs(project):
     project(files).run("test").expect(0, "ok    isolation/locks", never=["open_defect"])
 
 
+@pytest.mark.parametrize("second", ["security_schedule", "schedule_2", "schedules/more", "b.sch"])
+def test_every_schedule_runs(project, second):
+    files = {f"test/sql/{name}.sql": QUERY for name in "ab"} | {"test/scheduler.c": "int main;\n"}
+    files |= {"test/expected/a.out": ROWS, "test/expected/b.out": "wrong\n"}
+    files |= {"test/basic_schedule": "test: a\n", f"test/{second}": "test: b\n"}
+    project(files).run("test").expect(1, "-wrong", "1 passed, 1 failed")
+
+
 def test_scripts_that_print_tap_are_judged_by_it(project):
     files = {"test/sql/a.sql": "select '1..1'; select 'not ok 1';", "test/expected/a.out": "1..1\nnot ok 1\n"}
     project(files).run("test").expect(1, "FAIL  test/sql/a")

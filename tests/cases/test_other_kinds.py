@@ -87,6 +87,21 @@ def test_a_generator_runs_only_when_wanted_and_changed(generating):
     repository.run("test").expect(1, "must yield 2 assertions, but 1 ran")
 
 
+def test_generated_specs_and_pages_run_as_files_do(generating):
+    own = "create extension probe; select tap.plan(2); select tap.pass(), tap.pass();"
+    repository = generating().write(
+        {"input.txt": own, "a.md": "```sql\nselect tap.pass(), tap.fail('second');\n```\n"}
+    )
+    (config := repository.root / "pgrig.toml").write_text(PAGES + config.read_text())
+    repository.run("test").expect(1, "ok    made", "a.md:2  second", "2 passed, 1 failed")
+
+
+def test_a_wrong_total_stays_red_under_changed(generating):
+    repository = generating(assertions=3)
+    for _ in range(2):
+        repository.run("test", "--changed").expect(1, "must yield 3")
+
+
 def test_a_divergence_must_diverge(generating):
     repository = generating(divergences='second = "rounds up"')
     repository.run("test").expect(1, "no longer diverges")

@@ -101,6 +101,42 @@ VERDICTS = {
     "only_mentioned": ("fail", "select tap.plan(1); select tap.fail();"),
     "circle_a": ("fail", "\\if false\n\\ir circle_b.sql\n\\endif"),
     "circle_b": ("fail", "\\if false\n\\ir circle_a.sql\n\\endif"),
+    "creates_it_by_a_variable": ("pass", '\\set name probe\ncreate extension :"name";\n' + spec(OK)),
+    "creates_it_unseen": ("pass", "select format('create %s %I', 'extension', 'probe') \\gexec\n" + spec(OK)),
+    "creates_it_twice": (
+        "fail",
+        "select 'create ext' || 'ension probe' from generate_series(1, 2) \\gexec\n" + spec(OK),
+    ),
+    "rounded_to_real": ("fail", spec("select tap.is(16777217, 16777216::real);")),
+    "rounded_from_numeric": ("fail", spec("select tap.is(0.1::real, 0.1, 'words');")),
+    "padded": ("fail", spec("select tap.is('a'::char(1), 'a '::text);")),
+    "cut_to_a_name": ("fail", spec("select tap.is(repeat('a', 63)::name, repeat('a', 64));")),
+    "its_own_operator": (
+        "fail",
+        "create type duo as (a int); create function never(duo, duo) returns boolean return false;"
+        "create operator = (function = never, leftarg = duo, rightarg = duo);"
+        + spec("select tap.is(row(1)::duo, row(1)::duo);"),
+    ),
+    "literals_take_the_other_type": (
+        "pass",
+        "create extension citext; create domain sure as int not null;"
+        + spec(
+            "select tap.is(date '2001-02-03', '2001-2-3'), tap.is('1', 1), tap.is(0.1::real, '0.1'),",
+            "tap.is('A'::citext, 'a'), tap.is('A'::citext, 'a'::citext), tap.is('a'::char(3), 'a '),",
+            "tap.isnt(1::sure, null), tap.is(null, null), tap.is(array[1], array[1::bigint]),",
+            "tap.is(row(1, 'a'::text), row(1, 'a'::text)), tap.isnt(16777217, 16777216::real);",
+            plan=11,
+        ),
+    ),
+    "todo_after_another_hash": ("fail", spec("\\echo not ok - issue #4 # TODO later")),
+    "todo_after_an_escaped_hash": ("pass", spec("select tap.fail('issue #4') || ' # TODO later';")),
+    "logs_like_a_crash": (
+        "pass",
+        spec("do $$begin raise log 'server process (PID 1) was terminated by signal 11'; end$$;", OK),
+    ),
+    "failing_program": ("pass", spec("select tap.throws_ok($$copy (select) to program 'exit 2'$$);")),
+    "includes_a_test": ("pass", spec("\\if false", "\\ir has_a_plan.sql", "\\endif", OK)),
+    "has_a_plan": ("fail", "select tap.plan(1); select tap.fail();"),
     "creates_it_itself": ("pass", "create extension probe;\n" + spec("select tap.is(double_it(1), 2);")),
 }
 
@@ -222,6 +258,61 @@ def test_a_timeout_fails_only_its_file(project):
     project(files).run("test", "-j1", "--timeout", "1").expect(
         1, "a.sql:2  timed out after 1 s", "1 passed, 1 failed"
     )
+
+
+def test_a_crash_is_found_before_a_long_log(project):
+    flood = "\\! yes 'LOG:  more' | head -c 300000 >>$PGHOST/../server.log"
+    crash = "select pg_backend_pid() as pid \\gset\n\\setenv PID :pid\n\\! kill -KILL $PID; sleep 0.2"
+    project({"spec/a.sql": spec(OK) + f"{crash}\n{flood}\n"}).run("test").expect(1, "crashed", "signal 9")
+
+
+def test_pgtap_and_tap_come_before_the_extension(project):
+    script = """
+        alter default privileges revoke execute on functions from public;
+        create table seen(tag text);
+        create function note() returns event_trigger language plpgsql as
+            $$begin insert into seen values (tg_tag); end$$;
+        create event trigger note on ddl_command_start execute function note();"""
+    files = {
+        "t/a.sql": "begin; select plan(1); set role pg_monitor; select ok(true); rollback;",
+        "spec/b.sql": spec("select tap.is(count(*), 0) from seen;"),
+    }
+    project(files | {"probe--1.sql": script}).run("test").expect(0, "2 passed")
+
+
+def test_a_set_up_may_install_pgtap_its_own_way(project):
+    files = {
+        "pgrig.toml": 'setup = ["own.sql"]',
+        "own.sql": "create schema checks; create extension pgtap schema checks;",
+        "t/a.sql": "set search_path = checks; select plan(1); select pass();",
+    }
+    project(files).run("test").expect(0, "1 passed")
+
+
+def test_a_header_that_plans_for_its_includer_is_no_test(project):
+    files = {"t/head.sql": "select plan(2); select pass();", "t/a.sql": "\\ir head.sql\nselect pass();"}
+    project(files).run("test").expect(0, "1 passed, 0 failed")
+
+
+def test_proverc_names_files_variables_and_test_functions(project):
+    files = {
+        ".proverc": "# ours\n--ext .tap -d mine\n--set 'wanted=4' --recurse\nchecks\n--schema units\r\n",
+        "checks/a.tap": "select plan(1); select is(double_it(2), :wanted);",
+        "t/b.tap": "select plan(1); select fail('must be seen');",
+        "pgrig.toml": 'setup = ["units.sql"]',
+        "units.sql": "create schema units; create function units.test_it() returns setof text"
+        " language sql as $$select fail('in a function')$$;",
+    }
+    repository = project(files)
+    repository.run("test").expect(1, "ok    checks/a", "must be seen", "in a function", "1 passed, 2 failed")
+    repository.write({".proverc": "gone"}).run("test").expect(2, ".proverc: it names gone")
+
+
+@pytest.mark.parametrize("name", ["t/a.sql", "test.sql"])
+def test_an_unreadable_pgtap_file_is_an_error(project, name):
+    repository = project({"spec/a.sql": spec(OK), "t/data.txt": ""})
+    (repository.root / name).symlink_to(repository.root / name)
+    repository.run("test").expect(2, f"{name}: Too many levels")
 
 
 def test_a_crash_fails_only_its_file(project):

@@ -8,7 +8,7 @@ import pytest
 
 from pgrig.extension.build import Build, Step
 from pgrig.postgres.installation import locate_postgres
-from pgrig.servers.pristine import DATABASE_OID
+from pgrig.servers.reuse import DATABASE_OID
 from pgrig.servers.template import new_cluster
 from pgrig.servers.throwaway import Throwaway
 from pgrig.snapshot.catalog import CatalogSource
@@ -54,18 +54,28 @@ TRACES = {
     "database": ("create database other", "select count(*) from pg_database"),
     "slot": ("select pg_create_physical_replication_slot('s')", "select count(*) from pg_replication_slots"),
     "prepared": ("begin; prepare transaction 'p'", "select count(*) from pg_prepared_xacts"),
+    "file": (
+        "do $$begin execute format('copy (select) to %L', current_setting('data_directory') || '/base/x'); end$$",
+        "select count(*) from pg_ls_dir('base')",
+    ),
+    "changed file": (
+        "copy (select) to program 'echo >> pg_ident.conf'",
+        "select size from pg_stat_file('pg_ident.conf')",
+    ),
+    "removed file": ("copy (select) to program 'rm postmaster.opts'", "select count(*) from pg_ls_dir('.')"),
+    "hidden by a reset": (
+        "begin; insert into ledger values (2); rollback; select pg_stat_force_next_flush(); select pg_stat_reset()",
+        "begin; insert into ledger values (3) returning ctid; rollback",
+    ),
     "large object": ("select lo_create(7)", "select count(*) from pg_largeobject_metadata"),
 }
-# What a borrower commits that pgrig can take back in place, and what only a new clone can.
-UNDONE = [
+COMMITS = [
     "insert into lone default values",
     "create temp table scratch(id serial primary key, memo text)",
     "create table mine(id serial primary key, memo text); insert into mine default values",
     "create schema own; create view own.v as table ledger; create procedure own.p() begin atomic end",
     "create type mood as enum (); create type duo as (a mood); create function f(duo) returns int return 1",
     "create domain positive as int check (value > 0); create sequence more; create extension tsm_system_rows",
-]
-CLONED = [
     "delete from ledger",
     "update ledger set n = 2",
     "delete from ledger; insert into ledger values (5)",
@@ -105,7 +115,7 @@ def test_no_trace_reaches_the_next_borrower(lending, trace):
     with server.lend(build) as database:
         before = database.query(ask)
     with server.lend(build) as database:
-        database.query(*act.split(";"))
+        commit(database, act)
         assert database.query(ask) != before or trace == "scan counts"
     with server.lend(build) as database:
         assert database.query(ask) == before
@@ -139,42 +149,67 @@ def changes_since_install(lending, tmp_path):
             )
 
     server, build = lending
-    with server.lend(build, alone=True) as database:
+    with server.lend(build) as database:
         installed = Snapshot.take(database, source, tmp_path, since=None, views=True)
     return lambda database: compare(installed, snapshot(database))
 
 
-@pytest.mark.parametrize("work", UNDONE + CLONED)
-def test_a_commit_is_undone_or_costs_a_clone(lending, changes_since_install, work):
-    with Throwaway() as server:  # one that has yet to learn that undoing may not pay
-        with server.lend(lending[1]) as database:
-            cluster, clone = database.cluster, clone_of(database)
-            commit(database, work)
-        with server.lend(lending[1]) as database:
-            assert (database.cluster, clone_of(database) == clone) == (cluster, work in UNDONE)
-            assert database.query("select count(*) from pg_namespace where nspname ~ 'temp'") == "0"
+def test_any_run_of_commits_leaves_nothing_and_keeps_the_catalogs_in_order(lending, changes_since_install):
+    server, build = lending
+    catalogs = ("pg_class", "pg_proc", "pg_database", "pg_authid")
+    order = [f"select md5(array(select oid from {it})::text)" for it in catalogs]
+    with server.lend(build) as database:
+        cluster, new = database.cluster, database.query(*order)
+    for work in random.Random(9).sample(COMMITS, len(COMMITS)):
+        with server.lend(build) as database:
+            assert (database.cluster, database.query(*order)) == (cluster, new)
             assert changes_since_install(database) == []
+            commit(database, work)
 
 
-def test_any_run_of_commits_leaves_nothing(lending, changes_since_install):
-    draw = random.Random(9)
-    with Throwaway() as server:
-        for _ in range(20):
-            with server.lend(lending[1]) as database:
-                assert changes_since_install(database) == []
-                for work in draw.sample(UNDONE, 2) + draw.sample(CLONED, draw.random() < 0.15):
-                    commit(database, work)
+def test_no_session_of_pgrigs_is_seen(lending):
+    server, build = lending
+    others = "select count(*) from pg_stat_activity where datid is not null and pid <> pg_backend_pid()"
+    for work in ["select", "select", "create table t()", "create table t()", "select", "select"]:
+        with server.lend(build) as database:
+            assert database.query(others, work) == "0"
+
+
+def test_a_slot_of_the_install_holds_only_the_borrowers_own_changes(lending):
+    server, build = lending
+    build = build.with_settings({"wal_level": "logical"})
+    build = build.then(Step("select pg_create_logical_replication_slot('s', 'test_decoding')"))
+    for _ in range(2):
+        with server.lend(build) as database:
+            database.query("select pg_logical_emit_message(false, 'a', 'b')", "checkpoint")
+            changes = (
+                "select count(*) from pg_logical_slot_peek_changes('s', null, null) where data ~ 'message'"
+            )
+            assert database.query(changes) == "1"
+
+
+def test_shared_memory_that_a_library_takes_later_is_not_passed_on(lending):
+    server, build = lending
+    for _ in range(2):
+        with server.lend(build) as database:
+            before = database.query("select count(*) from pg_shmem_allocations")
+            database.query(
+                "begin", "create extension pg_prewarm", "select autoprewarm_dump_now()", "rollback"
+            )
+            (database.cluster.data / "autoprewarm.blocks").unlink()
+            if database.installation.major < 17:  # later ones take a segment of their own
+                assert database.query("select count(*) from pg_shmem_allocations") != before
+        with server.lend(build) as again:
+            assert again.cluster is not database.cluster
 
 
 def test_a_clean_borrower_passes_its_database_on(lending):
-    server, build = lending
     seen = []
-    for work in ["begin; create temp table t(); insert into lone default values; rollback"] * 2 + [
-        "drop table lone"
-    ] * 2:
-        with server.lend(build) as database:
-            seen.append((database.cluster, clone_of(database)))
-            database.query(*work.split(";"))
+    with Throwaway() as server:
+        for work in ["begin; create temp table t(); rollback"] * 2 + ["drop table lone"] * 2:
+            with server.lend(lending[1]) as database:
+                seen.append((database.cluster, clone_of(database)))
+                commit(database, work)
     clusters, clones = zip(*seen, strict=True)
     assert len(set(clusters)) == 1
     assert clones[0] == clones[1] == clones[2] != clones[3]
@@ -200,7 +235,7 @@ def test_a_preloaded_library_keeps_nothing(lending):
 
 def test_autovacuum_sleeps_even_when_its_launcher_is_woken(lending):
     server, build = lending
-    with server.lend(build, alone=True) as database, new_cluster(build) as uncached:
+    with server.lend(build) as database, new_cluster(build) as uncached:
         for it in (database, uncached.database()):
             it.query("insert into lone select generate_series(1, 5000)", "select pg_stat_force_next_flush()")
             it.query("create database other", "drop database other", "select pg_sleep(0.4)")

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from pgrig import cache
+from pgrig.postgres.installation import locate_postgres
 
 PASSES = "select tap.plan(1); select tap.pass();"
 SHOWS = "select tap.plan(1); select tap.fail((select min(word) from words));"
@@ -83,14 +84,36 @@ def test_a_template_follows_every_input(project):
     assert len({re.search(r"a.sql:1  (.*)", repository.run("test").output)[1] for _ in range(2)}) == 2
 
 
-def test_an_unchanged_project_is_installed_once(project, tmp_path):
-    asks = "select tap.plan(1); select tap.fail(stamp());"
-    script = f"""-- {tmp_path}
-        do $$begin
-            execute format('create function stamp() returns text return %L', pg_backend_pid());
-        end$$;"""
-    repository = project({"probe--1.sql": script, "spec/a.sql": asks})
-    assert len({re.search(r"a.sql:1  (.*)", repository.run("test").output)[1] for _ in range(2)}) == 1
+def test_a_set_up_that_changes_folder_is_never_stale(project):
+    files = {
+        "pgrig.toml": 'setup = ["a/load.sql"]',
+        "a/load.sql": "\\cd a\n\\i words.sql\n",
+        "spec/a.sql": SHOWS,
+    }
+    for word in ("first", "other"):
+        files["a/words.sql"] = f"create table words as select '{word}' as word;"
+        project(files).run("test").expect(1, word)
+
+
+def test_an_install_runs_once_in_each_run(project):
+    files = {f"spec/{name}.sql": "create role clerk;" + PASSES for name in "abc"}
+    repository = project(files | {"pgrig.toml": 'setup = ["count.sql"]', "count.sql": "\\! echo >>runs"})
+    for runs in ("\n", "\n\n"):
+        repository.run("test").expect(0)
+        assert (repository.root / "runs").read_text() == runs
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda it: it.write_bytes(bytes(it.stat().st_size))])
+def test_a_damaged_cache_entry_is_made_again(project, tmpdir_for_runs, damage):
+    repository = project({"spec/a.sql": PASSES})
+    env = {"PGRIG_CACHE": str(tmpdir_for_runs / "cache"), "PGBIN": str(locate_postgres().bindir)}
+    repository.run("test", env=env).expect(0)
+    for pattern in ("*/*/data.tar", "stages/**/probe--1.sql", "*/*/.contents"):
+        damaged = list((tmpdir_for_runs / "cache").glob(pattern))
+        assert damaged
+        for path in damaged:
+            damage(path)
+        repository.run("test", env=env).expect(0)
 
 
 def test_the_cache_keeps_only_the_newest(tmp_path):

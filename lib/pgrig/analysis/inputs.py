@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -54,16 +55,19 @@ def _digest(path: Path, size: int, *times: int) -> str:
     return cache.digest(path) if size <= MAX_HASHED_BYTES and path.is_file() else cache.key(size, times)
 
 
-@lru_cache(maxsize=2**12)
+def _files_of(path: Path, cwd: Path) -> dict[Path, bool]:
+    """A script and the files that it reads, each with whether it may read yet others."""
+    texts = script.sources(path, cwd)
+    copied = [it for text in texts.values() for it in script.copied_files(text, cwd)]
+    return dict.fromkeys(copied, False) | {it: _reads_more(text) for it, text in texts.items()}
+
+
 def _reads_more(text: str) -> bool:
-    """The subject's own script does not count: the Build's key covers it."""
-    return script.reads_more(_INCLUDES_SUBJECT.sub("", text))
+    """Including the subject's own script does not count: the Build's key covers it."""
+    return script.reads_more(text if "\\set impl_path" in text else _INCLUDES_SUBJECT.sub("", text))
 
 
-@lru_cache(maxsize=2**12)
-def _generated_files(path: Path, root: Path) -> list[Path]:
-    """Such a file is large, and never changes under one name."""
-    return list(script.sources(path, root))
+_generated_files = lru_cache(maxsize=2**12)(_files_of)  # they are large, and never change under one name
 
 
 class Inputs:
@@ -78,36 +82,37 @@ class Inputs:
         for generator in subject.project.config.generators.values():
             with suppress(PgrigError):  # it may not be fetched, if its generator is not to run
                 named.update(subject.project.matching(generator.inputs))
-        # The scripts that set up the database may be included by a test too.
+        setup: dict[Path, bool] = {}
         for step in subject.build.steps:
-            if isinstance(step.source, Path) and step.source != subject.impl_path:
-                named -= script.sources(step.source, self._root).keys()
+            if isinstance(step.source, Path):
+                setup |= _files_of(step.source, self._root)
+        self._setup_reads_more = any(setup.values())
+        setup.pop(subject.impl_path, None)
         ours = [digest(Path(tap_step().source)), subject.build.installation.identity]
-        self._all = cache.key(ours, sorted(tree.items()))
-        self._unnamed = cache.key(ours, sorted(item for item in tree.items() if item[0] not in named))
+        unnamed = {path: it for path, it in tree.items() if path not in named}
+        self._shared = cache.key(ours, sorted(unnamed.items()), [(it, digest(it)) for it in setup])
+        self._this_run = secrets.token_hex()
 
     def key(self, case: Case) -> str:
-        """It changes when anything that the prepared case may read does."""
+        """It changes with anything that the prepared case may read; if that is unknown, with each run."""
         files = self._files(case)
-        known = all(path and path.suffix.lower() in _SCRIPTS for path in case.members.values())
-        closed = isinstance(case, SyncCase) or (known and not any(map(_reads_more, files.values())))
-        own = sorted((path, digest(path)) for path in files)
-        return cache.key(list(case.members), own, self._unnamed if closed else self._all)
+        is_script = all(path and path.suffix.lower() in _SCRIPTS for path in case.members.values())
+        is_known = (
+            is_script and case.tests_the_subject and not self._setup_reads_more and not any(files.values())
+        )
+        if not (is_known or isinstance(case, SyncCase)):
+            return self._this_run
+        return cache.key(list(case.members), sorted((path, digest(path)) for path in files), self._shared)
 
-    def text(self, case: Case) -> str:
-        return "\n".join(self._files(case).values())
-
-    def _files(self, case: Case) -> dict[Path, str]:
-        files: dict[Path, str] = {}
-        homes = {self._root, *(spec.cwd for spec in getattr(case, "specs", ()))}
+    def _files(self, case: Case) -> dict[Path, bool]:
+        files: dict[Path, bool] = {}
+        homes = {spec.cwd for spec in getattr(case, "specs", ())} or {self._root}
         if isinstance(case, GoldenSuite):
             homes = {case.home}
             expected = (path for name, path in case.sources.items() if "expected" in Path(name).parts)
-            files = dict.fromkeys(expected, "")
+            files = dict.fromkeys(expected, False)
+        read = _generated_files if isinstance(case, Generated) else _files_of
         for path in filter(None, case.members.values()):
-            if isinstance(case, Generated):
-                files |= dict.fromkeys(_generated_files(path, self._root), "")
-            else:
-                for home in homes:
-                    files |= script.sources(path, home)
+            for home in homes:
+                files |= read(path, home)
         return files

@@ -15,10 +15,11 @@ from pgrig.extension.build import Builder, Step
 from pgrig.extension.install import run_step
 from pgrig.extension.releases import is_own
 from pgrig.extension.stage import fill_stage, staged_path
-from pgrig.postgres.cluster import Cluster
+from pgrig.postgres.cluster import DATABASE, Cluster
 from pgrig.postgres.database import Database
 from pgrig.scratch import Scratch
-from pgrig.servers.pristine import Overseer, settings_stamp
+from pgrig.servers.datafiles import DataFiles
+from pgrig.servers.reuse import DATABASE_OID, activity, cluster_state, create_database
 from pgrig.servers.template import set_up
 
 _SETTINGS = {
@@ -56,8 +57,9 @@ class Lab:
         self.show({})  # the last library shown may be one that cannot load
         self._cluster = self._running.enter_context(Cluster(self._build.installation, self.bindir))
         set_up(self._cluster, self._build)
-        self._overseer = self._running.enter_context(Overseer(self._cluster))
-        self._clean = self._shared_state()
+        self._files = DataFiles(self._cluster.data, DATABASE_OID)
+        with self._cluster.wire("postgres") as wire:
+            self._clean = cluster_state(wire)
         self._used = False
 
     def stop(self) -> None:
@@ -140,15 +142,13 @@ class Lab:
         """False if only a new cluster will do."""
         if self._preloads:
             return False
-        with suppress(ServerError):
-            if self._overseer.await_quiet():
-                self._overseer.renew_database()
-                return self._shared_state() == self._clean
-        return False
-
-    def _shared_state(self) -> object:
         assert self._cluster
-        return self._overseer.state().shared, settings_stamp(self._cluster)
+        with suppress(ServerError, OSError), self._cluster.wire("postgres") as wire:
+            if not activity(wire)[0].busy:
+                wire.rows(f"drop database {DATABASE}")
+                wire.rows(create_database())
+                return cluster_state(wire) == self._clean and self._files.are_untouched()
+        return False
 
 
 class Labs:

@@ -1,16 +1,19 @@
 """What a Case is, and what it is given to work with."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pgrig.extension.build import Build, Builder, Step, tap_step
+from pgrig.extension.build import BRINGS_TAP, Build, Builder, Step, tap_step
 from pgrig.postgres.database import Database
 from pgrig.project import Project
 from pgrig.results import Result
 from pgrig.servers import Server
+
+_NAMES_PGTAP = re.compile(r"\bextension\s[^;]*\bpgtap\b|\bpgtap\S*\.sql", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,23 @@ class Subject:
             if pgtap or "pgtap" in without:
                 build = self.builder.providing(build, ["pgtap"])
             if pgtap and "pgtap" not in without:
-                build = build.then(Step("create extension if not exists pgtap"))
-            self._derived.setdefault(key, build.then(tap_step()) if tap else build)
+                build = self._with(
+                    build, Step("create extension if not exists pgtap", cacheable=True), _NAMES_PGTAP
+                )
+            self._derived.setdefault(key, self._with(build, tap_step(), BRINGS_TAP) if tap else build)
         return self._derived[key]
+
+    def _with(self, build: Build, assertions: Step, own_way: re.Pattern[str]) -> Build:
+        """They go before the extension, whose default privileges and event triggers are not meant for them.
+
+        A set-up script that seems to install them in its `own_way` gets to do that first.
+        """
+        steps = build.steps
+        own = (n for n, step in enumerate(steps) if step.extension or step.source == self.impl_path)
+        position = next(own, len(steps))
+        if any(map(own_way.search, replace(build, steps=steps[position:]).step_texts)):
+            position = len(steps)
+        return replace(build, steps=(*steps[:position], assertions, *steps[position:]))
 
 
 @dataclass(frozen=True)
@@ -71,6 +88,7 @@ class Case(ABC):
 
     design: str | None = None  # None: it belongs to every design
     in_spec_folder = False  # then only to those that run the shared specs
+    tests_the_subject = True  # and not another extension of the repository
 
     def __init__(self, members: Mapping[str, Path | None]) -> None:
         self.members = dict(members)  # the name of each Result that it yields, in order, and its file

@@ -9,7 +9,7 @@ from pgrig.cases import evidence
 from pgrig.cases.base import Case, Context
 from pgrig.config.table import Command, argv_of
 from pgrig.errors import PgrigError
-from pgrig.results import Result, Status
+from pgrig.results import Cause, Result, Status
 
 SKIP_STATUS = 77  # as in Automake and Meson
 _SHOWN_LINES = 40
@@ -23,7 +23,7 @@ class CommandCase(Case):
     def run(self, context: Context) -> Iterator[Result]:
         result = Result(self.name, Status.PASS, assertions=1)
         tail: deque[str] = deque(maxlen=_SHOWN_LINES)
-        with context.lend(context.subject.build, alone=True) as database:
+        with context.lend(context.subject.build) as database:
             env = database.env | {"DATABASE_URL": database.url, **context.env}
             started = time.monotonic()
             try:
@@ -39,6 +39,8 @@ class CommandCase(Case):
                 elif status:
                     result.fail(process.ending(status), tail)
             except PgrigError as error:
-                result.fail(str(error), tail)
+                result.fail(
+                    str(error), tail, cause=Cause.STOPPED if isinstance(error, process.Overrun) else None
+                )
             result.seconds = time.monotonic() - started
             yield evidence.conclude(result, database, context)

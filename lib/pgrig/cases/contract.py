@@ -31,7 +31,7 @@ class ContractCase(Case):
         contract.timeout = min(contract.timeout, context.timeout)
         if contract.migration:
             contract.migration.timeout = min(contract.migration.timeout, context.timeout)
-        with context.lend(build, alone=bool(contract.migration or contract.verify.cleanliness)) as database:
+        with context.lend(build) as database:
             verification = Verification.of_lent(contract, database, build)
             verification.env = {**verification.env, **context.env}
             started, lost = time.monotonic(), False

@@ -9,7 +9,8 @@ from pathlib import Path
 from pgrig.cases.base import Case, Subject
 from pgrig.cases.command import CommandCase
 from pgrig.cases.generated import Generated, Output
-from pgrig.cases.runner import Specs
+from pgrig.cases.proverc import Proverc
+from pgrig.cases.runner import Specs, TestFunctions
 from pgrig.cases.spec import Spec, without_fixtures
 from pgrig.cases.sync import sync_cases
 from pgrig.config import Suite
@@ -20,6 +21,7 @@ from pgrig.postgres import script
 
 SPEC_FOLDER = "spec"
 PGTAP_FOLDERS = ("t", "test", "tests", "supabase/tests")
+TEST_FOLDERS = (SPEC_FOLDER, *PGTAP_FOLDERS)
 _SCRIPT_SUFFIXES = (".sql", ".pg")
 # Kinds of case that take one file each: a class built from (name, path), imported only when needed.
 _FILE_KINDS = {
@@ -45,9 +47,12 @@ class _Discovery:
     def __init__(self, subject: Subject, is_extension: bool) -> None:
         self.subject, self.project, self.root = subject, subject.project, subject.project.root
         self.extension = subject.builder.extension if is_extension else None
-        self.homes = list(dict.fromkeys([self.root, *([self.extension.folder] if self.extension else [])]))
+        self.homes = [self.root]
+        if self.extension and self.root in self.extension.folder.parents:
+            self.homes.append(self.extension.folder)
         self.taken: set[Path] = set(self.extension.files.values()) if self.extension else {subject.impl_path}
         self.golden_names: Counter[str] = Counter()
+        self.provercs: dict[Path, Proverc] = {}
 
     def cases(self) -> list[Case]:
         config = self.project.config
@@ -101,7 +106,15 @@ class _Discovery:
         return case
 
     def _scripts(self, paths: Iterable[Path], cwd: Path, *, foreign: bool) -> list[Spec]:
-        return without_fixtures([Spec(self._name(path), path, cwd, foreign) for path in paths])
+        options = self._proverc(cwd).psql_options if foreign else ()
+        return without_fixtures(
+            [Spec(self._name(it), it, cwd, foreign, psql_options=options) for it in paths]
+        )
+
+    def _proverc(self, folder: Path) -> Proverc:
+        if folder not in self.provercs:
+            self.provercs[folder] = Proverc.read(folder)
+        return self.provercs[folder]
 
     def _specs(self, folder: Path) -> Iterator[Case]:
         paths = self._claim(walk(folder, follow_links=True, strict=True))
@@ -126,10 +139,7 @@ class _Discovery:
                     f"{locate(stray)} is in a golden suite, so it must be sql/NAME.sql or specs/NAME.spec"
                 )
             folders = dict.fromkeys(path.parent for path in paths)
-            cases = [
-                self._loose([it for it in paths if it.parent == folder], scheduled=False)
-                for folder in folders
-            ]
+            cases = [self._loose([it for it in paths if it.parent == folder]) for folder in folders]
         elif suite.kind in _FILE_KINDS:
             cases = [self._file_case(suite.kind, path) for path in paths]
         else:
@@ -152,24 +162,35 @@ class _Discovery:
         tops = [home / name for home in self.homes for name in ("test", "tests") if (home / name).is_dir()]
         for folder in (*self.homes, *tops, *sorted(it for top in tops for it in top.iterdir())):
             if os.path.isdir(folder / "expected"):
-                from pgrig.cases.loose import loose_scripts
+                from pgrig.cases.loose import loose_scripts, schedules_of
 
                 for scripts in filter(None, map(self._claim, loose_scripts(folder, self.root, extension))):
-                    yield self._loose(scripts, scheduled=True)
+                    schedules = schedules_of(scripts)
+                    yield from [self._loose(scripts, it) for it in schedules] or [self._loose(scripts)]
 
-    def _loose(self, scripts: list[Path], *, scheduled: bool) -> Case:
+    def _loose(self, scripts: list[Path], schedule: Path | None = None) -> Case:
         from pgrig.cases.loose import LooseSuite
 
-        suite = LooseSuite(scripts, self.root, self.golden_names, scheduled=scheduled)
+        suite = LooseSuite(scripts, self.root, self.golden_names, schedule)
         self.taken.update(it for path in scripts for it in script.sources(path, suite.home))
         return suite
 
     def _pgtap(self) -> Iterator[Case]:
         for home in self.homes:
-            paths = [path for folder in PGTAP_FOLDERS for path in walk(home / folder, follow_links=True)]
-            paths += [path for name in ("test.sql", "tests.sql") if (path := home / name).is_file()]
-            scripts = self._claim(path for path in paths if path.suffix.lower() in _SCRIPT_SUFFIXES)
-            specs = self._scripts(scripts, home, foreign=True)
+            rc = self._proverc(home)
+            paths = [path for path in rc.paths if not path.is_dir()]
+            named = set(paths)
+            paths += [path for name in ("test.sql", "tests.sql") if os.path.lexists(path := home / name)]
+            for folder in (*(home / name for name in PGTAP_FOLDERS), *rc.paths):
+                paths += walk(folder, follow_links=True, strict=True)
+            suffixes = (*_SCRIPT_SUFFIXES, *rc.suffixes)
+            scripts = [it for it in dict.fromkeys(paths) if it in named or it.name.lower().endswith(suffixes)]
+            specs = self._scripts(self._claim(scripts), home, foreign=True)
             # A folder with no test in it holds fixtures, or belongs to another tool.
-            folders = {spec.path.parent for spec in specs if spec.looks_like_a_test}
+            folders = {spec.path.parent for spec in specs if spec.looks_like_a_test or spec.path in named}
             yield from (Specs([spec]) for spec in specs if spec.path.parent in folders)
+            if rc.runtests:
+                name = os.path.relpath(home / "runtests", self.root)
+                yield TestFunctions(
+                    Spec(name, home / ".proverc", home, True, psql_options=rc.psql_options), *rc.runtests
+                )

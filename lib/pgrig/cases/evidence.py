@@ -6,10 +6,9 @@ from pgrig.cases.base import Context
 from pgrig.cases.tap import TapReader
 from pgrig.errors import locate
 from pgrig.extension.install import setting_hints
-from pgrig.postgres.cluster import CRASH
 from pgrig.postgres.database import Database
 from pgrig.postgres.psql import Outcome
-from pgrig.results import Check, Result, Status
+from pgrig.results import Cause, Check, Result, Status
 
 MAX_LOG_LINES = 40
 _CONNECTION_LOST = 2  # psql's exit status
@@ -22,10 +21,10 @@ def add_outcome(result: Result, outcome: Outcome, cwd: Path, *, errors_count: bo
         path = locate((cwd / error.path).resolve()) if error.path else result.path
         state = [f"SQLSTATE: {error.sqlstate}"] if error.sqlstate else []
         details = [*error.details, *state, *setting_hints([error.text, *error.details])]
-        result.checks.append(Check(error.text, Status.FAIL, path, error.line, details))
+        result.checks.append(Check(error.text, Status.FAIL, path, error.line, details, cause=Cause.ERROR))
         result.status = Status.FAIL
     if outcome.overrun:
-        result.fail(outcome.overrun)
+        result.fail(outcome.overrun, cause=Cause.STOPPED)
     elif outcome.status and not errors:
         result.fail(f"psql ended with status {outcome.status}")
     for notice in outcome.messages.notices:
@@ -53,12 +52,12 @@ def add_unprinted(result: Result, outcome: Outcome, reader: TapReader, cwd: Path
 def conclude(result: Result, database: Database, context: Context, *, lost: bool = False) -> Result:
     """Add what the server logged since the last result. `lost` says that a connection broke."""
     if cluster := database.cluster:
-        if lost:
-            cluster.await_crash()
+        crash = cluster.crash(lost=lost)
         log = cluster.take_log()
-        if crashes := [line for line in log if CRASH.search(line)]:
-            result.fail(f"the server crashed: {crashes[0].partition(':  ')[2]}")
-        if result.failed:
+        if crash:
+            result.fail(f"the server crashed: {crash.cause}", cause=Cause.CRASH)
+            result.log = crash.log
+        elif result.failed:
             result.log = [line[:1000] for line in log[-MAX_LOG_LINES:]]
     if not result.failed and not context.verbose:
         result.notices = []

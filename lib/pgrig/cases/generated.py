@@ -2,32 +2,31 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pgrig import cache, process
 from pgrig.cases.base import Case, Context
-from pgrig.cases.runner import run_spec
+from pgrig.cases.runner import run_specs
 from pgrig.cases.spec import Spec
 from pgrig.config import Generator
 from pgrig.config.table import argv_of
 from pgrig.errors import PgrigError
 from pgrig.project import Project
-from pgrig.results import Result
+from pgrig.results import Result, Status
 
 GENERATOR_TIMEOUT = 3600
 _KEPT_OUTPUTS = 3
 
 
 class Output:
-    """One generator's files, and the tally of those that have run."""
+    """One generator's files."""
 
     def __init__(self, name: str, generator: Generator, project: Project) -> None:
         self.name, self.generator, self.project = name, generator, project
         self._lock = threading.Lock()
         self._folder: Path | None = None
-        self._counts: dict[str, int] = {}
-        self._met: set[str] = set()
 
     def folder(self) -> Path:
         with self._lock:
@@ -61,24 +60,6 @@ class Output:
         if written != declared:
             raise self.project.error(f"generators.{self.name}.files lists {declared}, but it wrote {written}")
 
-    def tally(self, result: Result) -> None:
-        """Once the last of the files has run, hold the total and the divergences against that result."""
-        generator = self.generator
-        with self._lock:
-            self._counts[result.name] = result.assertions
-            self._met |= {
-                check.description for check in result.checks if check.description in generator.divergences
-            }
-            if len(self._counts) < len(generator.files):
-                return
-            total, self._counts = sum(self._counts.values()), {}
-        if total != generator.assertions:
-            result.fail(
-                f"the generator {self.name} must yield {generator.assertions} assertions, but {total} ran"
-            )
-        for description in sorted(generator.divergences.keys() - self._met):
-            result.fail(f"no assertion matches the divergence '{description}'; remove it from pgrig.toml")
-
 
 class Generated(Case):
     def __init__(self, output: Output, stem: str) -> None:
@@ -92,7 +73,27 @@ class Generated(Case):
     def run(self, context: Context) -> Iterator[Result]:
         path = self.output.folder() / f"{self.stem}.sql"
         spec = Spec(self.name, path, context.project.root, divergences=self.output.generator.divergences)
-        with context.lend(context.subject.variant(tap=True)) as database:
-            result = run_spec(spec, database, context)
-        self.output.tally(result)
+        return run_specs([spec], context)
+
+
+def with_totals(results: Iterable[Result], cases: Iterable[Case]) -> Iterator[Result]:
+    """Once all of a generator's files have run, the last one fails if their total is not as declared."""
+    outputs = {case.name: case.output for case in cases if isinstance(case, Generated)}
+    done: defaultdict[Output, list[Result]] = defaultdict(list)
+    for result in results:
+        if (output := outputs.get(result.name)) and result.status is not Status.NOT_RUN:
+            done[output].append(result)
+            if len(done[output]) == len(output.generator.files):
+                _check_totals(output, done[output])
         yield result
+
+
+def _check_totals(output: Output, results: list[Result]) -> None:
+    generator, last = output.generator, results[-1]
+    met = {check.description for result in results for check in result.checks}
+    if (total := sum(result.assertions for result in results)) != generator.assertions:
+        last.fail(
+            f"the generator {output.name} must yield {generator.assertions} assertions, but {total} ran"
+        )
+    for description in sorted(generator.divergences.keys() - met):
+        last.fail(f"no assertion matches the divergence '{description}'; remove it from pgrig.toml")

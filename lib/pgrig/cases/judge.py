@@ -13,11 +13,10 @@ from pgrig.extension.find import missing_extension
 from pgrig.extension.install import setting_hints
 from pgrig.extension.make import has_windows_lines
 from pgrig.files import write_atomically
-from pgrig.postgres.cluster import CRASH
+from pgrig.postgres.cluster import Crash
 from pgrig.postgres.database import Database
-from pgrig.results import Check, Result, Status
+from pgrig.results import Cause, Check, Result, Status
 
-MAX_LOG_LINES = 20
 _UNAVAILABLE = re.compile(r'\+.*ERROR:  (?:required )?extension "(.+)" is not available')
 _NEVER_CONNECTED = rb"\A.*connection to server .* failed"
 _LOST_SERVER = re.compile(rb"server closed the connection|connection to server|terminating connection")
@@ -62,14 +61,16 @@ class Judge:
         for number, group in enumerate(schedule):
             hit = [file for file in group if crash and file in lost]
             culprits = [file for file in hit if not _BYSTANDER.search(self._end_of(file))]
-            if hit and not culprits:  # something that an earlier file left running brought the server down
+            if (
+                crash and hit and not culprits
+            ):  # something that an earlier file left running brought the server down
                 if results:
                     _blame(results[-1], crash)
                 else:
                     culprits = hit[:1]
             for file in (file for file in group if file in culprits or file not in hit):
                 results.append(result := file.result(verdict := verdicts.get(file)))
-                if file in culprits:
+                if crash and file in culprits:
                     _blame(result, crash)
                 elif not verdict:
                     self._unfinished(result, file, group, outcome)
@@ -88,7 +89,7 @@ class Judge:
         if not outcome.overrun:
             result.fail("the test driver gave no verdict", outcome.trouble)
         elif not self.workspace.matches(file.stem) or all(self.workspace.matches(it.stem) for it in group):
-            result.fail(outcome.trouble[0], self._last_lines(file))
+            result.fail(outcome.trouble[0], self._last_lines(file), cause=Cause.STOPPED)
 
     def _differs(self, result: Result, file: GoldenFile, diff: Diff | None) -> None:
         if not diff:
@@ -129,20 +130,14 @@ class Judge:
         lines = self._end_of(file).decode(errors="replace").splitlines()[-5:]
         return ["its output ends:", *lines] if lines else []
 
-    def _crash(self, *, expected: bool) -> list[str]:
-        """The server's log around its crash, if it had one."""
-        if not (cluster := self.database.cluster):
-            return []
-        if expected:
-            cluster.await_crash()
-        log = cluster.take_log()
-        first = next((number for number, line in enumerate(log) if CRASH.search(line)), None)
-        return [] if first is None else log[max(0, first - MAX_LOG_LINES // 2) :][:MAX_LOG_LINES]
+    def _crash(self, *, expected: bool) -> Crash | None:
+        cluster = self.database.cluster
+        return cluster.crash(lost=expected) if cluster else None
 
 
-def _blame(result: Result, log: list[str]) -> None:
-    result.label, result.reason, result.log = None, None, [line[:1000] for line in log]
-    result.fail(f"the server crashed: {next(filter(CRASH.search, log)).partition(':  ')[2]}")
+def _blame(result: Result, crash: Crash) -> None:
+    result.label, result.reason, result.log = None, None, crash.log
+    result.fail(f"the server crashed: {crash.cause}", cause=Cause.CRASH)
 
 
 def _difference(expected: Path, lines: list[str]) -> Check:

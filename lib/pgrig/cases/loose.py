@@ -18,6 +18,8 @@ from pgrig.files import walk
 from pgrig.postgres import script
 
 _KINDS = {"sql": (".sql", REGRESS), "specs": (".spec", ISOLATION)}
+_SCHEDULE_NAME = re.compile(r"^[^/]*schedule|^[^/]*\.sch(ed)?$", re.IGNORECASE)
+_SCHEDULE_LINE = re.compile(r"^test: ", re.MULTILINE)
 _FIRST = ("setup", "init")
 # pg_regress still runs the files, through a psql that prints bare rows in the server's own styles.
 _UNALIGNED = (
@@ -30,8 +32,8 @@ def loose_scripts(folder: Path, root: Path, extension: Extension) -> Iterator[li
     """The scripts of each suite in a folder, in order. One with no expected file yet is among them."""
     at_top = folder in (root, extension.folder)
     for name, (suffix, program) in _KINDS.items():
-        paths = [path for path in walk(folder / name, 0) if path.suffix.lower() == suffix]
-        outputs = {path.name.lower() for path in walk(folder / "expected", 0)}
+        paths = [path for path in walk(folder / name, 0, strict=True) if path.suffix.lower() == suffix]
+        outputs = {path.name.lower() for path in walk(folder / "expected", 0, strict=True)}
         if not (recorded := [path for path in paths if _expected(path).name.lower() in outputs]):
             continue
         # Under test/, scripts that print TAP are found as pgTAP's, and judged by what they print.
@@ -44,6 +46,16 @@ def loose_scripts(folder: Path, root: Path, extension: Extension) -> Iterator[li
             yield sorted(tests, key=lambda path: (path.stem not in _FIRST, path.name))
 
 
+def schedules_of(scripts: list[Path]) -> list[Path]:
+    """The files beside the scripts' folder, or in a folder of schedules there, that list some of them."""
+    folder, program = scripts[0].parent.parent, _KINDS[scripts[0].parent.name][1]
+    named = [it for it in walk(folder, 1) if _SCHEDULE_NAME.search(str(it.relative_to(folder)))]
+    listing = [it for it in named if it.name.endswith("schedule") or _SCHEDULE_LINE.search(script.read(it))]
+    return [
+        it for it in listing if it.parent.name not in (*_KINDS, "expected") and _is_for(program, it, folder)
+    ]
+
+
 def is_in_suite_folder(path: Path) -> bool:
     return path.parent.name in _KINDS and path.suffix == _KINDS[path.parent.name][0]
 
@@ -51,8 +63,8 @@ def is_in_suite_folder(path: Path) -> bool:
 class LooseSuite(GoldenSuite):
     """It runs with the extension installed, unless its scripts create that themselves."""
 
-    def __init__(self, scripts: list[Path], root: Path, names: Counter[str], *, scheduled: bool) -> None:
-        """With `scheduled`, a schedule file beside the scripts' folder chooses and orders them."""
+    def __init__(self, scripts: list[Path], root: Path, names: Counter[str], schedule: Path | None) -> None:
+        """A schedule chooses and orders the scripts."""
         if odd := next((path for path in scripts if not re.fullmatch(r"[^\s\"$`\\]+", path.stem)), None):
             raise SourceError(
                 odd, None, "pg_regress cannot run a file with a space or quote in its name; rename it"
@@ -61,11 +73,8 @@ class LooseSuite(GoldenSuite):
         home = max((root, folder), key=lambda cwd: sum(len(_found_from(cwd, it)) for it in scripts))
         inputs = os.path.relpath(folder, home)
         invocation = Invocation(program, [], os.path.relpath(home, root), inputs, inputs, "pgrig-output")
-        schedules = sorted(
-            it for it in folder.glob("*schedule") if it.is_file() and _is_for(program, it) and scheduled
-        )
-        if schedules:
-            invocation.read_schedule(schedules[0])
+        if schedule:
+            invocation.read_schedule(schedule)
         else:
             invocation.groups = [[path.stem] for path in scripts]
         echoes = [_echoes(path) for path in scripts if _expected(path).exists()]
@@ -90,10 +99,18 @@ def _found_from(cwd: Path, path: Path) -> list[Path]:
     return [it for it in script.sources(path, cwd) if it.exists()]
 
 
-def _is_for(program: str, schedule: Path) -> bool:
-    """Two suites in one folder tell their schedules apart by name."""
-    shared = all((schedule.parent / name).is_dir() for name in _KINDS)
-    return not shared or ("isolation" in schedule.name) == (program == ISOLATION)
+def _is_for(program: str, schedule: Path, folder: Path) -> bool:
+    """Where a folder has both kinds of suite, a schedule is for the one that has its first test."""
+    if not all((folder / name).is_dir() for name in _KINDS):
+        return True
+    (probe := Invocation(ISOLATION, [])).read_schedule(schedule)
+    has = {
+        it
+        for name, (suffix, it) in _KINDS.items()
+        for test in probe.groups[:1]
+        if (folder / name / f"{test[0]}{suffix}").exists()
+    }
+    return program in has if len(has) == 1 else ("isolation" in schedule.name) == (program == ISOLATION)
 
 
 def _echoes(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """A psql script under test, and what its text says about how to run it."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,9 +20,15 @@ _PGTAP_CALL = re.compile(
     r"|\bselect\s+(?:ok|is|isnt|throws_ok|lives_ok|results_eq|set_eq|has_table|has_function)\s*\("
 )
 _PLANS = re.compile(r"""\b(?:plan|no_plan|runtests|finish)\s*\(|['\s]1\.\.(\d|')""")
-_CREATES = re.compile(r'(create|drop)\s+extension\s+(?:if\s+(?:not\s+)?exists\s+)?"?([\w-]+)')
-_CREATES_IF_ABSENT = re.compile(r"create\s+extension\s+if\s+not\s+exists\s+\S+(\s+cascade)?")
-_OBSERVES = re.compile(r"pg_stat_|pg_statio_|pg_locks|track_counts|\b(?:create|alter|drop)\s+database\b|\\!")
+_NAME = r"""(?:"(?P<quoted>(?:[^"]|"")+)"|:"?(?P<variable>\w+)"?|(?P<plain>[\w%$-]+))"""
+_CREATES = re.compile(rf"(?P<verb>create|drop)\s+extension\s+(?:if\s+(?:not\s+)?exists\s+)?{_NAME}", re.I)
+_CREATES_IF_ABSENT = re.compile(r"create\s+extension\s+if\s+not\s+exists\s+\S+(\s+cascade)?", re.I)
+_SETS = re.compile(r"""(?:\\set\s+|--set=)(\w+)[\s=]+['"]*([^\s'"]+)""")
+_OWN_PLAN = re.compile(r"\b(?:plan|no_plan|runtests)\s*\(|echo\s+'?1\.\.\d|select\s+'1\.\.")
+_ASSERTS = re.compile(
+    r"\b(?:ok|is|isnt|pass|fail|skip|runtests|matches|alike|has\w*_\w+|\w+_(?:ok|eq|ne|is|are|like))\s*\("
+    r"|(?:echo\s+'?|')(?:not )?ok\b"
+)
 
 
 @dataclass(frozen=True)
@@ -31,12 +38,15 @@ class Spec:
     cwd: Path
     foreign: bool = False  # found where pg_prove looks
     divergences: Mapping[str, str] = field(default_factory=dict)
+    psql_options: tuple[str, ...] = ()
+    is_page: bool = False  # then it may have any number of plans
 
     @cached_property
     def sources(self) -> dict[Path, str]:
         try:
-            size = self.path.stat().st_size
-        except OSError as error:  # a link to nowhere
+            with self.path.open("rb") as file:
+                size = os.fstat(file.fileno()).st_size
+        except OSError as error:
             raise SourceError(self.path, None, error.strerror or "cannot be read") from error
         return script.sources(self.path, self.cwd) if size < script.MAX_INSPECTED_BYTES else {}
 
@@ -90,13 +100,21 @@ class Spec:
         return self.foreign and not self.sentinels and (self.uses_pgtap or not self.uses_our_tap)
 
     def actions_on(self, extension: str) -> list[str]:
-        """Each "create" and "drop" of it in the text, in order."""
-        return [verb for verb, name in _CREATES.findall(self.code) if name == extension]
+        """Each "create" and "drop" in the text that is of it, or of a name that only a run can tell."""
+        if "extension" not in self.code:
+            return []
+        found = _CREATES.finditer(script.LINE_COMMENT.sub("", "\n".join(self.sources.values())))
+        names = (extension, *([] if extension == "pgtap" else [None]))
+        return [it["verb"].lower() for it in found if self._name_in(it) in names]
 
-    @property
-    def observes(self) -> bool:
-        """Whether it could notice other sessions, or statistics, or hide what it did from them."""
-        return bool(_OBSERVES.search(self.code))
+    def _name_in(self, action: re.Match[str]) -> str | None:
+        if action["variable"]:
+            settings = _SETS.findall("\n".join([*self.psql_options, *self.sources.values()]))
+            values = {value for name, value in settings if name == action["variable"]}
+            return values.pop() if len(values) == 1 else None
+        if action["quoted"]:
+            return action["quoted"].replace('""', '"')
+        return None if "%" in action["plain"] else action["plain"].lower()
 
     @property
     def looks_like_a_test(self) -> bool:
@@ -108,13 +126,17 @@ class Spec:
             or "\0" in self.text  # UTF-16, which is reported when it runs
         )
 
+    @cached_property
+    def _own_code(self) -> str:
+        return script.LINE_COMMENT.sub("", self.text).lower()
+
     @property
-    def is_whole_test(self) -> bool:
-        """Whether it stands alone, though another file includes it: it both plans and finishes."""
-        own = script.LINE_COMMENT.sub("", self.text).lower()
-        return bool(
-            (re.search(r"\b(no_)?plan\s*\(", own) and re.search(r"\bfinish\s*\(", own)) or self.sentinels
-        )
+    def has_own_plan(self) -> bool:
+        return bool(_OWN_PLAN.search(self._own_code))
+
+    @property
+    def has_own_assertions(self) -> bool:
+        return bool(_ASSERTS.search(self._own_code))
 
     @property
     def includes(self) -> set[Path]:
@@ -123,14 +145,14 @@ class Spec:
 
     @cached_property
     def creates(self) -> frozenset[str]:
-        """The extensions that must be absent from the database that it is lent, since it creates them."""
+        """The extensions that it plainly creates, which must be absent from the database that it is lent."""
         first: dict[str, str] = {}
         if "extension" in self.code:
             for statement in script.statements(self.path, self.cwd):
                 if re.match(r"\\(c|connect)\s+[^-\s]", statement.text):
                     break
-                if found := _CREATES.match(statement.text.lower()):
-                    first.setdefault(found[2], statement.text.lower())
+                if (found := _CREATES.match(statement.text)) and (name := self._name_in(found)):
+                    first.setdefault(name, statement.text.lower())
         created = {name: text for name, text in first.items() if text.startswith("create")}
         insistent = {name for name, text in created.items() if not _CREATES_IF_ABSENT.fullmatch(text)}
         # Installing the others beforehand could bring in, by CASCADE, one that it insists on creating.
@@ -142,9 +164,18 @@ def without_fixtures(specs: list[Spec]) -> list[Spec]:
     mentioned = {path for spec in specs for path in spec.sources if path != spec.path}
     if not mentioned:
         return specs
-    fixtures = {
-        spec.path: spec for spec in specs if spec.path.resolve() in mentioned and not spec.is_whole_test
-    }
+    included = [spec for spec in specs if spec.path.resolve() in mentioned]
+
+    def is_test(spec: Spec) -> bool:
+        """A file with a plan is one, unless that plan is for the assertions of a file that includes it."""
+        if spec.sentinels or not spec.has_own_plan:
+            return bool(spec.sentinels)
+        users = [it for it in specs if it is not spec and spec.path.resolve() in it.sources]
+        if not spec.has_own_assertions:
+            return all(it.has_own_plan for it in users)
+        return not any(it.has_own_assertions and not it.has_own_plan for it in users)
+
+    fixtures = {spec.path for spec in included if not is_test(spec)}
     tests = [spec for spec in specs if spec.path not in fixtures]
 
     def is_run(fixture: Spec) -> bool:

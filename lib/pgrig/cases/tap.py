@@ -8,11 +8,13 @@ from pgrig.results import Check, Status
 MAX_KEPT_FAILURES = 1000
 MAX_DETAIL_LINES = 60
 MAX_DEPTH = 64
+END_OF_BLOCK = "#tap:block"
 COLUMN_MARK = "\x1f"  # starts a line that is a later column of the row above
 
 _POINT = re.compile(r"(not )?ok\b\s*(?:(\d{1,18})(?:\s+|$))?(?:-(?:\s+|$))?(.*)", re.DOTALL)
 _PLAN = re.compile(r"1\.\.(\d{1,18})\s*(?:#\s*(?:skip\S*\s*)?(.*))?", re.IGNORECASE)
-_DIRECTIVE = re.compile(r"(?<!\S)#\s*(skip\S*|todo\b)\s*(.*)", re.IGNORECASE | re.DOTALL)
+# Only the first unescaped # can start a directive.
+_DIRECTIVE = re.compile(r"((?:[^\\#]|\\.)*)(?<!\S)#\s*(skip\S*|todo\b)\s*(.*)", re.IGNORECASE | re.DOTALL)
 _ESCAPE = re.compile(r"\\([\\#])")
 _BURIED_FAILURE = re.compile(r"""(?:^[\s"({|]+|\|\s*|>)not ok(?:\s(\d)?|$)""")
 _SUBTEST = re.compile(r"#\s*Subtest:?\s*(.*)")
@@ -56,6 +58,7 @@ class TapReader:
         self.assertions = 0
         self.skipped = 0
         self.printed_failures = 0
+        self.blocks = 0  # of a page, that ran to their end
         self.skip_reason: str | None = None  # set if the whole file was skipped
         self.matched: set[str] = set()  # the expected failures that it met
         self.notes: list[str] = []  # comments that follow no failure
@@ -145,6 +148,8 @@ class TapReader:
         top = self._levels[0]
         if text == "#tap:no_plan":
             self._unplanned(0).open_ended = True
+        elif text == END_OF_BLOCK:
+            self.blocks += 1
         elif text == "#tap:finish":
             if top.open_ended and top.count:
                 top.open_ended = False
@@ -214,9 +219,8 @@ class TapReader:
             level.plan_closes = False
             self._fault("an assertion ran after the closing plan")
         description, directive, reason = point[3], None, None
-        if "#" in description and (parts := _DIRECTIVE.search(description)):
-            directive, reason = parts[1][:4].lower(), parts[2]
-            description = description[: parts.start()].rstrip()
+        if "#" in description and (parts := _DIRECTIVE.match(description)):
+            description, directive, reason = parts[1].rstrip(), parts[2][:4].lower(), parts[3]
         if not (point[1] or directive or self._keep_passes or self._expected):
             return
         description = _ESCAPE.sub(r"\1", description) or f"assertion {level.count}"

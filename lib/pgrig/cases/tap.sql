@@ -75,21 +75,80 @@ exception when undefined_function then
     return tap._same(have::pg_catalog.text, want::pg_catalog.text);
 end$$;
 
-create function tap.is(have anycompatible, want anycompatible, description text default null)
-returns text language plpgsql as $$
+-- Two types need not compare as their common type does: an integer loses digits on its way to a real.
+-- And a type of the user's may have an `=` that no operator class knows. So the operator is asked too.
+create function tap._distinct(have anyelement, want anycompatible) returns boolean language plpgsql as $$
+declare
+    home pg_catalog.text;
+    answer boolean;
 begin
-    if tap._same(have, want) then
-        return tap._point(true, description);
-    end if;
-    return tap._point(false, description, tap._have_want(have::pg_catalog.text, want::pg_catalog.text));
+    select oprnamespace::pg_catalog.regnamespace into home from pg_catalog.pg_operator
+    where (oprname, oprleft, oprright) operator(pg_catalog.=)
+        ('=', pg_catalog.pg_typeof(have)::pg_catalog.oid, pg_catalog.pg_typeof(want)::pg_catalog.oid);
+    execute pg_catalog.format('select not $1 operator(%s.=) $2', coalesce(home, 'pg_catalog'))
+        into answer using have, want;
+    return coalesce(answer, false);
+exception when undefined_function or ambiguous_function or insufficient_privilege then
+    return false;
 end$$;
 
-create function tap.isnt(have anycompatible, unwanted anycompatible, description text default null)
+create function tap._equal(have anyelement, want anycompatible) returns boolean language plpgsql as $$
+declare
+    kind pg_catalog.oid := pg_catalog.pg_typeof(have);
+begin
+    if kind operator(pg_catalog.=) pg_catalog.pg_typeof(want) and kind operator(pg_catalog.<) 16384 then
+        return tap._same(have, want);
+    end if;
+    return tap._same(have, want) and not tap._distinct(have, want);
+end$$;
+
+create function tap._compared(have anyelement, want anycompatible, description text, alike boolean)
 returns text language plpgsql as $$
 begin
-    return tap._point(
-        not tap._same(have, unwanted), description, tap._have_want(have::pg_catalog.text, 'anything else'));
+    if tap._equal(have, want) operator(pg_catalog.=) alike then
+        return tap._point(true, description);
+    end if;
+    return tap._point(false, description, tap._have_want(
+        have::pg_catalog.text, case when alike then want::pg_catalog.text else 'anything else' end));
 end$$;
+
+-- Gives a quoted literal, which has no type yet, that of the other value.
+create function tap._compared_alike(have anycompatible, want anycompatible, description text, alike boolean)
+returns text language plpgsql as $$
+begin
+    return tap._compared(have, want, description, alike);
+end$$;
+
+-- `is` and `isnt` take each value in its own type. An overload for a string type catches the literals.
+-- Nothing converts to tap._literal, so it catches nothing else; but only a superuser can make such a type.
+-- COALESCE turns a domain into its base type, whose constraints a literal need not meet.
+select current_setting('is_superuser') as superuser \gset
+\if :superuser
+    set client_min_messages = warning;
+    create type tap._literal;
+    create function tap._literal(cstring) returns tap._literal language internal immutable strict as 'textin';
+    create function tap._text(tap._literal) returns cstring language internal immutable strict as 'textout';
+    create type tap._literal (input = tap._literal, output = tap._text, like = text, category = 'S');
+    \set literal tap._literal
+\else
+    \set literal pg_catalog.text
+\endif
+
+select format(
+    $$create function tap.%I(have %s, %I %s, description text default null) returns text language plpgsql as %L$$,
+    name, have, other, want, format(body, other, alike::text))
+from (values ('is', 'want', true), ('isnt', 'unwanted', false)) functions(name, other, alike), (values
+    ('anyelement', 'anycompatible', $$begin return tap._compared(have, %s, description, %s); end$$),
+    (:'literal', :'literal',
+        $$begin return tap._compared(have::pg_catalog.text, %s::pg_catalog.text, description, %s); end$$),
+    ('anyelement', :'literal', $$declare point pg_catalog.text; begin
+        execute pg_catalog.format('select tap._compared_alike(coalesce($1, null), %%L, $2, %2$s)', %1$s::pg_catalog.text)
+        into point using have, description;
+        return point; end$$),
+    (:'literal', 'anyelement', $$declare point pg_catalog.text; begin
+        execute pg_catalog.format('select tap._compared_alike(%%L, coalesce($1, null), $2, %2$s)', have::pg_catalog.text)
+        into point using %1$s, description;
+        return point; end$$)) overloads(have, want, body) \gexec
 
 create function tap._only_in(these anycompatiblearray, those anycompatiblearray)
 returns text language plpgsql set search_path = pg_catalog, pg_temp as $$

@@ -10,12 +10,15 @@ from pgrig import cache, report
 from pgrig.analysis.changed import Code, Memory
 from pgrig.analysis.coverage.trace import tracing
 from pgrig.analysis.inputs import Inputs, tree_digests
+from pgrig.cases.base import Case
+from pgrig.cases.generated import Generated
 from pgrig.cli.testing import (
     Reports,
     Running,
     check_count,
     open_server,
     run_plan,
+    trace_plan,
     write_reports,
 )
 from pgrig.errors import PgrigError
@@ -71,11 +74,11 @@ class _Terse(Terminal):
 
     def __init__(self, *, verbose: bool) -> None:
         super().__init__(verbose=verbose)
-        self.shown: set[str] = set()
+        self.shown: set[str] = set()  # or not worth a line
         self.more_to_come = False
 
     def result(self, result: Result) -> None:
-        if result.name not in self.shown and (self.verbose or result.reason != _UNCHANGED):
+        if result.name not in self.shown:
             super().result(result)
         elif report.open_folder:
             report.open_folder.results.append(result)
@@ -88,7 +91,7 @@ class _Terse(Terminal):
 
 @dataclass
 class _Session:
-    """Its server and its reading of the scripts last for as long as the Build stays the same."""
+    """Its reading of the scripts lasts for as long as the Build stays the same."""
 
     root: Path
     target: Target
@@ -96,21 +99,33 @@ class _Session:
     running: Running
     reports: Reports
     warm: ExitStack
-    _kept: tuple[Code, Server] | None = field(default=None, init=False)
+    _code: Code | None = field(default=None, init=False)
 
     def tree(self) -> dict[Path, str]:
         reports = [*vars(self.reports).values(), report.open_folder.path if report.open_folder else None]
         return tree_digests(self.root, [path for path in reports if path])
 
     def cool(self) -> None:
-        self._kept = None
+        self._code = None
         self.warm.close()
         cache.let_go()  # or a long watch would keep every version of the Build from being evicted
 
     def run(self, tree: dict[Path, str], saved: set[Path]) -> int:
         terminal = _Terse(verbose=self.running.verbose)
         blank_reports(self.reports.junit, self.reports.json)
-        plan, code, server = self._ready(terminal)
+        plan, code = self._ready()
+        with closing(open_server(plan, self.running, terminal, self.target.pg)) as server:
+            return self._run_stale(plan, code, server, terminal, tree, saved)
+
+    def _run_stale(
+        self,
+        plan: Plan,
+        code: Code,
+        server: Server,
+        terminal: _Terse,
+        tree: dict[Path, str],
+        saved: set[Path],
+    ) -> int:
         external = sorted(f"{it}={os.environ[it]}" for it in os.environ if is_libpq_variable(it))
         memory = Memory(self.root, [*self.target.flags(), *(["external", *external] * self.running.external)])
         plain = self.running.external or self.running.keep or self.running.accept or self.target.tle
@@ -123,8 +138,9 @@ class _Session:
             if case not in stale
             for name in case.members
         ]
-        code.tracer.traces.clear()
-        cases = code.tracer.traced(stale) if probing else stale
+        if not self.running.verbose:
+            terminal.shown.update(result.name for result in rest)
+        cases = stale
         early: list[Result] = []
         # What was just saved does not queue behind the rest.
         edited = [case for case in cases if saved.intersection(case.members.values())]
@@ -135,23 +151,30 @@ class _Session:
             cases = [case for case in cases if case not in edited]
         chosen = replace(plan, cases=cases, left_out=early + rest + plan.left_out)
         results = run_plan(chosen, server, self.running, terminal)
-        sound = {result.name for result in results if result.status not in (Status.FAIL, Status.NOT_RUN)}
-        for case in stale:
-            if sound.issuperset(case.members):
-                memory.note(case, code.tracer.traces.get(case.name), code, inputs)
-        memory.save()
         write_reports(chosen, results, self.reports, server)
+        passed = _passed(stale, results)
+        traces = trace_plan(replace(plan, cases=passed), code.tracer, server, self.running) if probing else {}
+        for case in passed:
+            memory.note(case, traces.get(case.name), code, inputs)
+        memory.save()
         return exit_status(results)
 
-    def _ready(self, terminal: Terminal) -> tuple[Plan, Code, Server]:
+    def _ready(self) -> tuple[Plan, Code]:
         plan = make_plan(Project.at(self.root), self.target, self.selection)
         check_count(plan, self.target, self.selection)
-        if not self._kept:
-            code = Code(self.warm.enter_context(tracing(plan.subject)))
-            server = open_server(plan, self.running, terminal, self.target.pg)
-            self._kept = code, self.warm.enter_context(closing(server))
-        last = self._kept[0].tracer.subject
+        self._code = self._code or Code(self.warm.enter_context(tracing(plan.subject, reads=True)))
+        last = self._code.tracer.subject
         if last.build.key != plan.subject.build.key or last.project != plan.subject.project:
             self.cool()
-            return self._ready(terminal)  # planning again holds the cache entries that it needs
-        return replace(plan, subject=last), *self._kept
+            return self._ready()  # planning again holds the cache entries that it needs
+        return plan, self._code
+
+
+def _passed(cases: list[Case], results: list[Result]) -> list[Case]:
+    """A generator's files count only together, since its total is checked only when all of them run."""
+    sound = {result.name for result in results if result.status not in (Status.FAIL, Status.NOT_RUN)}
+    failed = [case for case in cases if not sound.issuperset(case.members)]
+    outputs = {case.output for case in failed if isinstance(case, Generated)}
+    return [
+        it for it in cases if it not in failed and not (isinstance(it, Generated) and it.output in outputs)
+    ]

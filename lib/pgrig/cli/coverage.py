@@ -1,12 +1,11 @@
 """The `coverage` pipeline: plan, run with probes, measure, report."""
 
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 from pgrig.analysis.coverage.measure import measure
 from pgrig.analysis.coverage.trace import tracing
-from pgrig.cli.testing import Running, open_server, run_plan
+from pgrig.cli.testing import Running, open_server, run_plan, trace_plan
 from pgrig.errors import PgrigError
 from pgrig.files import blank_reports
 from pgrig.project import Project
@@ -31,16 +30,19 @@ def run_coverage(
     blank_reports(lcov, html / PAGE if html else None)
     plan = make_plan(project, target, selection)
     with tracing(plan.subject) as tracer, closing(open_server(plan, running, terminal)) as server:
-        traced = replace(plan, cases=tracer.traced(plan.cases))
-        results = run_plan(traced, server, running, terminal)
-        coverage = measure(tracer)
+        results = run_plan(plan, server, running, terminal)
+        traces = trace_plan(plan, tracer, server, running)
+        coverage = measure(tracer, traces.values())
     terminal.say("")
-    if disturbed := sorted(name for trace in tracer.traces.values() for name in trace.disturbed):
+    passed = {result.name for result in results if not result.failed}
+    if disturbed := sorted(name for trace in traces.values() for name in trace.failed if name in passed):
         terminal.say(
-            f"Judged by a second run without probes, as they fail with them: {', '.join(disturbed)}",
+            f"They pass, but fail with probes: {', '.join(disturbed)}",
             "If one stopped early, what it runs after that point is counted as missed.",
             "",
         )
+    if len(traces) < len(plan.cases):
+        terminal.say(f"Only {plan.subject.build.name} is measured, and only by its own tests.", "")
     terminal.say(*summary(coverage))
     if lcov:
         write_lcov(lcov, coverage)

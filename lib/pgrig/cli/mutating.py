@@ -16,13 +16,14 @@ from pgrig.analysis.mutation.swap import compiler
 from pgrig.analysis.mutation.trial import Court, Fate, Verdict
 from pgrig.analysis.mutation.witnesses import witnesses
 from pgrig.cases.base import Case, Context
+from pgrig.cases.generated import with_totals
 from pgrig.cli.testing import Running, open_server
 from pgrig.config.table import load_toml
 from pgrig.errors import PgrigError
 from pgrig.project import Project
 from pgrig.report.mutation import described, heading, score, summary
 from pgrig.report.terminal import Terminal, count
-from pgrig.results import exit_status
+from pgrig.results import Result, exit_status
 from pgrig.run.history import load_durations
 from pgrig.run.plan import Plan, Selection, Target, make_plan
 from pgrig.run.schedule import default_jobs, run_cases
@@ -71,29 +72,29 @@ def run_mutate(
     return 0
 
 
-def _require_green(cases: list[Case], context: Context, jobs: int, terminal: Terminal) -> None:
+def _require_green(cases: list[Case], context: Context, jobs: int, terminal: Terminal) -> list[Result]:
     with terminal.tracking(sum(len(case.members) for case in cases)) as progress:
-        results = list(
-            run_cases(
-                cases,
-                context,
-                jobs=jobs,
-                durations=load_durations(context.project),
-                on_start=progress.started,
-                on_result=progress.finished,
-            )
+        outcomes = run_cases(
+            cases,
+            context,
+            jobs=jobs,
+            durations=load_durations(context.project),
+            on_start=progress.started,
+            on_result=progress.finished,
         )
+        results = list(with_totals(outcomes, cases))
     if failed := [result for result in results if result.failed]:
         for result in failed:
             terminal.result(result)
         raise PgrigError(
             f"mutation needs a green suite, but {count(len(failed), 'file')} failed with no mutant"
         )
+    return results
 
 
 @contextmanager
 def _context(plan: Plan, running: Running, terminal: Terminal) -> Iterator[Context]:
-    with closing(open_server(plan, running, terminal)) as server:
+    with closing(open_server(plan, running, terminal, once=False)) as server:
         context = Context(plan.subject, server, running.timeout or plan.subject.project.config.timeout)
         with serving(plan, context) as env:
             yield replace(context, env=env)
@@ -106,8 +107,8 @@ def _court(plan: Plan, tracer: Tracer, running: Running, terminal: Terminal, res
         subject, tree_digests(project.root, [report.open_folder.path] if report.open_folder else []), []
     )
     with _context(plan, running, terminal) as context:
-        _require_green(tracer.traced(plan.cases), context, jobs, terminal)
-        heard = witnesses(plan.cases, tracer, inputs, context, jobs)
+        green = _require_green(plan.cases, context, jobs, terminal)
+        heard = witnesses(plan.cases, green, tracer, inputs, context, jobs)
         if ignored := sorted(name for witness in heard for name in witness.ignored):
             terminal.say(f"Not counted, as any change to a routine's text fails them: {', '.join(ignored)}")
         journal = Journal(project.root, resume=resume)

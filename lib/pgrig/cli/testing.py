@@ -4,9 +4,11 @@ import shlex
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pgrig import report
 from pgrig.cases.base import Context
+from pgrig.cases.generated import with_totals
 from pgrig.files import blank_reports
 from pgrig.project import Project
 from pgrig.report.redact import hide
@@ -17,6 +19,9 @@ from pgrig.run.plan import Plan, Selection, Target, make_plan
 from pgrig.run.schedule import default_jobs, run_cases
 from pgrig.servers import Server
 from pgrig.servers.throwaway import Throwaway
+
+if TYPE_CHECKING:
+    from pgrig.analysis.coverage.trace import Trace, Tracer
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,10 @@ def check_count(plan: Plan, target: Target, selection: Selection) -> None:
         )
 
 
-def open_server(plan: Plan, running: Running, terminal: Terminal, major: int | None = None) -> Server:
+def open_server(
+    plan: Plan, running: Running, terminal: Terminal, major: int | None = None, *, once: bool = True
+) -> Server:
+    """`once` says that each case is to run only once."""
     build = plan.subject.build
     if running.external:
         from pgrig.servers.external import External
@@ -77,7 +85,7 @@ def open_server(plan: Plan, running: Running, terminal: Terminal, major: int | N
         hide(server.password)
         return server
     terminal.say(f"{build.name} on Postgres {build.installation.version}")
-    return Throwaway()
+    return Throwaway(once=once and len(plan.cases) == 1)
 
 
 def run_plan(plan: Plan, server: Server, running: Running, terminal: Terminal) -> list[Result]:
@@ -106,7 +114,7 @@ def run_plan(plan: Plan, server: Server, running: Running, terminal: Terminal) -
 
             keep_log = folder.add_log if folder else None
             context = replace(context, env=services.enter_context(serving(plan, context, keep_log)))
-        for result in run_cases(
+        outcomes = run_cases(
             plan.cases,
             context,
             jobs=jobs,
@@ -114,7 +122,8 @@ def run_plan(plan: Plan, server: Server, running: Running, terminal: Terminal) -
             durations=load_durations(project) if ordered else None,
             on_start=progress.started,
             on_result=progress.finished,
-        ):
+        )
+        for result in with_totals(outcomes, plan.cases):
             if result.failed:
                 words = [
                     "pgrig",
@@ -134,6 +143,15 @@ def run_plan(plan: Plan, server: Server, running: Running, terminal: Terminal) -
     if any(result.connect for result in results) and not running.external:
         terminal.say("Kept servers run until `pgrig cluster.clean`, or the next --keep.")
     return results + plan.left_out
+
+
+def trace_plan(plan: Plan, tracer: "Tracer", server: Server, running: Running) -> "dict[str, Trace]":
+    """Run the cases a second time, with probes."""
+    from pgrig.run.services import serving
+
+    context = Context(plan.subject, server, running.timeout or plan.subject.project.config.timeout)
+    with serving(plan, context) as env:
+        return tracer.trace(plan.cases, replace(context, env=env), running.jobs or default_jobs())
 
 
 def write_reports(plan: Plan, results: list[Result], reports: Reports, server: Server | None = None) -> None:

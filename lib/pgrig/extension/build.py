@@ -1,13 +1,12 @@
 """A Build: a recipe for getting the extension into a database."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from pgrig import cache
-from pgrig.config.table import Settings
 from pgrig.errors import PgrigError
 from pgrig.extension import find
 from pgrig.extension.model import Extension
@@ -15,10 +14,10 @@ from pgrig.extension.releases import Releases
 from pgrig.postgres import script
 from pgrig.postgres.database import identifier, literal
 from pgrig.postgres.installation import Installation
-from pgrig.project import Project
+from pgrig.project import Project, control_files
 
 _CALLS_TAP = re.compile(r"\btap\.\w+\s*\(", re.IGNORECASE)
-_BRINGS_TAP = re.compile(r'\bschema\s+(?:if\s+not\s+exists\s+)?"?tap\b', re.IGNORECASE)
+BRINGS_TAP = re.compile(r'\bschema\s+(?:if\s+not\s+exists\s+)?"?tap\b', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Step:
     source: str | Path
     scripts: tuple[Path, ...] = ()  # the extension scripts that it makes the server run
     extension: Extension | None = field(default=None, repr=False, compare=False)  # whose scripts they are
+    cacheable: bool = False  # it is pgrig's own, and always has the same effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class Build:
     def with_files(self, files: Mapping[str, Path | bytes]) -> "Build":
         return replace(self, files={**self.files, **files})
 
-    def with_settings(self, settings: Settings) -> "Build":
+    def with_settings(self, settings: Mapping[str, object]) -> "Build":
         """Libraries to preload are added to those already there; other settings replace theirs."""
         merged = {**self.settings, **{name: str(value) for name, value in settings.items()}}
         if (name := "shared_preload_libraries") in settings:
@@ -94,7 +94,7 @@ class Build:
 
 def tap_step() -> Step:
     """pgrig's own assertions, in schema `tap`."""
-    return Step(Path(__file__).parents[1] / "cases" / "tap.sql")
+    return Step(Path(__file__).parents[1] / "cases" / "tap.sql", cacheable=True)
 
 
 @dataclass(frozen=True)
@@ -103,11 +103,28 @@ class Builder:
 
     project: Project
     installation: Installation
+    repository: Path | None = None  # if the project is one folder of a larger one
+
+    @property
+    def tree(self) -> Path:
+        return self.repository or self.project.root
 
     @cached_property
     def extension(self) -> Extension:
         config = self.project.config
-        return find.find_extension(self.project.root, self.installation, config.extension, config.make)
+        return find.find_extension(self.tree, self.installation, config.extension, config.make)
+
+    def sibling(self, name: str) -> Extension | None:
+        """Another extension of the same repository."""
+        if name not in self._siblings:
+            is_here = any(find.name_of(control) == name for control in control_files(self.tree))
+            arguments = self.tree, self.installation, name, self.project.config.make
+            self._siblings[name] = find.find_extension(*arguments, suites=False) if is_here else None
+        return self._siblings[name]
+
+    @cached_property
+    def _siblings(self) -> dict[str, Extension | None]:
+        return {}
 
     @cached_property
     def required(self) -> dict[str, Extension]:
@@ -138,19 +155,23 @@ class Builder:
     def providing(self, build: Build, names: Iterable[str]) -> Build:
         """The build, with these extensions there to be created."""
         for name in names:
-            staged = f"share/extension/{name}.control" in build.files
-            if not (staged or self.installation.has_extension(name)):
+            if f"share/extension/{name}.control" in build.files:
+                continue
+            if name != "pgtap" and (sibling := self.sibling(name)):  # an installed copy may be out of date
+                build = self.providing(build.with_files(sibling.files), sibling.requires())
+            elif not self.installation.has_extension(name):
                 if not (files := find.borrowed_pgtap() if name == "pgtap" else {}):
                     raise find.missing_extension(name, self.installation)
                 build = build.with_files(files)
         return build
 
-    def fresh(self, version: str | None = None) -> Build:
-        """CREATE EXTENSION, between the project's before-install and set-up scripts."""
+    def fresh(self, version: str | None = None, *, beside: Sequence[str] = ()) -> Build:
+        """CREATE EXTENSION, of it and of those `beside` it, between the before-install and set-up scripts."""
         if self.extension.is_module:
             return self._prepared(self.bare(), self.extension.name)
         name = f"{self.extension.name} {version or self.extension.version}"
-        return self._prepared(self.bare(), name, self.create_step(version))
+        others = [Step(f"create extension if not exists {identifier(it)} cascade") for it in beside]
+        return self._prepared(self.providing(self.bare(), beside), name, self.create_step(version), *others)
 
     def upgraded(self, start: str) -> Build:
         """An older version, updated to the current one."""
@@ -209,6 +230,6 @@ class Builder:
             [Step(path) for path in self.project.matching(it)] for it in (config.before_install, config.setup)
         )
         texts = replace(build, steps=(*before, *after)).step_texts
-        if any(map(_CALLS_TAP.search, texts)) and not any(map(_BRINGS_TAP.search, texts)):
+        if any(map(_CALLS_TAP.search, texts)) and not any(map(BRINGS_TAP.search, texts)):
             after.insert(0, tap_step())  # for helpers that are built on the assertions
         return replace(build, name=name).then(*before, *install, *after)

@@ -9,21 +9,28 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from pgrig import cache, process
 from pgrig.errors import ServerError
 from pgrig.postgres.database import Database
 from pgrig.postgres.datadir import ARCHIVE, pack, unpack
 from pgrig.postgres.installation import Installation
+from pgrig.postgres.wire import Wire
 from pgrig.scratch import Scratch, give_to_server, remove_tree, server_account
 
 SUPERUSER = "postgres"
 DATABASE = "pgrig"
 START_TIMEOUT = 120
 MAX_LOG_BYTES = 2**16
-CRASH = re.compile(r"was terminated by signal \d+|exited with exit code [2-9]|PANIC:")
+MAX_CRASH_LINES = 20
+_CRASH_PATIENCE = 10  # the postmaster gives its other children five seconds
+_EXIT_PATIENCE = 0.2
+# What the postmaster says of a crash. It only finds the place in the log: a test can print the same words.
+_CRASH_REPORT = re.compile(r"LOG: .* \(PID \d+\) (was terminated by|exited with exit code)")
+_CRASH_ENDING = b"terminating any other active server processes"
 _LOG_PREFIX = re.compile(r"(?m)^\d{4}-[\d-]+ [\d:.]+ \S+ \[\d+\] ")  # the default, which tests may print
 # Links beside the data directory, to the server's share and library folders. A relative path through one
 # holds in any cluster, since a backend runs in its data directory.
@@ -36,6 +43,7 @@ _INITDB = (
     *("--username", SUPERUSER, "--auth=trust", "--encoding=UTF8", "--locale=C", f"--lc-ctype={_CTYPE}"),
     *("--no-sync", "--no-instructions", "--wal-segsize=1"),
 )
+_OUR_LINES = "# Added by pgrig.\n"
 _SETTINGS = {
     "timezone": "UTC",
     "log_timezone": "UTC",
@@ -49,15 +57,16 @@ _SETTINGS = {
     "wal_init_zero": "off",
     "shared_preload_libraries": "plpgsql",  # once, rather than in every backend
     "max_wal_size": "256MB",
-    "restart_after_crash": "off",
+    "dynamic_shared_memory_type": "mmap",  # as files in the data directory, where pgrig sees and removes it
 }
-# Given on the command line, where no setting of the user's can open the server to others or hide its log.
+# Given on the command line, where no setting of the user's can open the server to others or hide a crash.
 _FIXED = (
     "listen_addresses=",
     "port=5432",
     "logging_collector=off",
     "log_destination=stderr",
     "lc_messages=C",
+    "restart_after_crash=off",  # so that the postmaster's exit status tells of a crash
 )
 
 
@@ -110,15 +119,16 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self.remove()
 
-    def init(self, settings: Mapping[str, str], extra: str = "") -> None:
-        """Make a new data directory. `extra` is more text for postgresql.conf."""
-        unpack(initdb(self.installation), self.data)
+    def init(self, settings: Mapping[str, str], extra: str = "", archive: Path | None = None) -> None:
+        """Make a data directory, by default as initdb does. `extra` is more text for postgresql.conf."""
+        unpack(archive or initdb(self.installation), self.data)
         escapes = str.maketrans({"\\": "\\\\", "'": "''", "\n": "\\n"})
         lines = [
             f"{name} = '{value.translate(escapes)}'\n" for name, value in {**_SETTINGS, **settings}.items()
         ]
-        with (self.data / "postgresql.conf").open("a", encoding="utf-8") as conf:
-            conf.writelines([*lines, extra, "\n"])
+        conf = self.data / "postgresql.conf"
+        original = conf.read_text(encoding="utf-8").partition(_OUR_LINES)[0]
+        conf.write_text("".join([original, _OUR_LINES, *lines, extra, "\n"]), encoding="utf-8")
 
     def start(self) -> None:
         options = [word for setting in _FIXED for word in ("-c", setting)]
@@ -185,6 +195,13 @@ class Cluster:
     def database(self, name: str = DATABASE) -> Database:
         return replace(self.database_at(self.installation, self.socket).named(name), cluster=self)
 
+    def wire(self, database: str = DATABASE) -> Wire:
+        return Wire(self._socket_file, SUPERUSER, database)
+
+    @property
+    def _socket_file(self) -> Path:
+        return self.socket / ".s.PGSQL.5432"
+
     @staticmethod
     def database_at(installation: Installation, socket: Path) -> Database:
         variables = {"PGHOST": str(socket), "PGPORT": "5432", "PGUSER": SUPERUSER, "PGDATABASE": DATABASE}
@@ -196,11 +213,57 @@ class Cluster:
             log.seek(max(self._log_read, os.fstat(log.fileno()).st_size - MAX_LOG_BYTES))
             text = log.read(MAX_LOG_BYTES)
             self._log_read = log.tell()
-        return _LOG_PREFIX.sub("", text.decode(errors="replace")).splitlines()
+        return _log_lines(text)
 
     def await_crash(self, patience: float = 0.5) -> bool:
         """Call when a connection broke: a crash ends the whole server within moments."""
         deadline = time.monotonic() + patience
         while self.running and time.monotonic() < deadline:
-            time.sleep(0.005)
-        return not self.running
+            time.sleep(0.002)
+        return self.crashed
+
+    @property
+    def crashed(self) -> bool:
+        """A server that was told to stop, by pgrig or by a test, exits with 0."""
+        return self._server is not None and bool(self._server.poll())
+
+    def crash(self, *, lost: bool = False) -> "Crash | None":
+        """Call once the clients have ended, and before `take_log`. `lost` says that a connection broke."""
+        self._await_backends()
+        with self.log_path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as log:
+            is_going_down = log.find(_CRASH_ENDING, self._log_read) >= 0
+        if not self.await_crash(_CRASH_PATIENCE if is_going_down else 0.5 if lost else 0):
+            return None
+        with self.log_path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as log:
+            return _crash_in(log, self._log_read)
+
+    def _await_backends(self) -> None:
+        """A backend can still crash after its client has gone. Only Linux lists the sockets left open."""
+        deadline = time.monotonic() + _EXIT_PATIENCE
+        name = os.fsencode(self._socket_file)
+        with suppress(OSError):
+            while Path("/proc/net/unix").read_bytes().count(name) > 1 and time.monotonic() < deadline:
+                time.sleep(0.0003)
+
+
+class Crash(NamedTuple):
+    cause: str
+    log: list[str]  # around it
+
+
+def _crash_in(log: mmap, start: int) -> Crash:
+    ending = log.rfind(_CRASH_ENDING, start)
+    end = log.find(b"\n", ending) if ending >= 0 else len(log)
+    text = log[max(start, end - MAX_LOG_BYTES) : end]
+    lines = _log_lines(text)
+    reports = [number for number, line in enumerate(lines) if _CRASH_REPORT.search(line)]
+    if not reports:
+        return Crash("its main process ended", lines[-MAX_CRASH_LINES:])
+    first = max(reports[-1] - MAX_CRASH_LINES // 2, 0)
+    return Crash(
+        lines[reports[-1]].partition(":  ")[2], [it[:1000] for it in lines[first:][:MAX_CRASH_LINES]]
+    )
+
+
+def _log_lines(text: bytes) -> list[str]:
+    return _LOG_PREFIX.sub("", text.decode(errors="replace")).splitlines()

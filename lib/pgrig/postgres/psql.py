@@ -1,14 +1,11 @@
 """Running psql scripts, and reading what psql says about them."""
 
 import re
-import subprocess
 from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
 
 from pgrig import process
-from pgrig.errors import ServerError
 from pgrig.postgres.database import Database
 
 MAX_MEMORY = 2 * 2**30  # psql holds a whole result before it prints any of it
@@ -117,38 +114,3 @@ def run(
         return Outcome(status, messages)
     except process.Overrun as overrun:
         return Outcome(None, messages, str(overrun))
-
-
-class Console:
-    """A psql that stays connected, for pgrig's own short questions. Any error ends it."""
-
-    _END = b"pgrig:end\n"
-
-    def __init__(self, database: Database) -> None:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        self._psql = process.spawn(database.psql(), stop_with="KILL", env=database.env, **pipes)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def ask(self, script: str) -> str:
-        assert self._psql.stdin and self._psql.stdout
-        lines: list[bytes] = []
-        try:
-            self._psql.stdin.write(script.encode() + b"\n\\echo " + self._END)
-            self._psql.stdin.flush()
-        except BrokenPipeError as error:
-            raise ServerError("lost the connection to Postgres") from error
-        while (line := self._psql.stdout.readline()) != self._END:
-            if not line:
-                raise ServerError(b"".join(lines).decode(errors="replace"))
-            lines.append(line)
-        return b"".join(lines).decode(errors="replace").rstrip("\n")
-
-    def close(self) -> None:
-        if self._psql.returncode is None:
-            self._psql.communicate()
-        process.release(self._psql)

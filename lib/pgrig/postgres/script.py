@@ -19,12 +19,14 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_COPIED = re.compile(r"""\\copy\s[^\n]*?\sfrom\s+(?!program\b|p?stdin\b)(?:'([^'\n~]+)'|([\w./-]+))""", re.I)
+# Every way in which psql reaches outside a script, and those of the server that leave no other sign.
 _READS_MORE = re.compile(
-    r"\\(!|copy|lo_import|getenv|(i|ir|include\w*)\s[^\n]*:)|\\[^\n]*`"
-    r"|\bfrom\s+(program\b|:?')|\b(pg_read_\w*file|lo_import|file_fdw|dblink)\b",
+    r"\\(!|cd\b|lo_import|[gs]etenv|prompt|e(dit|f|v)?\s|(i|ir|include\w*)\s[^\n]*[:~]|(gx?|o|out)\s[^\n]*\|)"
+    r"|\\[^\n]*`|\b(pg_read_\w*file|lo_import|file_fdw|dblink)\b",
     re.IGNORECASE,
 )
-_COMPARISON = re.compile(r"\bdistinct\s+from\b", re.IGNORECASE)
+_SERVER_COPY = re.compile(r"\bcopy\s[^;]{0,999}?\b(from\s+(program\b|[:'%$])|to\s+program\b)", re.IGNORECASE)
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _COPY_IN = re.compile(r"\\?copy\b.*\bfrom\s+stdin\b", re.IGNORECASE | re.DOTALL)
 _COPY_END = re.compile(r"^\\\.$", re.MULTILINE)
@@ -63,9 +65,19 @@ def sources(path: Path, cwd: Path) -> dict[Path, str]:
     return found
 
 
+def copied_files(text: str, cwd: Path) -> list[Path]:
+    """Those that it loads with \\copy."""
+    return [cwd / (it[1] or it[2]) for it in _COPIED.finditer(text)] if "\\" in text else []
+
+
 def reads_more(text: str) -> bool:
-    """Whether a script may read anything but its own text and the files that `sources` finds."""
-    return bool(_READS_MORE.search(_COMPARISON.sub("", text)))
+    """Whether a script may read anything but its own text, its `sources` and its `copied_files`."""
+    return bool(_READS_MORE.search(text)) or copies_on_the_server(_COPIED.sub("", text))
+
+
+def copies_on_the_server(text: str) -> bool:
+    """Whether it may have COPY read a file or run a program, which no probe can see."""
+    return bool(_SERVER_COPY.search(text))
 
 
 def statements(path: Path, cwd: Path, within: tuple[Path, ...] = ()) -> Iterator[Statement]:

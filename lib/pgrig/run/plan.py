@@ -5,14 +5,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from msgspec import structs
+
 from pgrig.cases.base import Case, Subject
-from pgrig.cases.discover import PGTAP_FOLDERS, SPEC_FOLDER, discover
+from pgrig.cases.discover import TEST_FOLDERS, discover
 from pgrig.cases.generated import Generated
 from pgrig.errors import PgrigError, locate
 from pgrig.extension.build import Builder
 from pgrig.postgres.installation import locate_postgres
 from pgrig.project import Project
 from pgrig.results import Result, Status
+from pgrig.run.extensions import discover_all, extension_folders
 
 NO_DESIGN = "none"
 
@@ -103,19 +106,23 @@ def design_of(project: Project, target: Target) -> str:
 
 
 def make_plan(project: Project, target: Target, selection: Selection, subject: Subject | None = None) -> Plan:
-    subject = subject or subject_of(project, target)
+    folders = {} if _with_impl_of_design(project, target).impl else extension_folders(project)
+    subject = subject or _first_subject(project, target, folders)
     design = design_of(project, target)
     shared = design == NO_DESIGN or project.config.designs[design].shared
-    found = discover(subject, is_extension=not _with_impl_of_design(project, target).impl)
+    if len(folders) > 1:
+        found = discover_all(subject, folders)
+    else:
+        found = discover(subject, is_extension=not _with_impl_of_design(project, target).impl)
     cases = [
         case
         for case in found
         if case.design == design or (case.design is None and (shared or not case.in_spec_folder))
     ]
     if not cases:
-        folders = ", ".join(f"{name}/" for name in (SPEC_FOLDER, *PGTAP_FOLDERS))
+        places = ", ".join(f"{name}/" for name in TEST_FOLDERS)
         raise PgrigError(
-            f"found no tests in {folders}, sql/ with expected/, or a Makefile's REGRESS; "
+            f"found no tests in {places}, sql/ with expected/, or a Makefile's REGRESS; "
             "`pgrig init` writes a first one"
         )
     flags = [*target.flags(), *(word for name in selection.include for word in ("--with", name))]
@@ -125,6 +132,17 @@ def make_plan(project: Project, target: Target, selection: Selection, subject: S
             "every test that matches comes from a generator that is left out; see --with and --skip"
         )
     return _shard(plan, *selection.shard) if selection.shard else plan
+
+
+def _first_subject(project: Project, target: Target, folders: dict[str, Path]) -> Subject:
+    """Where nothing marks one of several extensions as the main one, it is the first by name."""
+    nearest = sorted(folders, key=lambda name: (len(folders[name].parts), name))[:2]
+    try:
+        return subject_of(project, target)
+    except PgrigError:
+        if len({len(folders[name].parts) for name in nearest}) == len(nearest):
+            raise
+    return subject_of(Project(project.root, structs.replace(project.config, extension=nearest[0])), target)
 
 
 def _matching(cases: list[Case], patterns: list[str]) -> list[Case]:
@@ -149,7 +167,7 @@ def _matching(cases: list[Case], patterns: list[str]) -> list[Case]:
 
 def _lies_at(path: Path | None, pattern: str, named: str) -> bool:
     is_path = "/" in pattern or "." in pattern
-    return bool(path and is_path and (path.is_relative_to(named) or pattern in locate(path)))
+    return bool(path and (path.is_relative_to(named) or (is_path and pattern in locate(path))))
 
 
 def _without_generators(plan: Plan, selection: Selection) -> Plan:

@@ -46,7 +46,7 @@ def serving(plan: Plan, context: Context, keep_log: KeepLog | None = None) -> It
                 continue
             env, prefix = process.environment(), prefixes[name]
             if service.database:
-                database = stack.enter_context(context.lend(context.subject.build, alone=True))
+                database = stack.enter_context(context.lend(context.subject.build))
                 env = database.env | {"DATABASE_URL": database.url}
                 addresses[f"{prefix}_DATABASE_URL"] = database.url
             log = stack.enter_context(Scratch(on_disk=True)).path / f"service-{name}.log"

@@ -1,110 +1,83 @@
-"""A stopped cluster with a Build installed, to copy for each worker."""
+"""Installing a Build in a new cluster.
 
-import re
-import shutil
-import time
+An install may read anything: the clock, a file, the environment. So the project's own steps run in every run
+of pgrig, and only what pgrig puts there before them is cached.
+"""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
-import msgspec
-
 from pgrig import cache
-from pgrig.errors import InstallError, PgrigError, ServerError
-from pgrig.extension.build import Build
+from pgrig.errors import InstallError, ServerError
+from pgrig.extension.build import Build, Step
 from pgrig.extension.install import install, role_statement
 from pgrig.extension.stage import stage
-from pgrig.postgres import script
 from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.datadir import ARCHIVE, pack
-from pgrig.servers import pristine
-
-# What can give an install other rows next time: the clock, chance, or a file.
-_CHANGING = re.compile(
-    rb"\b(now|today|current_(date|time\w*)|localtime\w*|\w+_timestamp|timeofday|\w*random\w*|uuid(v\d|_gen\w*))\b"
-    rb"|\bpg_read_\w*file\b|\bcopy\s[^;]{0,999}\bfrom\s+(program\b|')",
-    re.IGNORECASE,
-)
-
-
-@dataclass(frozen=True)
-class Template:
-    archive: Path
-    baseline: pristine.Baseline
+from pgrig.servers.reuse import create_database
 
 
 @contextmanager
 def new_cluster(build: Build, *, on_disk: bool = False) -> Iterator[Cluster]:
-    """A running cluster, never cached, whose `database()` has the Build installed."""
+    """A running cluster whose `database()` has the Build installed."""
     with Cluster(build.installation, stage(build), on_disk=on_disk) as cluster:
         set_up(cluster, build)
         yield cluster
 
 
 def set_up(cluster: Cluster, build: Build) -> None:
-    installation = build.installation
-    cluster.init(build.settings, build.conf)
+    first = _cacheable_steps(build)
+    cluster.init(build.settings, build.conf, _starting_point(build, first))
     try:
         cluster.start()
     except ServerError as error:
-        cure = (
-            "\n  check [settings] in pgrig.toml, and any --temp-config"
-            if build.settings or build.conf
-            else ""
-        )
-        raise ServerError(f"{error}{cure}") from error
-    try:
-        sharedir = cluster.database("postgres").query(
-            *(role_statement(name, options) for name, options in build.roles.items()),
-            pristine.create_database(),
-            "select setting from pg_config where name = 'SHAREDIR'",
-        )
-    except PgrigError as error:
-        raise InstallError(f"could not create the roles of pgrig.toml: {error}") from error
+        if build.settings or build.conf:
+            raise ServerError(f"{error}\n  check [settings] in pgrig.toml, and any --temp-config") from error
+        raise
+    _create_roles(cluster, build)
+    install(replace(build, steps=build.steps[len(first) :]), cluster.database())
+
+
+def _cacheable_steps(build: Build) -> tuple[Step, ...]:
+    """They run under the default settings, so none may where the project chooses the schema to create in."""
+    if "search_path" in f"{list(build.settings)} {build.conf}".lower():
+        return ()
+    return tuple(takewhile(lambda step: step.cacheable, build.steps))
+
+
+def _starting_point(build: Build, steps: tuple[Step, ...]) -> Path:
+    """The archive of a cluster that has pgrig's database, and in it the steps."""
+    pgtap = {name: it for name, it in build.files.items() if steps and Path(name).name.startswith("pgtap")}
+    base = Build("pgrig's own steps", build.installation, Path("/"), pgtap, steps)
+
+    def fill(folder: Path) -> None:
+        with Cluster(base.installation, stage(base)) as cluster:
+            cluster.init({})
+            cluster.start()
+            with cluster.wire("postgres") as wire:
+                wire.rows(create_database())
+            install(base, cluster.database())
+            # A clean stop saves the statistics. With none, autovacuum starts whenever its launcher is woken.
+            cluster.stop(cleanly=True)
+            pack(cluster.data, folder / ARCHIVE)
+
+    return cache.entry("templates", cache.key(base.key, Cluster.RECIPE, create_database()), fill) / ARCHIVE
+
+
+def _create_roles(cluster: Cluster, build: Build) -> None:
+    installation = build.installation
+    with cluster.wire("postgres") as wire:
+        (sharedir,) = wire.row("select setting from pg_config where name = 'SHAREDIR'")
+        for name, options in build.roles.items():
+            try:
+                wire.rows(role_statement(name, options))
+            except ServerError as error:
+                raise InstallError(f"could not create the role {name} of pgrig.toml: {error}") from error
     if Path(sharedir).resolve() != installation.beside(cluster.bindir, installation.sharedir).resolve():
         raise ServerError(
             f"the Postgres in {installation.bindir} cannot be run from a private copy, so it would not "
             "see this tree's files; set PGRIG_PINNED=1 to use pgrig's own build"
         )
-    install(build, cluster.database())
-
-
-def _name(build: Build) -> str:
-    # The date covers installs that name things after it, such as partitions.
-    ours = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.*"))]
-    return cache.key(build.key, time.gmtime()[:3], Cluster.RECIPE, *ours)
-
-
-def cached(build: Build) -> Template | None:
-    if folder := cache.find("templates", _name(build)):
-        baseline = msgspec.json.decode((folder / "baseline.json").read_bytes(), type=pristine.Baseline)
-        return Template(folder / ARCHIVE, baseline)
-    return None
-
-
-def make(cluster: Cluster, build: Build, folder: Path) -> Template:
-    """Install the Build in a new cluster, which is left stopped and just as any copy of the template."""
-    set_up(cluster, build)
-    baseline = pristine.record(cluster)
-    cluster.stop(cleanly=True)
-    # Its statistics stay: with none at all, autovacuum would start whenever its launcher is woken.
-    return Template(pack(cluster.data, folder / ARCHIVE), baseline)
-
-
-def save(template: Template, build: Build) -> None:
-    """Cache the template, unless installing again could give another."""
-    if any(map(script.reads_more, build.step_texts)):
-        return
-    texts = [
-        *(text.encode() for text in build.step_texts),
-        *(it for name, it in build.contents.items() if name.endswith(".sql")),
-    ]
-    if template.baseline.has_rows and any(_CHANGING.search(text) for text in texts):
-        return
-
-    def fill(folder: Path) -> None:
-        shutil.copyfile(template.archive, folder / ARCHIVE)
-        (folder / "baseline.json").write_bytes(msgspec.json.encode(template.baseline))
-
-    cache.entry("templates", _name(build), fill)

@@ -1,53 +1,53 @@
 """Private clusters, one for each borrower at a time, so that roles, settings and crashes stay apart too."""
 
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from pgrig.errors import PgrigError
+from pgrig.errors import PgrigError, ServerError
 from pgrig.extension.build import Build
 from pgrig.extension.stage import fill_stage, stage, staged_path
-from pgrig.postgres.cluster import Cluster
+from pgrig.postgres.cluster import Cluster, Crash
 from pgrig.postgres.database import Database
-from pgrig.postgres.datadir import unpack
+from pgrig.postgres.datadir import ARCHIVE, pack, unpack
 from pgrig.scratch import Scratch
-from pgrig.servers import template
-from pgrig.servers.pristine import Keeper
-from pgrig.servers.template import Template
+from pgrig.servers.reuse import Restorer, finish_template
+from pgrig.servers.template import set_up
 
 MAX_IDLE = 8
-_SHARED_MEMORY_CALLS = re.compile(
-    rb"GetNamedDS|ShmemInit|ShmemAlloc|RegisterDynamicBackgroundWorker|dsm_pin_"
-)
+
+
+@dataclass(frozen=True)
+class _Template:
+    """A stopped cluster with a Build installed, to copy for each borrower."""
+
+    archive: Path
+    reusable: bool
 
 
 @dataclass
 class _Copy:
     key: str
     cluster: Cluster
-    keeper: Keeper
-    database: Database
-
-    def remove(self) -> None:
-        self.keeper.close()
-        self.cluster.remove()
+    restorer: Restorer | None
 
 
 class Throwaway:
-    """The Server that pgrig starts itself. With `save=False`, its templates and stages are not cached."""
+    """The Server that pgrig starts itself.
 
-    def __init__(self, *, save: bool = True) -> None:
-        self._save = save
+    With `save=False`, its stages are not cached. `once` says that one borrower is expected, so that no
+    template need be stored.
+    """
+
+    def __init__(self, *, save: bool = True, once: bool = False) -> None:
+        self._save, self._once = save, once
         self._lock = threading.Lock()
-        self._making: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._templates: dict[str, Template | PgrigError] = {}
-        self._makers: dict[str, Cluster] = {}  # each serves the first borrower of the template that it made
-        self._reusable: dict[str, bool] = {}
+        self._installing: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._templates: dict[str, _Template | PgrigError] = {}
         self._idle: list[_Copy] = []
         self._stages: dict[str, Path] = {}
         self._cleanup = ExitStack()
@@ -61,56 +61,81 @@ class Throwaway:
     def close(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, []
-        removals = [threading.Thread(target=copy.remove) for copy in idle]
+        crashed = [copy.cluster.crash() for copy in idle if copy.cluster.crashed]
+        removals = [threading.Thread(target=copy.cluster.remove) for copy in idle]
         for removal in removals:
             removal.start()
         self._cleanup.close()
         for removal in removals:
             removal.join()
+        for crash in crashed:
+            _refuse(crash)
 
     @contextmanager
     def lend(self, build: Build, *, alone: bool = False) -> Iterator[Database]:
-        copy = self._restored(build, alone) or self._started(build)
+        copy = self._restored(build) or self._started(build)
         copy.cluster.take_log()
         try:
-            yield (database := copy.database)
+            yield (database := copy.cluster.database())
         except BaseException:
-            copy.remove()
+            copy.cluster.remove()
             raise
         if database.keepers:
             copy.cluster.keep(database.keepers[0])
-        # A borrower that reads statistics may also have reset them, and with them the proof of what it did.
-        if alone or not (copy.cluster.running and self._reusable[build.key]):
-            copy.remove()
+        if not (copy.cluster.running and copy.restorer):
+            copy.cluster.remove()
             return
         with self._lock:
             self._idle.append(copy)
             surplus = self._idle.pop(0) if len(self._idle) > MAX_IDLE + threading.active_count() else None
         if surplus:
-            surplus.remove()
+            surplus.cluster.remove()
 
-    def _restored(self, build: Build, alone: bool) -> _Copy | None:
+    def _restored(self, build: Build) -> _Copy | None:
         with self._lock:
-            copy = next((it for it in reversed(self._idle) if it.key == build.key), None)
-            if alone or not copy:
+            if not (copy := next((it for it in reversed(self._idle) if it.key == build.key), None)):
                 return None
             self._idle.remove(copy)
-        if copy.keeper.restore():
+        if copy.restorer and copy.restorer.restore():
             return copy
-        copy.remove()
+        with copy.cluster:
+            _refuse(copy.cluster.crash())
         return None
 
     def _started(self, build: Build) -> _Copy:
-        source = self._template(build)
         with ExitStack() as on_failure:
-            if cluster := self._makers.pop(build.key, None):
-                on_failure.push(cluster)
-            else:
-                cluster = on_failure.enter_context(Cluster(build.installation, self._stage(build)))
-                unpack(source.archive, cluster.data)
+            cluster = on_failure.enter_context(Cluster(build.installation, self._stage(build)))
+            reusable = self._fill(cluster, build)
             cluster.start()
+            copy = _Copy(build.key, cluster, Restorer(cluster) if reusable else None)
             on_failure.pop_all()
-        return _Copy(build.key, cluster, Keeper(cluster, source.baseline), cluster.database())
+        return copy
+
+    def _fill(self, cluster: Cluster, build: Build) -> bool:
+        """A Build's first cluster installs it, and the others copy that. True if it may be lent twice."""
+        with self._lock:
+            installing = self._installing[build.key]
+        with installing:
+            if not (template := self._templates.get(build.key)):
+                try:
+                    return self._install(cluster, build)
+                except PgrigError as error:
+                    template = self._templates[build.key] = error
+        if isinstance(template, PgrigError):
+            raise template
+        unpack(template.archive, cluster.data)
+        return template.reusable
+
+    def _install(self, cluster: Cluster, build: Build) -> bool:
+        set_up(cluster, build)
+        reusable = finish_template(cluster)
+        cluster.stop(cleanly=True)
+        if self._once:
+            self._once = False
+            return False
+        archive = self._cleanup.enter_context(Scratch()).path / ARCHIVE
+        self._templates[build.key] = _Template(pack(cluster.data, archive), reusable)
+        return reusable
 
     def _stage(self, build: Build) -> Path:
         if self._save or not build.files:
@@ -124,40 +149,10 @@ class Throwaway:
                 self._stages[build.files_key] = staged_path(tree, build, build.installation.bindir)
             return self._stages[build.files_key]
 
-    def _template(self, build: Build) -> Template:
-        with self._lock:
-            making = self._making[build.key]
-        with making:
-            if build.key not in self._templates:
-                self._reusable[build.key] = not _keeps_state_in_memory(build)
-                try:
-                    self._templates[build.key] = template.cached(build) or self._make(build)
-                except PgrigError as error:
-                    self._templates[build.key] = error
-        if isinstance(found := self._templates[build.key], PgrigError):
-            raise found
-        return found
 
-    def _make(self, build: Build) -> Template:
-        with ExitStack() as on_failure:
-            cluster = on_failure.enter_context(Cluster(build.installation, self._stage(build)))
-            made = template.make(cluster, build, self._cleanup.enter_context(Scratch()).path)
-            on_failure.pop_all()
-        self._makers[build.key] = cluster
-
-        def save() -> None:
-            with suppress(KeyboardInterrupt, OSError, PgrigError):  # the next run then makes it again
-                template.save(made, build)
-
-        if self._save:
-            (saving := threading.Thread(target=save, daemon=True)).start()
-            self._cleanup.callback(saving.join)
-        return made
-
-
-def _keeps_state_in_memory(build: Build) -> bool:
-    """No query can prove that a library's shared memory, or its workers, are as they were."""
-    settings = {name.lower(): value for name, value in build.settings.items()}
-    libraries = (data for name, data in build.contents.items() if name.startswith("lib/"))
-    preloads = settings.get("shared_preload_libraries") or "shared_preload_libraries" in build.conf
-    return bool(preloads) or any(_SHARED_MEMORY_CALLS.search(data) for data in libraries)
+def _refuse(crash: Crash | None) -> None:
+    """Its borrower has been judged already, but the run must not pass."""
+    if crash:
+        raise ServerError(
+            "\n  ".join([f"the server crashed after a test had ended: {crash.cause}", *crash.log])
+        )

@@ -1,10 +1,9 @@
-"""Running a case against another subject than the run's own, or more than once."""
+"""Running a case against another subject than the run's own."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from pgrig.cases.base import Case, Context
-from pgrig.cases.generated import Generated, Output
 from pgrig.results import Result
 from pgrig.run.plan import Plan
 
@@ -20,15 +19,12 @@ def run_served(case: Case, context: Context) -> Iterator[Result]:
         yield from case.run(replace(context, env=env))
 
 
-class Again(Case):
-    """A case that has run before. It does not add to its generator's tally of assertions a second time."""
+class Served(Case):
+    """The case, with services of its own if they need that."""
 
     def __init__(self, case: Case) -> None:
         super().__init__(case.members)
         self.case = case
 
     def run(self, context: Context) -> Iterator[Result]:
-        case = self.case
-        if isinstance(case, Generated):
-            case = Generated(Output(case.output.name, case.output.generator, case.output.project), case.stem)
-        return run_served(case, context)
+        return run_served(self.case, context)

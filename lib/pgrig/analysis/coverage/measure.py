@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pgrig.analysis.coverage.code import Place
 from pgrig.analysis.coverage.probes import Unit
-from pgrig.analysis.coverage.trace import Tracer
+from pgrig.analysis.coverage.trace import Trace, Tracer
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,9 @@ class Coverage:
         return Share.of(it.calls for it in self.routines)
 
 
-def measure(tracer: Tracer) -> Coverage:
+def measure(tracer: Tracer, traces: Iterable[Trace]) -> Coverage:
     hits: Counter[int] = Counter()
-    for trace in tracer.traces.values():
+    for trace in traces:
         hits.update(trace.hits)
     problems = {
         routine.name.rpartition(".")[2].strip('"'): routine.problem

@@ -4,7 +4,9 @@ language plpgsql parallel safe security definer
 set search_path = pg_catalog, pg_temp set client_min_messages = error set log_min_messages = log
 set log_error_verbosity = terse set log_min_error_statement = panic set track_functions = pl as $$
 begin
-    raise log 'pgrig:%:%', mark, probe;
+    if current_setting('pgrig.own_query', true) is distinct from 'on' then
+        raise log 'pgrig:%:%', mark, probe;
+    end if;
     return false;
 end$$;
 
@@ -27,3 +29,7 @@ delete from pg_depend
 where classid = 'pg_proc'::regclass and objid in (select oid from pg_proc where proname like 'pgrig\_%');
 update pg_proc set oid = 9996 + array_position('{pgrig_count, pgrig_reach, pgrig_probe}', proname)
 where proname like 'pgrig\_%';
+
+\if :{?source}
+    \ir reads.sql
+\endif

@@ -9,6 +9,7 @@ from pgrig.sql.plpgsql import Arm, Node
 from pgrig.sql.routines import Body, Routine
 
 SCRIPT_RAN = 0  # the probe at the top of each script
+READ_SOURCE, READ_FILES = 1, 2  # met through reads.sql
 PROBE_CALL = "pg_catalog.pgrig_probe({})"
 
 
@@ -38,7 +39,7 @@ class Probes:
         self.sources = sources
         self.units: list[Unit] = []
         self.changes: dict[Source, list[Edit]] = {}
-        self._numbers = count(SCRIPT_RAN + 1)
+        self._numbers = count(READ_FILES + 1)
         for source in sources:
             opening = f"do $$begin{_statement(SCRIPT_RAN)}end$$; "
             self.changes[source] = [insertion(first.start, opening) for first in source.statements[:1]]

@@ -1,4 +1,7 @@
-"""Running cases against a copy of the subject with probes in it, and reading which probes they met."""
+"""Running cases against a copy of the subject with probes in it, and reading which probes they met.
+
+Probes change plans and what a routine's source says. So such a run only measures; it never gives a verdict.
+"""
 
 import re
 import time
@@ -12,19 +15,19 @@ from pathlib import Path
 import msgspec
 
 from pgrig import process
-from pgrig.analysis.coverage.again import Again, run_served
+from pgrig.analysis.coverage.again import run_served
 from pgrig.analysis.coverage.code import rewritten, sources_of
 from pgrig.analysis.coverage.probes import Probes, Unit
 from pgrig.cases.base import Case, Context, Subject
-from pgrig.cases.generated import Generated
 from pgrig.errors import InstallError, PgrigError
 from pgrig.extension.build import Build, Step
 from pgrig.postgres.database import Database
 from pgrig.results import Result
+from pgrig.run.schedule import run_cases
 from pgrig.servers import Server
 from pgrig.servers.template import new_cluster
 
-_HIT = re.compile(rb"LOG:  pgrig:(reach|count):(\d+)$", re.MULTILINE)
+_HIT = re.compile(rb"LOG:  pgrig:(reach|count|plan):(\d+)$", re.MULTILINE)
 _HERE = Path(__file__).parent
 
 
@@ -37,6 +40,7 @@ class Installed(msgspec.Struct):
     entry: int | None  # its first probe
     ours: bool
     schema: str | None  # its extension's
+    needs: list[str] = []  # the objects that it depends on
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Survey:
     """What installing the subject leaves, and the probes that it meets on the way."""
 
     routines: list[Installed]
-    hits: Counter[int]
+    trace: "Trace"
     seconds: float
     failure: InstallError | None = None  # then `routines` is only what the scripts say
 
@@ -52,25 +56,41 @@ class Survey:
 @dataclass
 class Trace:
     hits: Counter[int] = field(default_factory=Counter)
-    results: list[Result] = field(default_factory=list)
+    planned: set[int] = field(default_factory=set)  # the first probes of routines whose calls were planned
     borrowed: bool = False  # whether it used a database at all
-    disturbed: list[str] = field(default_factory=list)  # its members that pass only without probes
+    failed: list[str] = field(default_factory=list)  # its members that failed, and may have stopped early
+
+    def read(self, log: Path, start: int) -> None:
+        marks: Counter[tuple[bytes, bytes]] = Counter()
+        with log.open("rb") as stream:
+            stream.seek(start)
+            while lines := stream.readlines(2**20):
+                marks.update(_HIT.findall(b"".join(lines)))
+        self.planned |= {int(probe) for mark, probe in marks if mark == b"plan"}
+        self.hits += Counter(
+            {int(probe): marks[b"count", probe] or 1 for mark, probe in marks if mark != b"plan"}
+        )
 
 
 class Tracer:
-    def __init__(self, subject: Subject, probes: Probes, probed: Subject) -> None:
-        self.subject, self.probes, self.probed = subject, probes, probed
-        self.traces: dict[str, Trace] = {}  # by the case's name
-        self._equipped: dict[Build, Build] = {}
+    """With `reads`, it also sees what a case plans, and whether it reads source or files."""
 
-    def traced(self, cases: list[Case]) -> list[Case]:
-        """The same cases with the same results, which also fill `traces`."""
-        return [_Traced(case, self) for case in cases]
+    def __init__(self, subject: Subject, probes: Probes, probed: Subject, *, reads: bool) -> None:
+        self.subject, self.probes, self.probed = subject, probes, probed
+        self._equipped: dict[Build, Build] = {}
+        self._equipment = Step(_HERE / ("with_reads.sql" if reads else "everywhere.sql"), cacheable=True)
+
+    def trace(self, cases: list[Case], context: Context, jobs: int) -> dict[str, Trace]:
+        """By the case's name. Those of the repository's other extensions are left out."""
+        traced = [_Traced(case, self) for case in cases if case.tests_the_subject]
+        for _ in run_cases([*traced], context, jobs=jobs):
+            pass
+        return {case.name: case.trace for case in traced}
 
     def equipped(self, build: Build) -> Build:
         """The Build, with the functions that probes call."""
         if build not in self._equipped:
-            self._equipped[build] = replace(build, steps=(Step(_HERE / "everywhere.sql"), *build.steps))
+            self._equipped[build] = replace(build, steps=(self._equipment, *build.steps))
         return self._equipped[build]
 
     @cached_property
@@ -84,7 +104,8 @@ class Tracer:
                 routines = msgspec.json.Decoder(Installed).decode_lines(
                     process.output(command, env=database.env)
                 )
-                return Survey(routines, read_hits(cluster.log_path, 0), time.monotonic() - started)
+                (trace := Trace()).read(cluster.log_path, 0)
+                return Survey(routines, trace, time.monotonic() - started)
         except InstallError as error:
             failure = PgrigError(f"it installs as written, but not with pgrig's probes in it: {error}")
         try:
@@ -95,7 +116,7 @@ class Tracer:
                 Installed(unit.routine.name, unit.routine.name, unit.routine.language, unit.entry, True, None)
                 for unit in self.probes.units
             ]
-            return Survey(routines, Counter(), 0, error)
+            return Survey(routines, Trace(), 0, error)
 
     @cached_property
     def live(self) -> dict[Unit, Installed]:
@@ -105,19 +126,10 @@ class Tracer:
 
 
 @contextmanager
-def tracing(subject: Subject) -> Iterator[Tracer]:
+def tracing(subject: Subject, *, reads: bool = False) -> Iterator[Tracer]:
     probes = Probes(sources_of(subject))
     with rewritten(subject, probes.changes) as probed:
-        yield Tracer(subject, probes, probed)
-
-
-def read_hits(log: Path, start: int) -> Counter[int]:
-    marks: Counter[tuple[bytes, bytes]] = Counter()
-    with log.open("rb") as stream:
-        stream.seek(start)
-        while lines := stream.readlines(2**20):
-            marks.update(_HIT.findall(b"".join(lines)))
-    return Counter({int(probe): marks[b"count", probe] or 1 for _, probe in marks})
+        yield Tracer(subject, probes, probed, reads=reads)
 
 
 @dataclass(frozen=True)
@@ -130,11 +142,11 @@ class _Listener:
 
     @contextmanager
     def lend(self, build: Build, *, alone: bool = False) -> Iterator[Database]:
-        with self.server.lend(self.tracer.equipped(build), alone=alone) as database:
+        with self.server.lend(self.tracer.equipped(build)) as database:
             assert database.cluster
             start = database.cluster.log_path.stat().st_size
             yield database
-            self.trace.hits += read_hits(database.cluster.log_path, start)
+            self.trace.read(database.cluster.log_path, start)
             self.trace.borrowed = True
 
     def close(self) -> None:
@@ -144,32 +156,18 @@ class _Listener:
 class _Traced(Case):
     def __init__(self, case: Case, tracer: Tracer) -> None:
         super().__init__(case.members)
-        self.case, self.tracer = case, tracer
+        self.case, self.tracer, self.trace = case, tracer, Trace()
 
     def prepare(self) -> None:
         self.case.prepare()
 
     def run(self, context: Context) -> Iterator[Result]:
-        trace = Trace()
-        listener = _Listener(context.server, self.tracer, trace)
+        listener = _Listener(context.server, self.tracer, self.trace)
         try:
-            trace.results = list(
-                run_served(self.case, replace(context, subject=self.tracer.probed, server=listener))
-            )
+            for result in run_served(
+                self.case, replace(context, subject=self.tracer.probed, server=listener)
+            ):
+                self.trace.failed += [result.name] if result.failed else []
+                yield result
         except InstallError as error:  # its own error quotes the user's own text
             raise self.tracer.survey.failure or error from None
-        # A test can see probes, in a routine's source or a plan. So only a run without them may fail it.
-        if failed := [result for result in trace.results if result.failed]:
-            if not (isinstance(self.case, Generated) and _about_the_tally(failed[0])):
-                trace.results = list(Again(self.case).run(context))
-            passed = {result.name for result in trace.results if not result.failed}
-            trace.disturbed = [result.name for result in failed if result.name in passed]
-        self.tracer.traces[self.name] = trace
-        yield from trace.results
-
-
-def _about_the_tally(result: Result) -> bool:
-    """A generator's total is held against its last file, which would pass if it ran again alone."""
-    return all(
-        check.description.startswith(("the generator ", "no assertion matches")) for check in result.failures
-    )

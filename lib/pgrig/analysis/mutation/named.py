@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from pgrig.analysis.coverage.again import Again
+from pgrig.analysis.coverage.again import Served
 from pgrig.analysis.coverage.code import Changes, Source, rewritten
 from pgrig.cases.base import Case, Context
 from pgrig.config.table import Table, Text
@@ -45,13 +45,13 @@ def try_named(name: str, change: Changes, cases: list[Case], context: Context, j
     result = Result(name, Status.PASS)
     with rewritten(context.subject, change) as subject, Throwaway(save=False) as server:
         try:
-            with server.lend(subject.build, alone=True):
+            with server.lend(subject.build):
                 pass
         except InstallError as error:
             result.fail("it does not install, which proves nothing about the tests", str(error).splitlines())
             return result
         mutated = replace(context, subject=subject, server=server)
-        outcomes = list(run_cases([Again(case) for case in cases], mutated, jobs=jobs, fail_fast=True))
+        outcomes = list(run_cases([Served(case) for case in cases], mutated, jobs=jobs, fail_fast=True))
     if caught := [outcome.name for outcome in outcomes if outcome.failed]:
         result.reason = f"caught by {caught[0]}"
     else:

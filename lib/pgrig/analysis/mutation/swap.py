@@ -74,7 +74,7 @@ class Compiler:
 @contextmanager
 def compiler(server: Server, build: Build) -> Iterator[Compiler]:
     options = "-c session_replication_role=replica -c check_function_bodies=on"  # no event triggers
-    with server.lend(build, alone=True) as database, database.connect(options=options) as connection:
+    with server.lend(build) as database, database.connect(options=options) as connection:
         yield Compiler(connection)
 
 
@@ -87,7 +87,7 @@ class Swapping:
 
     @contextmanager
     def lend(self, build: Build, *, alone: bool = False) -> Iterator[Database]:
-        with self.server.lend(build, alone=alone) as database:
+        with self.server.lend(build) as database:
             with database.connect(options=_SESSION) as connection:
                 if not self.swap.apply(connection):
                     raise Unswappable

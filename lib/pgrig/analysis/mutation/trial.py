@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from pgrig import cache
-from pgrig.analysis.coverage.again import Again
+from pgrig.analysis.coverage.again import Served
 from pgrig.analysis.coverage.code import rewritten
 from pgrig.analysis.coverage.trace import Tracer
 from pgrig.analysis.mutation.journal import Entry, Journal
@@ -94,7 +94,7 @@ class _Trial:
             swap = Swap.of(body, court.tracer.live[body.unit])
             if (accepted := court.compiler.accepts(swap)) is False:
                 return Verdict(mutant, Fate.INVALID, [])
-            if body.probe not in court.tracer.survey.hits:  # else it shapes every database
+            if body.probe not in court.tracer.survey.trace.hits:  # else it shapes every database
                 witnesses = [it for it in witnesses if it.reach is None or body.probe in it.reach]
                 self.swap, self.installed = (swap, True) if accepted else (None, False)
         keys = {
@@ -132,7 +132,7 @@ class _Trial:
         if not self.installed:
             limit = round(1000 * patience(self.court.tracer.survey.seconds))
             build = self._staged.subject.build.with_settings({"statement_timeout": limit})
-            with self._staged.lend(build, alone=True):
+            with self._staged.lend(build):
                 self.installed = True
 
     def _hear(self, witness: Witness, key: str) -> Entry:
@@ -142,7 +142,7 @@ class _Trial:
                 return _run(witness, replace(context, server=Swapping(context.server, self.swap)), key)
             except Unswappable:
                 pass
-        if (body := self.mutant.in_body) and body.probe in self.court.tracer.survey.hits:
+        if (body := self.mutant.in_body) and body.probe in self.court.tracer.survey.trace.hits:
             self._require_install()  # it may loop there
         entry = _run(witness, self._staged, key)
         if entry.failed and witness.installs:  # its own CREATE EXTENSION may be what failed
@@ -153,10 +153,10 @@ class _Trial:
 def _run(witness: Witness, context: Context, key: str) -> Entry:
     def end_loops(result: Result, database: Database) -> None:
         """A backend goes on looping after its client is gone."""
-        if _timed_out(result) and database.cluster:
+        if result.was_stopped and database.cluster:
             database.cluster.stop()
 
-    results = Again(witness.case).run(replace(context, timeout=witness.timeout, inspect=end_loops))
+    results = Served(witness.case).run(replace(context, timeout=witness.timeout, inspect=end_loops))
     failed = None
     for result in results:
         if not failed and result.failed and result.name not in witness.ignored:
@@ -164,8 +164,4 @@ def _run(witness: Witness, context: Context, key: str) -> Entry:
             # Leaving a case before its end costs a new cluster, which only the rest of a long one outweighs.
             if len(witness.case.members) > 1:
                 break
-    return Entry(key, failed.name, _timed_out(failed)) if failed else Entry(key, None)
-
-
-def _timed_out(result: Result) -> bool:
-    return any("timed out" in " ".join([it.description, *it.details]) for it in result.failures)
+    return Entry(key, failed.name, failed.was_stopped) if failed else Entry(key, None)

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from pgrig.analysis.coverage.again import Again
+from pgrig.analysis.coverage.again import Served
 from pgrig.analysis.coverage.code import Source, rewritten
 from pgrig.analysis.coverage.probes import SCRIPT_RAN
 from pgrig.analysis.coverage.trace import Tracer
 from pgrig.analysis.inputs import Inputs
 from pgrig.cases.base import Case, Context
+from pgrig.results import Result
 from pgrig.run.schedule import run_cases
 from pgrig.sql.edits import Edit, insertion
 
@@ -32,23 +33,23 @@ class Witness:
 
 
 def witnesses(
-    cases: list[Case], tracer: Tracer, inputs: Inputs, context: Context, jobs: int
+    cases: list[Case], green: list[Result], tracer: Tracer, inputs: Inputs, context: Context, jobs: int
 ) -> list[Witness]:
-    """Cheapest first."""
-    ignored = _proofreaders(
-        [case for case in cases if tracer.traces[case.name].disturbed], tracer, context, jobs
-    )
+    """Cheapest first. `green` has the results of the cases with no mutant."""
+    traces, seconds = tracer.trace(cases, context, jobs), {it.name: it.seconds for it in green}
+    cases = [case for case in cases if case.name in traces]
+    ignored = _proofreaders([case for case in cases if traces[case.name].failed], tracer, context, jobs)
     found = []
     for case in cases:
-        trace = tracer.traces[case.name]
-        times = [result.seconds for result in trace.results]
+        trace = traces[case.name]
+        times = [seconds[name] for name in case.members]
         witness = Witness(
             case,
             inputs.key(case),
             sum(times),
             patience(max(times)),
-            None if trace.disturbed else frozenset(trace.hits),
-            SCRIPT_RAN in trace.hits or bool(trace.disturbed),
+            None if trace.failed else frozenset(trace.hits),
+            SCRIPT_RAN in trace.hits or bool(trace.failed),
             frozenset(case.members.keys() & ignored),
         )
         if trace.borrowed:
@@ -68,5 +69,5 @@ def _proofreaders(suspects: list[Case], tracer: Tracer, context: Context, jobs: 
             edit = insertion(len(unit.body.script.text), " ")
         changes.setdefault(unit.source, []).append(unit.body.in_script(edit))
     with rewritten(tracer.subject, changes) as subject:
-        results = run_cases([Again(it) for it in suspects], replace(context, subject=subject), jobs=jobs)
+        results = run_cases([Served(it) for it in suspects], replace(context, subject=subject), jobs=jobs)
         return {result.name for result in results if result.failed}

@@ -16,7 +16,7 @@ from pgrig.cases.differential.replay import LOST, STOPPED, Fault, Trace, replay,
 from pgrig.cases.differential.shrink import shrink
 from pgrig.cases.differential.steps import BROKEN, Call, Compare, Step, Write
 from pgrig.errors import PgrigError, locate
-from pgrig.results import Result, Status
+from pgrig.results import Cause, Result, Status
 
 SEED_VARIABLE = "PGRIG_SEED"
 MAX_SHRINK_SECONDS = 60
@@ -105,7 +105,8 @@ class _Run:
             details += ["-- to reproduce, with psql in a new database:", *script(trace, self.declaration)]
         elif fault.step:
             headline += " (before any write)"
-        self.outcome.fail(headline, details, line_of(self.path, fault.source))
+        cause = Cause.STOPPED if fault.sqlstate == STOPPED else None
+        self.outcome.fail(headline, details, line_of(self.path, fault.source), cause)
 
     def _explained(self, fault: Fault) -> tuple[str, list[str]]:
         message = fault.message

@@ -1,0 +1,106 @@
+"""A short session for pgrig's own questions to a cluster that it started.
+
+One is opened after every test file. Starting psql that often would add a third to a run, and importing
+psycopg takes longer than a small run does. These clusters trust their socket, so little protocol is needed.
+"""
+
+import socket
+import struct
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from pgrig.errors import ServerError
+
+_PROTOCOL = 3 << 16
+_PATIENCE = 120
+# They outrank whatever the project has configured for the server, the database or the role.
+_SETTINGS = {
+    "client_encoding": "UTF8",
+    "search_path": "pg_catalog",
+    "role": "none",
+    "statement_timeout": "0",
+    "lock_timeout": "1s",
+    "default_transaction_read_only": "off",
+    "default_transaction_isolation": "read committed",
+    "session_replication_role": "replica",  # no triggers fire
+    "stats_fetch_consistency": "none",
+    "jit": "off",
+    "max_parallel_workers_per_gather": "0",
+    "log_statement": "none",
+    "log_min_duration_statement": "-1",
+}
+
+
+class Wire:
+    """When its `with` block ends, the backend has gone, so no test can see it."""
+
+    def __init__(self, socket_file: Path, user: str, database: str) -> None:
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.settimeout(_PATIENCE)
+        self._incoming = self._socket.makefile("rb")
+        try:
+            self._socket.connect(str(socket_file))
+            self._exchange(b"", _greeting({"user": user, "database": database, **_SETTINGS}))
+        except (OSError, ServerError) as error:
+            self._close()
+            raise ServerError(f"cannot connect to Postgres: {error}") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):
+            self._send(b"X", b"")
+            self._incoming.read()  # Postgres leaves the socket open until the process exits
+        self._close()
+
+    def rows(self, statements: str) -> list[list[str]]:
+        """Run them as one transaction. A null reads as empty text."""
+        try:
+            return self._exchange(b"Q", statements.encode() + b"\0")
+        except OSError as error:
+            raise ServerError(f"lost the connection to Postgres: {error}") from error
+
+    def row(self, statements: str) -> list[str]:
+        """The last one."""
+        return self.rows(statements)[-1]
+
+    def _close(self) -> None:
+        self._incoming.close()
+        self._socket.close()
+
+    def _send(self, kind: bytes, body: bytes) -> None:
+        self._socket.sendall(kind + struct.pack("!i", len(body) + 4) + body)
+
+    def _exchange(self, kind: bytes, body: bytes) -> list[list[str]]:
+        self._send(kind, body)
+        rows = []
+        while len(head := self._incoming.read(5)) == 5:
+            kind, size = struct.unpack("!ci", head)
+            body = self._incoming.read(size - 4)
+            if kind == b"D":
+                rows.append(_columns(body))
+            elif kind == b"Z":
+                return rows
+            elif kind == b"E":
+                fields = {field[:1]: field[1:] for field in body.split(b"\0")}
+                raise ServerError(fields.get(b"M", b"").decode(errors="replace"))
+            elif kind == b"R" and any(body):
+                raise ServerError("its pg_hba.conf asks for a password")
+        raise ServerError("lost the connection to Postgres")
+
+
+def _greeting(parameters: Mapping[str, str]) -> bytes:
+    pairs = "".join(f"{name}\0{value}\0" for name, value in parameters.items())
+    return struct.pack("!i", _PROTOCOL) + pairs.encode() + b"\0"
+
+
+def _columns(row: bytes) -> list[str]:
+    values, position = [], 2
+    while position < len(row):
+        size = max(struct.unpack_from("!i", row, position)[0], 0)
+        position += 4 + size
+        values.append(row[position - size : position].decode(errors="replace"))
+    return values
