@@ -1,4 +1,4 @@
--- A role that is no superuser installs 0.0.1 through pg_tle, and updates it to 0.1.0.
+-- A role that is no superuser installs 0.0.1 through pg_tle, and updates it to 0.1.1.
 select tap.plan(8);
 
 select current_setting('shared_preload_libraries') ~ '\mpg_tle\M' as has_tle \gset
@@ -10,6 +10,7 @@ select current_setting('shared_preload_libraries') ~ '\mpg_tle\M' as has_tle \gs
 
 \set old `cat extension/pg_permissions--0.0.1.sql`
 \set upgrade `cat extension/pg_permissions--0.0.1--0.1.0.sql`
+\set fixes `cat extension/pg_permissions--0.1.0--0.1.1.sql`
 
 begin;
 set local client_min_messages = warning;
@@ -30,10 +31,11 @@ select permissions.rbac_assign_role('ann', 'viewer') \gset
 select tap.is(to_regproc('permissions.cedar_uid'), null, '0.0.1 has no Cedar');
 
 select pgtle.install_update_path('permissions_tle', '0.0.1', '0.1.0', :'upgrade') \gset
-select pgtle.set_default_version('permissions_tle', '0.1.0') \gset
+select pgtle.install_update_path('permissions_tle', '0.1.0', '0.1.1', :'fixes') \gset
+select pgtle.set_default_version('permissions_tle', '0.1.1') \gset
 select tap.lives_ok('alter extension permissions_tle update', 'it updates to the default version');
-select tap.is(extversion, '0.1.0', 'which is 0.1.0') from pg_extension where extname = 'permissions_tle';
-select tap.isnt(permissions.cedar_uid('User', 'ann')::text, null, '0.1.0 has Cedar');
+select tap.is(extversion, '0.1.1', 'which is 0.1.1') from pg_extension where extname = 'permissions_tle';
+select tap.isnt(permissions.cedar_uid('User', 'ann')::text, null, '0.1.1 has Cedar');
 reset role;
 
 select tap.is(

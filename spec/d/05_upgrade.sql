@@ -1,4 +1,4 @@
--- Data written under 0.0.1 survives the update to 0.1.0, and Cedar works beside it.
+-- Data written under 0.0.1 survives the update to 0.1.1, and Cedar works beside it.
 set client_min_messages = warning;
 drop extension if exists pg_permissions cascade;
 drop schema if exists permissions cascade;
@@ -23,9 +23,10 @@ select tap.plan(10);
 select tap.is(to_regproc('permissions.cedar_uid'), null, '0.0.1 has no Cedar');
 
 \if :available
-    alter extension pg_permissions update to '0.1.0';
+    alter extension pg_permissions update to '0.1.1';
 \else
     \ir ../../extension/pg_permissions--0.0.1--0.1.0.sql
+    \ir ../../extension/pg_permissions--0.1.0--0.1.1.sql
 \endif
 
 select tap.is(facts::text, facts_before::text, 'roles, tuples and the model read the same') from facts, facts_before;

@@ -24,6 +24,7 @@ begin;
 \ir ../../extension/pg_permissions--0.0.1.sql
 call pg_temp.loosen_schema();
 \ir ../../extension/pg_permissions--0.0.1--0.1.0.sql
+\ir ../../extension/pg_permissions--0.1.0--0.1.1.sql
 select tap.set_eq(array(table shared_privileges), pg_temp.client_privileges(), 'the upgrade as plain files');
 rollback;
 

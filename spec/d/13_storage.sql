@@ -1,5 +1,6 @@
 -- A restore or an administrator writes to the tables directly. They refuse rows that the API could not have left.
 \ir ../../fixtures/d/upgrade_seed.sql
+\ir ../../fixtures/d/deleted_seed.sql
 \ir ../../fixtures/d/cedar.sql
 call cedar_t.put('Doc::"a"', array['Folder::"top"']);
 select permissions.cedar_put_template('share', 'permit (principal == ?principal, action, resource in ?resource);');

@@ -30,8 +30,8 @@ set role authenticated;
 select tap.is(seen_by(null), '{}', 'without a subject not even public documents are seen');
 select tap.is(permissions.fga_check_current('viewer', 'document:4'), false, 'and every check denies');
 select tap.is(seen_by('bob'), '{}', 'a ban hides a public document');
-select tap.is(seen_by('core#member'), '{4}', 'an id that looks like a userset is only an id');
-select tap.is(seen_by('*'), '{4}', 'and so is a star');
+select tap.is(seen_by('core#member'), '{}', 'an id that looks like a userset sees nothing');
+select tap.is(seen_by('*'), '{}', 'nor does a star');
 select tap.is(seen_by('anne'), '{1,3,4}', 'a user sees their own, their team''s and the public documents');
 with changed as (update documents set title = 'final' returning id)
 select tap.is(array_agg(id), '{1}', 'and changes only what they edit') from changed;

@@ -34,7 +34,7 @@ $$, $$
     document:2       parent   document:3
     document:2#open  viewer   link:2
 $$);
-select tap.plan(18);
+select tap.plan(20);
 
 select fga_t.grants('document', 'secret', 'anne:1', 'an intersection needs every operand');
 select fga_t.grants('document', 'blocked', 'bob:2', 'an exclusion takes its second operand away');
@@ -78,6 +78,21 @@ $$, $$
 $$);
 select fga_t.grants('page', 'viewer', 'anne:2', 'a relation that excludes itself denies');
 select fga_t.grants('page', 'b', 'anne:3', 'a gate first met inside a cycle is decided again');
+
+-- OpenFGA denies everyone here. A cycle of plain usersets holds only those whom a tuple puts into it.
+call fga_t.define($$
+    note#blocked: [user, note#banned]
+    note#banned: [user, note#blocked]
+    note#viewer: [user] but not blocked
+$$, $$
+    note:1#banned   blocked note:1
+    note:1#blocked  banned  note:1
+    user:anne       viewer  note:1
+    user:bob        viewer  note:1
+    user:bob        banned  note:1
+$$);
+select fga_t.grants('note', 'viewer', 'anne:1', 'a cycle under the subtracted side excludes only its members');
+select fga_t.gives($$fga_list_users('note:1', 'viewer', '{user}')$$, 'user:anne', 'in a list of users too');
 
 -- Each of 20 levels has two parents, so there are a million paths.
 call fga_t.define($$

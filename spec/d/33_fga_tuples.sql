@@ -20,7 +20,7 @@ returns text language sql as $$
     select string_agg(concat_ws(' ', t.object, t.relation, t.subject, t.condition), ', ')
     from permissions.fga_read(object, relation, subject) t;
 $$;
-select tap.plan(47);
+select tap.plan(59);
 
 select tap.is(pg_temp.stored('document:1'), 'document:1 owner user:anne, document:1 viewer user:*', 'tuples are read by object');
 select tap.is(pg_temp.stored('team:'), 'team:1 member user:anne, team:anne member user:bob', 'by type');
@@ -62,6 +62,8 @@ select fga_t.gives(call, wanted, description) from (values
      '2000 %unknown key', 'a misspelt key is refused'),
     ($$fga_write('[{"user": "user:a", "relation": "viewer", "object": "document:1", "condition": "small"}]')$$,
      '2000 %has no name', 'so is a condition of the wrong shape'),
+    ($$fga_write('[{"user": "user:a", "relation": "guest", "object": "document:1", "condition": {"name": "small", "contxt": {"x": 99}}}]')$$,
+     '2000 %condition has an unknown key', 'and a misspelt context, which would leave the values to the request'),
     ($$fga_write_tuple('user:a b', 'owner', 'document:1')$$, '2000 %malformed', 'ids hold no white space'),
     ($$fga_write_tuple('user:a', null, 'document:1')$$, '2000 %malformed', 'a tuple needs a relation'),
     ($$fga_delete_tuple('anne', 'owner', 'document:1')$$, '2000 %malformed', 'a tuple to delete must be well formed'),
@@ -76,10 +78,14 @@ select permissions.fga_write(fga_t.keys('user:anne viewer document:2 small'), fg
 select tap.is(
     pg_temp.stored('document:2', subject => 'user:anne'), 'document:2 viewer user:anne {"name": "small"}',
     'deletes come first, so one call replaces a tuple');
+select fga_t.gives($$fga_write_tuple('user:anne', 'viewer', 'document:2')$$, '2017 %exists with the condition ''small''%',
+                   'fga_write_tuple does not drop a condition');
+select fga_t.gives(format('fga_write(%L)', fga_t.keys('user:anne viewer document:2')), '2017 %already exists%', 'nor does fga_write');
+select permissions.fga_delete_tuple('user:anne', 'viewer', 'document:2');
 select permissions.fga_write_tuple('user:anne', 'viewer', 'document:2'), permissions.fga_write_tuple('user:anne', 'viewer', 'document:2');
 select tap.is(
     pg_temp.stored('document:2', subject => 'user:anne'), 'document:2 viewer user:anne',
-    'fga_write_tuple can be repeated, and leaves the tuple without a condition');
+    'fga_write_tuple can be repeated');
 
 select permissions.fga_write(fga_t.keys(e'user:bob owner document:1\nuser:bob viewer document:1\nuser:bob owner document:2'));
 select permissions.fga_delete_tuple('user:bob', 'owner', 'document:1'), permissions.fga_delete_tuple('user:bob', 'owner', 'document:1');
@@ -87,6 +93,20 @@ select tap.is(
     pg_temp.stored('document:', subject => 'user:bob'), 'document:1 viewer user:bob, document:2 owner user:bob',
     'fga_delete_tuple can be repeated, and deletes one tuple');
 select tap.is(pg_temp.stored('document:1', 'owner'), 'document:1 owner user:anne', 'other subjects keep theirs');
+
+select fga_t.gives(format('fga_delete_tuple(%L, %L, %L)', variadic string_to_array(tuple, ' ')),
+                   '2000 there is no tuple%does not let%', 'a revoke is refused for ' || what)
+from (values
+    ('user:bob veiwer document:1', 'an unknown relation'), ('user:bob viewer docment:1', 'an unknown type of object'),
+    ('usr:bob viewer document:1', 'an unknown type of subject'), ('team:anne#membr viewer document:2', 'an unknown userset'),
+    ('team:anne viewer document:2', 'a team in place of its members'), ('user:bob reader document:1', 'a computed relation')
+) cases (tuple, what);
+begin;
+call fga_t.define('document#editor: [user]');
+select fga_t.gives($$fga_delete_tuple('user:bob', 'viewer', 'document:1')$$, '', 'a tuple of an older model can be deleted');
+select tap.is(pg_temp.stored('document:1', subject => 'user:bob'), null, 'and is gone');
+select fga_t.gives($$fga_delete_tuple('user:bob', 'viewer', 'document:1')$$, '2000 there is no tuple%', 'but only while it exists');
+rollback;
 
 select permissions.delete_subject('user', 'anne');
 select tap.is(pg_temp.stored(subject => 'user:anne'), null, 'deleting a user deletes their tuples');

@@ -42,4 +42,25 @@ from generate_series(1, 500) n;
 select tap.is(cedar_t.eval(format('%s("%s%s") == 1', function, repeat('9', 200000), suffix)), 'malformed ' || function, 'a huge ' || function)
 from (values ('decimal', '.0'), ('duration', 's')) cases (function, suffix);
 
+-- A principal too long for an index entry cannot be put in a forbid's scope or a banned group.
+create function answers(id text) returns text language plpgsql as $$
+begin
+    perform set_config('permissions.subject_id', id, true);
+    return concat_ws(' ', cedar_t.authz(permissions.cedar_uid('user', id), 'Action::"view"', 'Doc::"a"'),
+                     permissions.cedar_is_authorized_current('Action::"view"', 'Doc::"a"'), nullif(cedar_t.list('Action::"view"', 'Doc'), ''));
+end$$;
+select from permissions.cedar_put_policy('eval', 'permit (principal, action, resource == Doc::"a");');
+select string_agg(md5(n::text), '') as long_id from generate_series(1, 200) n \gset
+select cedar_t.gives(format('call cedar_t.put(%L)', permissions.cedar_uid('user', :'long_id')), '54000', 'a long uid cannot be stored');
+select tap.is(answers(:'long_id'), 'deny f', 'so it is denied');
+select tap.is(answers(left(:'long_id', 1292)), 'allow eval t a', 'a uid of 1,300 bytes is allowed');
+select tap.is(answers(left(:'long_id', 1293)), 'deny f', 'a longer one is denied');
+call cedar_t.put(permissions.cedar_uid('user', left(:'long_id', 1293)));
+select tap.is(answers(left(:'long_id', 1293)), 'allow eval t a', 'until it is stored');
+select from permissions.cedar_put_policy('own', format('permit (principal == user::"%s", action, resource);', left(:'long_id', 1400)));
+select tap.is(answers(left(:'long_id', 1400)), 'allow eval,own t a', 'or is the principal of a policy');
+select tap.is(cedar_t.authz(uid, 'Action::"view"', 'Doc::"a"', entities => jsonb_build_array(cedar_t.entity(uid))), 'allow eval',
+              'or an entity of the request')
+from permissions.cedar_uid('user', :'long_id') uid;
+
 select * from tap.finish();
