@@ -1378,11 +1378,11 @@ end$$;
 
 -- >>> current-request section: begin
 -- Whether a tuple could name this one subject. If none could, none could block it either, so it must
--- get nothing from a wildcard. Nor may an id pass itself off as a wildcard or a userset.
+-- get nothing from a wildcard. This is _fga_place's rule without wildcards and usersets, and much quicker.
 create or replace function permissions._fga_is_subject(type text, id text) returns boolean
 language plpgsql immutable set search_path = pg_catalog, pg_temp as $$
 begin
-    return coalesce((permissions._fga_place(type || ':' || id)).node = type, false);
+    return id is not null and id <> '*' and (type || id) collate "default" !~ '[:#\s]' and octet_length(type || ':' || id) <= 512;
 end$$;
 
 -- The request of the current subject, without a model; null if there is none that a tuple could name.
@@ -2185,6 +2185,10 @@ end$$;
 create or replace function permissions._cedar_last_deletion(uids text[], overlaid jsonb) returns bigint
 language plpgsql stable parallel safe set search_path = pg_catalog, pg_temp as $$
 begin
+    -- One probe, where the query below would take one for each uid.
+    if not exists (select from permissions.cedar_deleted_parents) then
+        return null;
+    end if;
     return (select max(deletion) from permissions.cedar_deleted_parents
             where child = any(uids) and (deletion >= (overlaid -> 'undone')::bigint) is not true);
 end$$;

@@ -12,6 +12,9 @@ call fga_t.define($$
     doc#writer: [user:*] but not muted
     doc#locked: [user:*] but not exempt
     doc#visitor: [user:*] but not locked
+    doc#gagged: [user] and muted
+    doc#speaker: [user:*] but not gagged
+    doc#either: gagged or speaker
     condition always(x int): x > 0
 $$, $$
     user:*             viewer   doc:direct
@@ -30,6 +33,8 @@ $$, $$
     user:*             writer   doc:1
     user:anne          muted    doc:1  always  {"x": 1}
     user:bob           muted    doc:1  always  {"x": 0}
+    user:anne          gagged   doc:1
+    user:*             speaker  doc:1
     user:*             visitor  doc:1
     user:*             locked   doc:1
     user:anne          exempt   doc:1
@@ -49,7 +54,7 @@ begin
 end$$;
 create function pg_temp.stored(subject text) returns text language sql
 return (select string_agg(concat_ws(' ', object, relation, condition), ', ') from permissions.fga_read(subject => subject));
-select tap.plan(27);
+select tap.plan(29);
 
 select tap.is(pg_temp.views('anne'), '{doc:shared}', 'before: anne views what her team shares');
 select tap.is(pg_temp.views('bob'), '{doc:direct doc:shared}', 'before: so does bob');
@@ -75,9 +80,11 @@ select permissions.delete_subject('user', 'anne'), permissions.delete_subject('u
 select tap.is(pg_temp.views('anne'), '{""}', 'a deleted user stays blocked directly, by team and by parent, and loses the share');
 select tap.is(pg_temp.views('anne', 'writer'), '{""}', 'a ban with a condition stays');
 select tap.is(pg_temp.views('anne', 'visitor'), '{""}', 'an exemption from a ban is a grant, and goes');
+select tap.is(pg_temp.views('anne', 'either'), '{""}', 'a relation met on both sides of one check grants nothing and still bans');
 select fga_t.gives($$fga_list_users('doc:shared', 'viewer', '{user}')$$, 'user:bob', 'she is in no list of users');
 select tap.is(pg_temp.stored('user:anne'), concat_ws(', ',
-    'doc:1 exempt {"deleted": true}', 'doc:1 muted {"name": "always", "context": {"x": 1}, "deleted": true}',
+    'doc:1 exempt {"deleted": true}', 'doc:1 gagged {"deleted": true}',
+    'doc:1 muted {"name": "always", "context": {"x": 1}, "deleted": true}',
     'doc:direct blocked {"deleted": true}', 'org:acme banned {"deleted": true}', 'team:inner member {"deleted": true}'),
     'fga_read marks what was kept, and a tuple that no exclusion reaches is gone');
 select fga_t.gives(
