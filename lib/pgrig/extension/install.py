@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.build import Build, Step
 from pgrig.postgres import psql
-from pgrig.postgres.database import Database, identifier
+from pgrig.postgres.database import Database, identifier, literal
 from pgrig.scratch import Scratch
+
+if TYPE_CHECKING:
+    from pgrig.extension.roles import MadeRoles
 
 _LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB in one
 # Only a library defines such a setting.
@@ -21,16 +26,34 @@ def role_statement(name: str, options: str) -> str:
     return f"create role {identifier(name)} {options}"
 
 
-def install(build: Build, database: Database) -> None:
-    """Run the Build's steps. Its roles must exist."""
+@dataclass(frozen=True)
+class PlainStep(Step):
+    """Its scripts are loaded as plain SQL. `source` is the CREATE EXTENSION that they stand in for."""
+
+
+class StepError(InstallError):
+    def __init__(self, message: str, sqlstate: str | None) -> None:
+        super().__init__(message)
+        self.sqlstate = sqlstate
+
+
+def install(build: Build, database: Database, made: "MadeRoles | None" = None) -> None:
+    """Run the Build's steps. Its roles must exist. `made` learns of those that the steps create."""
     for step in build.steps:
-        run_step(step, database, build.root, build.timeout)
+        run_step(step, database, build.root, build.timeout, made)
 
 
-def run_step(step: Step, database: Database, cwd: Path, timeout: float | None = None) -> None:
-    """Raises InstallError, with the script and line at fault."""
-    with _as_arguments(step.source) as arguments:
-        outcome = psql.run(database, *arguments, cwd=cwd, timeout=timeout)
+def run_step(
+    step: Step, database: Database, cwd: Path, timeout: float | None = None, made: "MadeRoles | None" = None
+) -> None:
+    """Raises StepError, with the script and line at fault."""
+    source = _plain_sql(step, database, timeout) if isinstance(step, PlainStep) else step.source
+    with ExitStack() as stack:
+        arguments = stack.enter_context(_as_arguments(source))
+        if made:
+            watching = made.watching(database, arguments, is_script=isinstance(source, Path))
+            arguments = stack.enter_context(watching)
+        outcome = psql.run(database, *arguments, stdout=made.feed if made else len, cwd=cwd, timeout=timeout)
     if outcome.clean:
         return
     error = outcome.error
@@ -40,10 +63,11 @@ def run_step(step: Step, database: Database, cwd: Path, timeout: float | None = 
         place = locate(step.extension.control_path)
     else:
         place = _culprit(step, error, database, timeout) if step.scripts else step.source[:200]
-    details = [*error.details[:8], *_hints(step, error)]
+    details = [*error.details[:8], *_hints(step, error, database)]
     if database.cluster and error.sqlstate is None and database.cluster.await_crash():
         details += database.cluster.take_log()[-8:]
-    raise InstallError("\n  ".join([f"{place}: {error.text}", *(line[:300] for line in details)]))
+    lines = [f"{place}: {error.text}", *(line[:300] for line in details)]
+    raise StepError("\n  ".join(lines), error.sqlstate)
 
 
 @contextmanager
@@ -54,11 +78,12 @@ def _as_arguments(source: str | Path) -> Iterator[list[str | Path]]:
         yield ["-c", source]
     else:
         with Scratch() as scratch:
-            (path := scratch.path / "step.sql").write_text(source, encoding="utf-8")
-            yield ["--single-transaction", "-f", path]
+            # As with -c, the server gets it whole, and psql reads no variable or command in it.
+            (path := scratch.path / "step.sql").write_bytes(f"select {literal(source)} \\gexec\n".encode())
+            yield ["-f", path]
 
 
-def _hints(step: Step, error: psql.Message) -> list[str]:
+def _hints(step: Step, error: psql.Message, database: Database) -> list[str]:
     hints = []
     for path in (*step.scripts, *([step.extension.control_path] if step.extension else [])):
         if "\ufeff" in error.text and path.read_bytes().startswith(b"\xef\xbb\xbf"):
@@ -66,9 +91,10 @@ def _hints(step: Step, error: psql.Message) -> list[str]:
                 f"{locate(path)} starts with a byte order mark, which Postgres rejects; save it without"
             )
     if missing := re.search(r'extension "(.+)" is not available', error.text):
-        hints.append(
+        source = (
             f"say in pgrig.toml where its source is: [requires.{missing[1]}] with path, or git and commit"
         )
+        hints.append(source if database.cluster else f"install {missing[1]} on the external server")
     return hints + setting_hints([error.text, *error.details])
 
 
@@ -82,32 +108,25 @@ def setting_hints(lines: list[str]) -> list[str]:
     ]
 
 
-def plain_script(step: Step) -> list[str]:
-    """What the server would do for a step, as psql commands: one to prepare, then one for each script."""
-    assert step.extension
-    named = re.search(r'cascade schema (".*")$', str(step.source))
-    schema = named[1] if named else identifier(step.extension.control.get("schema", "public"))
-    prepare = [
-        f"create extension if not exists {identifier(it)} cascade;" for it in step.extension.requires()
-    ]
-    if schema != '"pg_catalog"':
-        prepare.append(f"create schema if not exists {schema};")
-    prepare += [f"set search_path = {schema}, public;", "set check_function_bodies = off;"]
-    texts = [step.extension.as_plain_sql(path, schema) for path in step.scripts]
-    # It works only inside CREATE EXTENSION.
-    dump_call = re.compile(r"(?i)(pg_catalog\.)?pg_extension_config_dump(?=\s*\()")
-    return [" ".join(prepare), *(dump_call.sub("pg_catalog.concat", text) for text in texts)]
+def _plain_sql(step: Step, database: Database, timeout: float | None) -> str:
+    from pgrig.extension.plain import plain_scripts
+
+    parts = [part for it in plain_scripts(step, database, timeout) for part in (it.preparation, it.text)]
+    # Postgres lets no extension script end the transaction. Doing so would close this cursor.
+    cursor = identifier("an extension script must not commit")
+    return "\n;\n".join([f"declare {cursor} cursor for select", *parts, f"close {cursor}"])
 
 
 def _culprit(step: Step, error: psql.Message, database: Database, timeout: float | None) -> str:
     """Before 18 the server names no line. Replay the scripts with psql, which does, and roll back."""
+    from pgrig.extension.plain import plain_scripts
+
     try:
-        prepare, *texts = plain_script(step) if step.extension else [""]
         with Scratch() as scratch:
-            arguments: list[str | Path] = ["-c", "begin", "-c", prepare]
-            for number, text in enumerate(texts):
-                (path := scratch.path / str(number)).write_text(_replayable(text), encoding="utf-8")
-                arguments += ["-f", path]
+            arguments: list[str | Path] = ["-c", "begin"]
+            for number, it in enumerate(plain_scripts(step, database, timeout) if step.extension else []):
+                (path := scratch.path / str(number)).write_text(_replayable(it.text), encoding="utf-8")
+                arguments += ["-c", it.preparation, "-f", path]
             again = psql.run(database, *arguments, timeout=timeout).messages.errors
         if again and again[0].text == error.text and again[0].path:
             return locate(step.scripts[int(Path(again[0].path).name)], again[0].line)

@@ -14,13 +14,15 @@ from pgrig.postgres.database import Database
 MAX_MEMORY = 2 * 2**30  # psql holds a whole result before it prints any of it
 MAX_MESSAGES = 50
 MAX_MESSAGE_LINES = 40
-_MESSAGE = re.compile(
-    r"psql:(?:(?P<path>.+?):(?P<line>\d+):)? (?P<rest>.*)|(?P<bare>(?:ERROR|FATAL|NOTICE):  .*)"
-)
+_MESSAGE = re.compile(r"(?P<psql>psql:(?:(?P<path>.+?):(?P<line>\d+):)? )?(?P<text>.*)")
+_SEVERITY = re.compile(r"([^\s:]+):  (00000: )?")
 _ANNOUNCEMENT = "INFO: tap:failed "
 _HARMLESS = re.compile(r"(NOTICE|WARNING|INFO|LOG|DEBUG|STATEMENT|warning|hint|detail): ")
 _SQLSTATE = re.compile(r"(?<=^[A-Z]{5}:  )([0-9A-Z]{5}): |(?<=^[A-Z]{6}:  )([0-9A-Z]{5}): ")
 _VERBOSE_ONLY = ("LOCATION:  ", "SCHEMA NAME:  ", "TABLE NAME:  ", "COLUMN NAME:  ", "CONSTRAINT NAME:  ")
+_SEVERITIES = ("DEBUG", "LOG", "INFO", "NOTICE", "WARNING", "ERROR", "FATAL", "PANIC")
+# The English for the severities of a server in another language. An unknown one counts as an error.
+severities: dict[str, str] = {}
 
 
 @dataclass
@@ -45,8 +47,8 @@ class Messages:
         self._last: Message | None = None
 
     def feed(self, line: str) -> None:
-        if (found := _MESSAGE.match(line)) and not (found["bare"] and self._from_files):
-            text = found["bare"] or found["rest"]
+        found, text = _start_of_message(line)
+        if found and (found["psql"] or not self._from_files):
             state = _SQLSTATE.search(text)
             self._last = Message(
                 re.sub(r"^([A-Z]+:)  (?:[0-9A-Z]{5}: )?", r"\1 ", text),
@@ -68,10 +70,23 @@ class Messages:
             self._last.details.append(line[:1000])
 
 
+def _start_of_message(line: str) -> tuple[re.Match[str] | None, str]:
+    """The match if the line starts a message, and its text with the severity in English."""
+    found = _MESSAGE.match(line)
+    assert found
+    text = found["text"]
+    if (severity := _SEVERITY.match(text)) and severity[1] not in _SEVERITIES:
+        unknown = "INFO" if severity[2] else severity[1]  # no error has SQLSTATE 00000
+        text = severities.get(severity[1], unknown) + text.removeprefix(severity[1])
+    starts = found["psql"] or text.startswith(("ERROR:  ", "FATAL:  ", "NOTICE:  "))
+    return found if starts else None, text
+
+
 def as_raised(line: str) -> str:
     """A line of standard error, without the place and the verbose fields that psql adds."""
-    if found := _MESSAGE.match(line):
-        return re.sub(r"^([A-Z]+:  )[0-9A-Z]{5}: ", r"\1", found["bare"] or found["rest"])
+    found, text = _start_of_message(line)
+    if found:
+        return re.sub(r"^([A-Z]+:  )[0-9A-Z]{5}: ", r"\1", text)
     return "" if line.startswith(_VERBOSE_ONLY) else line
 
 

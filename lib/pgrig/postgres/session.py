@@ -125,6 +125,28 @@ class Session:
         half = len(statements) // 2
         return self.each(statements[:half]) + self.each(statements[half:]) if half else [None]
 
+    def severities(self) -> dict[str, str]:
+        """The English for each word with which this server heads its messages."""
+        words: dict[str, str] = {}
+
+        def note(said: psycopg.errors.Diagnostic) -> None:
+            if said.severity and said.severity_nonlocalized:
+                words[said.severity] = said.severity_nonlocalized
+
+        raises = "".join(
+            f"raise {it} '';" for it in ("debug", "log", "info", "warning", "notice", "exception")
+        )
+        self.connection.add_notice_handler(note)
+        with self.answering():
+            try:
+                self.connection.execute(
+                    "set local client_min_messages = debug1; do $$begin " + raises + " end$$"
+                )
+            except psycopg.errors.RaiseException as error:
+                note(error.diag)
+        self.connection.remove_notice_handler(note)
+        return words
+
     def watch(self, done: threading.Event) -> None:
         """A server that has frozen, or a network that drops packets, enforces no statement timeout."""
         while not done.wait(0.25):

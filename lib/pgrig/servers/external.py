@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
 
@@ -13,19 +14,59 @@ import psycopg
 from psycopg import sql
 
 from pgrig.errors import PgrigError, ServerError
-from pgrig.extension.build import Build
-from pgrig.extension.install import install, role_statement
+from pgrig.extension.build import Build, Step
+from pgrig.extension.install import PlainStep, StepError, install, role_statement, run_step
+from pgrig.extension.roles import MadeRoles
+from pgrig.postgres import psql
 from pgrig.postgres.database import Database
+from pgrig.postgres.installation import Installation, locate_postgres
 from pgrig.postgres.session import Refused, Session, connect_with_defaults, connected
-from pgrig.servers.parity import installable
+from pgrig.servers.parity import installable, refuse_stale_copy
 
 _RESTART_PATIENCE = 10
 _LEAST_TIMEOUT = 10  # dropping a database waits for a checkpoint, however quick the tests must be
+_DUPLICATE_OBJECT = "42710"
 _MARK = "made by pgrig test --external"
 _CAVEAT = (
     "On an external server each file has a database of its own, but roles, other databases, "
     "server settings and crashes are shared, and there is no server log to show."
 )
+
+
+@dataclass(frozen=True)
+class _Offering(Installation):
+    """Local programs and headers, for a server that has extensions of its own."""
+
+    extensions: frozenset[str]
+
+    def has_extension(self, name: str) -> bool:
+        return name in self.extensions
+
+
+def external_installation(major: int | None) -> Installation:
+    """What to build with: a Postgres of the server's major if there is one, with the server's extensions."""
+    with _session(_LEAST_TIMEOUT) as session:
+        names = frozenset(name for (name,) in session.rows("select name from pg_available_extensions"))
+        theirs = session.major
+    try:
+        local = locate_postgres(major or theirs)
+    except ServerError:
+        local = locate_postgres(major)
+    return _Offering(**asdict(local), extensions=names)
+
+
+@contextmanager
+def _session(timeout: float, **options: Any) -> Iterator[Session]:
+    if not {"PGDATABASE", "PGSERVICE"} & os.environ.keys():
+        options["dbname"] = "postgres"
+    with ExitStack() as stack:
+        try:
+            session = stack.enter_context(connected(connect_with_defaults, timeout, **options))
+        except ServerError as error:
+            raise ServerError(
+                f"{error}\n  check PGHOST, PGPORT and PGUSER, which name the external server"
+            ) from None
+        yield session
 
 
 class External:
@@ -37,7 +78,10 @@ class External:
         self._prefix = f"pgrig_{secrets.token_hex(6)}"
         self._lock = threading.RLock()
         self._databases: list[str] = []
-        self._roles: list[str] = []
+        self._returned = threading.Condition(self._lock)
+        self._turn = threading.Lock()  # to borrow; it stays held while a borrower waits for `_returned`
+        self._lent = 0
+        self._configured, self._installed = MadeRoles(), MadeRoles()  # the Builds' roles, and their steps'
         self._serial = 0
         self._closed = False
         self._prepared: dict[str, tuple[Build, str | None]] = {}
@@ -50,19 +94,23 @@ class External:
             self._connections.close()
             raise ServerError(f"the external server is Postgres {self.version}, not {major}")
         self._base = Database(build.installation, _variables(self._admin.connection))
+        self._language = self._choose_language()
+        self._roles_before = self._role_names()
         say(f"{build.name} on an external Postgres {self.version}")
         say(_CAVEAT)
 
     def _connect(self) -> Session:
-        options: dict[str, Any] = {"application_name": self._prefix}
-        if not {"PGDATABASE", "PGSERVICE"} & os.environ.keys():
-            options["dbname"] = "postgres"
+        return self._connections.enter_context(_session(self._timeout, application_name=self._prefix))
+
+    def _choose_language(self) -> dict[str, str]:
+        """English, as on pgrig's own servers, if this user may choose. Else learn the server's severities."""
+        with suppress(Refused):  # PL/pgSQL is barred: every notice in another language is then an error
+            psql.severities.update(self._admin.severities())
         try:
-            return self._connections.enter_context(connected(connect_with_defaults, self._timeout, **options))
-        except ServerError as error:
-            raise ServerError(
-                f"{error}\n  check PGHOST, PGPORT and PGUSER, which name the external server"
-            ) from None
+            self._admin.rows("set lc_messages = 'C'")
+        except Refused:
+            return {}
+        return {"lc_messages": "C"}
 
     def _reconnect(self) -> None:
         """A server that is restarting is worth a short wait, since only we know what to remove from it."""
@@ -87,35 +135,61 @@ class External:
 
     @contextmanager
     def lend(self, build: Build, *, alone: bool = False) -> Iterator[Database]:
-        with self._lock:
-            if build.key not in self._prepared:
-                self._prepared[build.key] = self._prepare(build)
-            build, template = self._prepared[build.key]
-            database = self._create(build, template or "template0")
+        with self._turn, self._lock:
+            try:
+                build, database = self._installed_database(build)
+            except StepError as error:
+                if error.sqlstate != _DUPLICATE_OBJECT or not self._start_over():
+                    raise
+                build, database = self._installed_database(build)
+            self._lent += 1
+        try:
+            yield database
+            if any(isinstance(step, PlainStep) for step in build.steps):
+                refuse_stale_copy(build, database.query("select extname from pg_extension").splitlines())
+            with self._lock:
+                if database.keepers:
+                    self._execute("comment on database {} is 'kept by pgrig test --keep'", database.name)
+                    self._databases.remove(database.name)
+                    self._say(f"kept the database {database.name}; drop it when you are done")
+                elif not self._closed:
+                    self._drop(database.name)
+        finally:
+            with self._lock:
+                self._lent -= 1
+                self._returned.notify_all()
+
+    def _installed_database(self, build: Build) -> tuple[Build, Database]:
+        if build.key not in self._prepared:
+            self._prepared[build.key] = self._prepare(build)
+        build, template = self._prepared[build.key]
+        database = self._create(build, template or "template0")
         if not template:
-            install(build, database)
-        yield database
-        with self._lock:
-            if database.keepers:
-                self._execute("comment on database {} is 'kept by pgrig test --keep'", database.name)
-                self._databases.remove(database.name)
-                self._say(f"kept the database {database.name}; drop it when you are done")
-            elif not self._closed:
-                self._drop(database.name)
+            install(build, database, self._installed)
+        return build, database
+
+    def _start_over(self) -> bool:
+        """A script that creates a role can run again only once that role, and all that uses it, is gone."""
+        if not self._installed.oids or not self._returned.wait_for(lambda: not self._lent, self._timeout):
+            return False
+        self._prepared.clear()
+        for name in reversed(list(self._databases)):
+            self._drop(name)
+        self._drop_roles(self._installed)
+        return True
 
     def _prepare(self, build: Build) -> tuple[Build, str | None]:
         """The Build as this server can install it, and its template if a clone would be faithful."""
         if not self._prepared:
             self._drop_abandoned()
-        with self._admin.answering():
-            build = installable(build, self._subject, self._admin.connection, self._say_once)
+        build = installable(build, self._subject, self._admin, self._say_once)
         self._check_settings(build)
         for name, options in build.roles.items():
             if not self._execute("select from pg_roles where rolname = {}", values=(name,)):
-                self._base.query(role_statement(name, options))
-                self._roles.append(name)
+                step = Step(role_statement(name, options))
+                run_step(step, self._base, build.root, self._timeout, self._configured)
         template = self._create(build, "template0")
-        install(build, template)
+        install(build, template, self._installed)
         altered = self._execute(
             "select from pg_database d where datname = {} and (datacl is not null"
             " or exists (select from pg_db_role_setting where setdatabase = d.oid))",
@@ -140,10 +214,9 @@ class External:
     def _with_options(self, database: Database, build: Build) -> Database:
         """The database, with the Build's other settings in force for every session."""
         fixed = self._fixed_settings(build) if build.settings else {}
+        settings = {**self._language, **build.settings}
         escapes = str.maketrans({"\\": "\\\\", " ": "\\ "})
-        options = [
-            f"-c {name}={it.translate(escapes)}" for name, it in build.settings.items() if name not in fixed
-        ]
+        options = [f"-c {name}={it.translate(escapes)}" for name, it in settings.items() if name not in fixed]
         joined = " ".join([database.variables.get("PGOPTIONS", ""), *options]).strip()
         return Database(database.installation, {**database.variables, "PGOPTIONS": joined})
 
@@ -172,23 +245,44 @@ class External:
         ):
             self._execute("drop database if exists {}", name)
 
+    def _role_names(self) -> dict[int, str]:
+        return dict(self._execute("select oid, rolname from pg_roles"))
+
+    def _drop_roles(self, made: MadeRoles) -> None:
+        for oid in reversed(list(made.oids)):
+            if name := self._role_names().get(oid):
+                try:
+                    self._execute("drop role {}", name)
+                except ServerError as error:  # the others can still go
+                    self._say_once(f"left on the external server: role {name} ({error})")
+                    continue
+            made.oids.remove(oid)
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
             try:
-                if self._databases or self._roles:
-                    self._reconnect()
-                for name in reversed(list(self._databases)):
-                    self._drop(name)
-                for name in reversed(list(self._roles)):
-                    self._execute("drop role if exists {}", name)
-                    self._roles.remove(name)
+                if self._serial or self._configured.oids:
+                    self._remove_all()
             except PgrigError as error:
-                self._say(
-                    f"left on the external server: {', '.join(self._databases + self._roles)} ({error})"
-                )
+                left = [*self._databases, *(f"the role with OID {it}" for it in self._made_roles)]
+                self._say(f"left on the external server: {', '.join(left) or 'nothing'} ({error})")
             finally:
                 self._connections.close()
+
+    @property
+    def _made_roles(self) -> list[int]:
+        return self._configured.oids + self._installed.oids
+
+    def _remove_all(self) -> None:
+        self._reconnect()
+        for name in reversed(list(self._databases)):
+            self._drop(name)
+        self._drop_roles(self._installed)
+        self._drop_roles(self._configured)
+        known = {*self._roles_before, *self._made_roles}
+        if new := sorted(name for oid, name in self._role_names().items() if oid not in known):
+            self._say(f"New roles stay, as another session may have made them: {', '.join(new)}")
 
 
 def _variables(connection: "psycopg.Connection[Any]") -> dict[str, str]:

@@ -1,61 +1,97 @@
 """Making sure that an external server runs this tree's files, and not an older installation of them."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
-
-import psycopg
+from pathlib import PurePosixPath
 
 from pgrig.errors import InstallError
-from pgrig.extension.build import Build, Step
-from pgrig.extension.install import plain_script
+from pgrig.extension.build import Build
+from pgrig.extension.install import PlainStep
 from pgrig.extension.model import Extension
+from pgrig.postgres.session import Refused, Session
 
-_READ = """
-    select pg_read_binary_file(setting || '/' || %s, 0, 1000000000, true)
+_READ = "select pg_read_binary_file(%s, 0, 1000000000, true)"
+_PLACES = """
+    select setting, current_setting('extension_control_path', true),
+           current_setting('extension_destdir', true)
     from pg_config where name = 'SHAREDIR'
 """
+_CURE = "install this tree on the external server (make install), or drop --external"
 
 
-def installable(
-    build: Build, subject: Build, connection: "psycopg.Connection[Any]", say: Callable[[str], object]
-) -> Build:
+def installable(build: Build, subject: Build, session: Session, say: Callable[[str], object]) -> Build:
     """The Build as it is if the server has the same files, else with its scripts loaded as plain SQL."""
-    extension = next((step.extension for step in subject.steps if step.extension), None)
-    if not extension and any(name.startswith("lib/") for name in subject.files):
+    own = [step.extension for step in subject.steps if step.extension]
+    if not own and any(name.startswith("lib/") for name in subject.files):
         say("The server's own libraries are used, and cannot be compared with this tree's.")
-    if not extension or f"share/extension/{extension.name}.control" not in build.files:
+    if not own or f"share/extension/{own[0].name}.control" not in build.files:
         return build
-    if not (difference := _difference(extension, connection)):
+    extension = own[0]
+    offered = {name for (name,) in session.rows("select name from pg_available_extensions")}
+    for name in sorted(offered - {extension.name}):
+        control = f"share/extension/{name}.control"
+        if control in extension.files and (difference := _difference(extension, name, session)):
+            raise InstallError(f"{difference}; {_CURE}")
+        if control in build.files and control not in extension.files:
+            say(f"The server's own {name} is used.")
+    difference = f"the server has no {extension.name}.control"
+    if extension.name in offered and not (difference := _difference(extension, extension.name, session)):
         if extension.has_library:
             say(f"The server has this tree's scripts. Its library for {extension.name} cannot be compared.")
         return build
-    if extension.has_library or not any(step.extension for step in build.steps):
-        raise InstallError(
-            f"{difference}; install this tree on the external server (make install), or drop --external"
-        )
+    creation = next((step for step in build.steps if step.extension is extension), None)
+    if extension.has_library or not creation:
+        raise InstallError(f"{difference}; {_CURE}")
     say(f"Loading the scripts as plain SQL, not by CREATE EXTENSION: {difference}.")
-    steps = [_as_plain_sql(step) if step.extension is extension else step for step in build.steps]
+    steps = [
+        PlainStep(creation.source, step.scripts, step.extension)
+        if step.extension and step.extension.name == extension.name
+        else step
+        for step in build.steps
+    ]
     return replace(build, steps=tuple(steps))
 
 
-def _difference(extension: Extension, connection: "psycopg.Connection[Any]") -> str | None:
-    for name, path in extension.files.items():
-        if name.startswith("share/") and name.endswith((".control", ".sql")):
-            try:
-                row = connection.execute(_READ, [name.removeprefix("share/")]).fetchone()
-            except psycopg.errors.InsufficientPrivilege:
-                return "only a superuser can compare the server's files with this tree's"
-            if not row or row[0] is None:
-                return f"the server has no {Path(name).name}"
-            if row[0] != path.read_bytes():
-                return f"the server's {Path(name).name} differs from this tree's"
+def refuse_stale_copy(build: Build, created: list[str]) -> None:
+    """Raises if a test created the server's copy of an extension that was to be loaded as plain SQL."""
+    for step in build.steps:
+        if isinstance(step, PlainStep) and step.extension and step.extension.name in created:
+            raise InstallError(f"a test created the server's own {step.extension.name}; {_CURE}")
+
+
+def _difference(tree: Extension, name: str, session: Session) -> str | None:
+    """How the server's files for one of the tree's extensions differ from the tree's."""
+    ours = {it.removeprefix("share/"): path for it, path in tree.files.items() if it.startswith("share/")}
+    others = {PurePosixPath(it).stem for it in ours if it.endswith(".control") and "--" not in it} - {name}
+    try:
+        if not (share := _share_folder(name, session)):
+            return f"the server keeps {name}.control where pgrig cannot find it"
+        for file, path in ours.items():
+            if file.startswith("doc/") or PurePosixPath(file).stem.partition("--")[0] in others:
+                continue
+            [(content,)] = session.rows(_READ, f"{share}/{file}")
+            if content is None:
+                return f"the server has no {PurePosixPath(file).name}"
+            if content != path.read_bytes():
+                return f"the server's {PurePosixPath(file).name} differs from this tree's"
+        # Postgres takes the shortest way that its scripts offer, so one too many can displace the tree's.
+        for folder in sorted({PurePosixPath(it).parent for it in ours if f"/{name}--" in it}):
+            for (file,) in session.rows("select pg_ls_dir(%s) order by 1", f"{share}/{folder}"):
+                is_read = file.startswith(f"{name}--") and file.endswith((".sql", ".control"))
+                if is_read and f"{folder}/{file}" not in ours:
+                    return f"the server has {file}, which this tree lacks and `make install` does not remove"
+    except Refused as error:
+        if error.sqlstate != "42501":
+            raise
+        return "only a superuser can compare the server's files with this tree's"
     return None
 
 
-def _as_plain_sql(step: Step) -> Step:
-    # Membership means nothing without an extension.
-    text = re.sub(r"(?im)^alter\s+extension\s+\S+\s+(add|drop)\b[^;]*;", "", "\n;\n".join(plain_script(step)))
-    return Step(text, step.scripts)
+def _share_folder(name: str, session: Session) -> str | None:
+    """The first with that control file, among those of Postgres 18's search path and Debian's prefix."""
+    [(system, path, prefix)] = session.rows(_PLACES)
+    folders = [it.replace("$system", system) for it in (path or "$system").split(":")]
+    for folder in ([prefix + system] if prefix else []) + folders:
+        if session.rows(_READ, f"{folder}/extension/{name}.control")[0][0] is not None:
+            return str(folder)
+    return None
