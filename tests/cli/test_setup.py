@@ -38,7 +38,7 @@ def test_init_writes_nothing_where_there_is_no_extension(project):
 
 @pytest.mark.parametrize(
     ("url", "default"),
-    [("https://me:secret@example.org/x.git", " || 'git+https://example.org/x.git@abc'"), ("file:///x", "")],
+    [("https://me:secret@example.org/x.git", "git+https://example.org/x.git@abc"), ("file:///x", "")],
 )
 def test_ci_installs_pgrig_by_address_and_runs_in_the_project(project, monkeypatch, url, default):
     origin = json.dumps({"url": url, "vcs_info": {"commit_id": "abc"}})
@@ -48,7 +48,7 @@ def test_ci_installs_pgrig_by_address_and_runs_in_the_project(project, monkeypat
     scaffold(Project.at(repo.root / "my: ext"), len)
     job = yaml.safe_load((repo.root / WORKFLOW).read_text())["jobs"]["test"]
     assert job["defaults"]["run"]["working-directory"] == "my: ext"
-    assert job["steps"][2]["env"] == {"PGRIG_SOURCE": f"${{{{ vars.PGRIG_SOURCE{default} }}}}"}
+    assert job["steps"][2]["env"] == {"PGRIG_SOURCE": default}
     assert "check-upgrade" in job["steps"][-1]["run"]
 
 
@@ -69,3 +69,28 @@ def test_init_writes_no_spec_that_would_lack_the_makefiles_settings(project):
     repo = project({"Makefile": "REGRESS_OPTS = --temp-config=my.conf\ninclude $(PGXS)\n"})
     repo.run("init").expect(0, "no first spec", "wrote tasks.py")
     assert not (repo.root / "spec").exists()
+
+
+@pytest.mark.parametrize(
+    ("files", "wanted"),
+    [
+        ({"t/a.sql": "select plan(1);"}, True),
+        ({"t/a.sql": "select plan(1);", "pgrig.toml": "requires.pgtap.path = 'x'"}, False),
+        ({"spec/a.sql": "select tap.plan(1);"}, False),
+    ],
+)
+def test_ci_gets_pgtap_only_if_the_suite_needs_it(project, files, wanted):
+    repo = project(files)
+    scaffold(Project.at(repo.root), len)
+    steps = yaml.safe_load((repo.root / WORKFLOW).read_text())["jobs"]["test"]["steps"]
+    assert any("pgtap" in step.get("run", "") for step in steps) == wanted
+
+
+def test_nox_checks_the_upgrade_from_a_version_that_only_a_tag_has(project):
+    repo = project({"noxfile.py": "from pgrig.cli.sessions import register\nregister()"})
+    for command in (["init"], ["add", "."], ["commit", "-m", "one"], ["tag", "v1"], ["rm", "probe--1.sql"]):
+        repo.git(*command)
+    repo.write({"probe.control": "default_version = '2'", "probe--2.sql": ""})
+    repo.run("-s", "upgrade(18-from-1)", program="nox").expect(1, "NO PATH")
+    repo.write({"probe.control": "default_version = '@VERSION@'"})
+    repo.run("-l", program="nox").expect(0, "upgrade(18-from-any)")

@@ -7,29 +7,32 @@ from importlib import metadata
 from pathlib import Path
 
 from pgrig import git
+from pgrig.cases.spec import Spec
 from pgrig.errors import PgrigError, locate
 from pgrig.extension import find
 from pgrig.extension.build import Builder
 from pgrig.extension.makefile import Makefile
+from pgrig.extension.model import MAKEFILES
 from pgrig.files import packaged, read_text, walk
 from pgrig.postgres.installation import locate_postgres
 from pgrig.project import CONFIG_NAME, Project
 
 # To a file of these that a project already has, the template's own lines can be added.
 _ADDABLE = ("tasks.py", "noxfile.py")
+_MAY_NAME_PGTAP = (".sql", ".pg", ".control", ".in", ".mk")
 
 
 def scaffold(project: Project, say: Callable[[str], object]) -> None:
     root, (name, is_module) = project.root, _subject(project)
     top = git.top(root) or root
     source = _install_source()
-    upgrades = any(path.name.startswith(f"{name}--") and path.name.count("--") == 2 for path in walk(root))
     values = {
         "name": name.replace("'", "''"),
         "majors": json.dumps(project.config.majors),
         "folder": json.dumps(str(root.relative_to(top)), ensure_ascii=False),
-        "source": f" || '{source}'" if source else "",
-        "upgrades": "" if upgrades else "# ",
+        "source": json.dumps(source or ""),
+        "upgrades": "# " if is_module else "",
+        "pgtap": "" if _needs_pgtap(project) else "# ",
     }
     targets = {
         "tasks.py": root / "tasks.py",
@@ -58,9 +61,20 @@ def scaffold(project: Project, say: Callable[[str], object]) -> None:
             say(f"kept  {locate(present)}")
     say("\nNext: `pgrig test`, or `nox -s test` for every major.")
     if not source:
-        say(
-            "For CI, set the repository variable PGRIG_SOURCE to pgrig's address: git+https://HOST/PATH@COMMIT"
-        )
+        say("For CI, set PGRIG_SOURCE in the workflow to pgrig's address: git+https://HOST/PATH@COMMIT")
+
+
+def _needs_pgtap(project: Project) -> bool:
+    """In doubt it says yes, which costs CI some seconds."""
+    if "pgtap" in project.config.requires:
+        return False
+    named = [it for suite in project.config.suites if suite.kind == "pgtap" for it in suite.files]
+    for path in walk(project.root, follow_links=True):
+        if path.is_file() and (path.suffix.lower() in _MAY_NAME_PGTAP or path.name in MAKEFILES):
+            spec = Spec("", path, project.root, foreign=True)
+            if "pgtap" in spec.code or spec.uses_pgtap:
+                return True
+    return bool(named)
 
 
 def _subject(project: Project) -> tuple[str, bool]:

@@ -1,4 +1,7 @@
-"""The `upgrade` sessions: one for each major and each version that the scripts upgrade from."""
+"""The `upgrade` sessions: one for each major and each older version that a script or a tag has."""
+
+import re
+from typing import cast
 
 import nox
 
@@ -6,8 +9,11 @@ from pgrig.cli.sessions import run_pgrig
 from pgrig.errors import PgrigError
 from pgrig.extension import find
 from pgrig.extension.model import version_key
-from pgrig.extension.releases import older_versions
-from pgrig.project import Project
+from pgrig.extension.releases import Releases, older_versions
+from pgrig.postgres.installation import Installation
+from pgrig.project import Project, control_files
+
+_ANY = "any"  # in the place of versions that only a build can tell
 
 
 def register(project: Project) -> None:
@@ -23,23 +29,34 @@ def register(project: Project) -> None:
     @nox.parametrize("pg,version", pairs)
     def upgrade(session: nox.Session, pg: str, version: str) -> None:
         """Check an upgrade path, run the tests on its result, and dump and restore."""
-        run_pgrig(session, "check-upgrade", "--pg", pg, "--from", version)
-        run_pgrig(session, "test", "--pg", pg, "--upgrade-from", version, *session.posargs)
+        if version == _ANY:
+            run_pgrig(session, "check-upgrade", "--pg", pg)
+        else:
+            run_pgrig(session, "check-upgrade", "--pg", pg, "--from", version)
+            run_pgrig(session, "test", "--pg", pg, "--upgrade-from", version, *session.posargs)
         run_pgrig(session, "roundtrip", "--pg", pg)
 
 
 def _versions(project: Project) -> list[str]:
-    """From the names of the files alone, so that listing sessions needs no Postgres and no make."""
+    """From tags and the names of files alone, so that listing sessions needs no Postgres and no make."""
+    if not control_files(project.root):
+        return []  # the project tests plain SQL files, or a module
     config = project.config.upgrade
     try:
         control = find.find_control(project.root, project.config.extension)
+        extension = find.unbuilt_extension(project.root, control)
+        # Only a tag's scripts need an installation.
+        tags = Releases(project, cast(Installation, None), extension.name).tags
+        if re.search(r"[@$%{]|VERSION", extension.version):
+            return [_ANY]
     except PgrigError:
-        return []  # the project tests plain SQL files
-    extension = find.unbuilt_extension(project.root, control)
-    if "default_version" not in extension.control:
-        return []
-    return [
-        version
-        for version in older_versions(extension, [])
-        if version not in config.skip and version_key(version) >= version_key(config.oldest or version)
-    ]
+        return [_ANY]  # check-upgrade will find them, or say what is wrong
+    first = extension.versions[0] if extension.upgrade_scripts else None
+    versions = []
+    for version in older_versions(extension, list(tags)):
+        oldest = config.oldest or (first if version.startswith("0.") else None) or version
+        if version not in config.skip and version_key(version) >= version_key(oldest):
+            versions.append(version)
+    if any(control.parent.rglob(f"{extension.name}--*--*.sql.*")):  # make generates upgrade scripts
+        versions.append(_ANY)
+    return versions
