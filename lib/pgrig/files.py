@@ -1,13 +1,16 @@
 """Reading, listing and replacing the user's files."""
 
 import os
+import stat
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
 from pgrig.errors import SourceError
 
+_MAX_LINKS = 40  # as in Linux
 _FOREIGN_FOLDERS = {"node_modules", "__pycache__", "tmp_check", "tmp_check_iso", "output_iso"}
 
 
@@ -30,11 +33,11 @@ def packaged(module: str, name: str) -> str:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Replace a file in one step, so that no reader and no crash sees half of it."""
-    path = path.resolve()
     try:
-        if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
-            path.write_bytes(content)
+        if is_stream(path):
+            _write_to_stream(path, content)
             return
+        path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pgrig-") as folder:
             draft = Path(folder, path.name)
@@ -46,11 +49,66 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise SourceError(path, None, f"cannot be written: {error.strerror}") from error
 
 
+def write_report(path: Path, content: bytes) -> None:
+    """Checks again, as someone may have saved a file there since the run began."""
+    require_replaceable(path)
+    write_atomically(path, content)
+
+
 def blank_reports(*paths: Path | None) -> None:
     """A run that ends early must not leave an earlier run's verdict to be taken for its own."""
     for path in filter(None, paths):
-        if path.is_file():
-            path.write_bytes(b"")
+        if path.is_file() and not is_stream(path):
+            write_report(path, b"")
+
+
+def require_replaceable(path: Path, is_ours: Callable[[bytes], bool] | None = None) -> None:
+    """Raises unless the path is new, empty, a stream, or one of pgrig's reports."""
+    from pgrig.formats import is_report
+
+    try:
+        if (number := _descriptor(path)) is not None:
+            # One that is not inherited is pgrig's own, and one that is read-only refuses even this write.
+            if os.get_inheritable(number) and os.write(number, b"") == 0:
+                return
+        elif is_stream(path):
+            return
+        # Resolved first, because in `new/../file` the missing folder hides a file that a write would reach.
+        elif stat.S_ISREG(os.stat(real := os.path.realpath(path)).st_mode):
+            content = Path(real).read_bytes()
+            if not content or is_report(content) or (is_ours and is_ours(content)):
+                return
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise SourceError(path, None, f"cannot be written: {error.strerror}") from error
+    raise SourceError(
+        path, None, "pgrig would replace this, but it is no report of pgrig's; move it away first"
+    )
+
+
+def is_stream(path: Path) -> bool:
+    """Whether writing to it replaces nothing: a pipe, a terminal, or a name such as /dev/stdout."""
+    return _descriptor(path) is not None or path.is_fifo() or path.is_char_device()
+
+
+def _descriptor(path: Path) -> int | None:
+    """The open file that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    for _ in range(_MAX_LINKS):
+        if path.name.isdecimal() and os.path.realpath(path.parent) == os.path.realpath("/dev/fd"):
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
+def _write_to_stream(path: Path, content: bytes) -> None:
+    # Opening /dev/stdout again would empty a file that the shell redirected it to.
+    number = _descriptor(path)
+    sys.stdout.flush()
+    with open(path if number is None else os.dup(number), "wb") as stream:
+        stream.write(content)
 
 
 def walk(

@@ -106,8 +106,13 @@ def test_budgets_fail_only_a_check(project):
     repository = project(TWO_FILES | {"bench/budgets.tsv": budgets, "bench/workloads/free.sql": "select 1;"})
     repository.run("bench", *QUICK, "--only", "look").expect(0, "OVER", never=["free"])
     assert not baselines(repository)
-    repository.run("bench", *QUICK, "--check").expect(1, "lookup: p95", "lookup: 1 buffers", never=["free:"])
-    repository.run("bench", *QUICK, "--check", "--scale", "medium", "--no-baseline").expect(0, "1,000 rows")
+    repository.run("bench", *QUICK, "--check", "--report", "out").expect(
+        1, "lookup: p95", "lookup: 1 buffers", never=["free:"]
+    )
+    stored = json.loads((repository.root / "out/results.json").read_text())["results"]
+    assert {it["name"]: len(it.get("checks", [])) for it in stored} == {"free": 0, "lookup": 2}
+    repository.run("bench", *QUICK, "--check", "--scale", "medium").expect(2, "no budget applies")
+    repository.run("bench", *QUICK, "--scale", "medium", "--no-baseline").expect(0, "1,000 rows")
     assert len(baselines(repository)) == 1
 
 
@@ -225,3 +230,22 @@ def test_no_secret_is_stored_with_a_run(project):
     repository.run("bench", *QUICK, env={"API_TOKEN": "canary-8f3a1c"}).expect(1, never=["canary"])
     stored = "".join(path.read_text() for path in repository.root.glob("bench/results/pg*"))
     assert "[redacted]" in stored and "canary" not in stored
+
+
+def test_a_revision_gets_the_configured_files_that_it_lacks(project):
+    repository = project({"old.sql": "create table then_();"})
+    for command in (["init"], ["add", "."], ["commit", "-m", "old"]):
+        repository.git(*command)
+    newer = {
+        "pgrig.toml": 'setup = ["old.sql", "new/*.sql"]\ndesigns.x.extension = true',
+        "new/a.sql": "create table newer();",
+        "bench/workloads/read.sql": "select from newer, then_;",
+    }
+    repository.write(newer).run("bench", *QUICK, "--against", "HEAD", "--tolerance", "1000").expect(0)
+
+
+@pytest.mark.parametrize("name", ["index.html", "equivalence-small-default-none.tsv"])
+def test_a_file_of_the_users_among_the_results_stops_the_run(project, name):
+    repository = project(TWO_FILES | {f"bench/results/{name}": "mine"})
+    repository.run("bench", *QUICK).expect(2, name, never=["lookup"])
+    assert [it.read_text() for it in (repository.root / "bench/results").iterdir()] == ["mine"]

@@ -15,10 +15,11 @@ from pgrig.bench.budgets import Budgets, read_budgets
 from pgrig.bench.contender import CLIENT_ROLE, Contender, contender, known_designs, revision, rival
 from pgrig.bench.pgbench import WorkloadScript
 from pgrig.bench.phases import Method, Observer, Phases, missing_for
-from pgrig.bench.record import Run
+from pgrig.bench.record import Budget, Run
+from pgrig.bench.report import files
 from pgrig.bench.suite import Suite, checked_name
 from pgrig.bench.testbed import Testbed
-from pgrig.errors import PgrigError, ServerError
+from pgrig.errors import PgrigError, ServerError, locate
 from pgrig.extension.build import Build
 from pgrig.postgres.database import Database
 from pgrig.project import Project
@@ -45,6 +46,13 @@ class Request:
     duration: float | None = None
     repeats: int | None = None
     tolerance: float | None = None
+    check: bool = False
+    baseline: bool = True
+
+    @property
+    def makes_baseline(self) -> bool:
+        """Beside another build, the figures come from shorter turns than a baseline's."""
+        return self.baseline and not self.only and not self.against
 
 
 @contextmanager
@@ -68,6 +76,10 @@ def benchmark(
     run = _new_run(project, suite, request, ours)
     peers = equivalence.peers(run, baselines.load_all(suite.baselines))
     runnable = _runnable(suite, ours.design, method.selected)
+    if request.check:
+        _require_a_budget(suite, budgets, run, runnable)
+    if request.makes_baseline:
+        files.require_room(suite, run)
     try:
         with ExitStack() as stack:
             other = None
@@ -102,6 +114,15 @@ def _budgets(project: Project, suite: Suite) -> Budgets:
     if not path:
         return Budgets()
     return read_budgets(path, scales=scales, workloads=suite.workloads, designs=known_designs(project, suite))
+
+
+def _require_a_budget(suite: Suite, budgets: Budgets, run: Run, workloads: set[str]) -> None:
+    key = suite.budget_key(run.scale, run.shape)
+    if all(budgets.find(key, name, run.design) in (None, Budget()) for name in workloads):
+        raise PgrigError(
+            f"--check has nothing to judge: no budget applies to {', '.join(sorted(workloads))} "
+            f"at scale {key} for design {run.design}; add one to {locate(suite.folder / 'budgets.tsv')}"
+        )
 
 
 def _new_run(project: Project, suite: Suite, request: Request, ours: Contender) -> Run:

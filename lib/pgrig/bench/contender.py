@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from msgspec import structs
+
 from pgrig import git
 from pgrig.bench.suite import Suite
 from pgrig.errors import PgrigError
@@ -54,12 +56,44 @@ def rival(project: Project, suite: Suite, target: Target, design: str, reference
     else:
         with Scratch(on_disk=True) as scratch:
             root = _check_out(project.root, reference, scratch.path)
-            then = Project.at(root) if (root / CONFIG_NAME).exists() else Project(root, project.config)
+            then = _project_at(root, project)
             impl = target.impl and target.impl.resolve()
             if impl and not impl.is_relative_to(project.root.resolve()):
                 raise PgrigError(f"{impl} is outside the repository, so {reference} has no version of it")
             old_impl = impl and root / impl.relative_to(project.root.resolve())
             yield replace(contender(then, suite, Target(target.pg, old_impl, design)), label=reference)
+
+
+def _project_at(root: Path, today: Project) -> Project:
+    """A revision under its own configuration, or else today's. Files that it lacks are today's."""
+    configured = Project.at(root) if (root / CONFIG_NAME).exists() else today
+    config = configured.config
+
+    def placed(name: str) -> str:
+        return str(root / name if (root / name).exists() else today.root / Path(name).expanduser())
+
+    def scripts(patterns: list[str]) -> list[str]:
+        found: list[str] = []
+        for pattern in patterns:
+            try:
+                paths, home = configured.matching([pattern]), configured.root
+            except PgrigError:  # the revision names a file that git does not track
+                paths, home = today.matching([pattern]), today.root
+            found += [placed(str(it.relative_to(home) if it.is_relative_to(home) else it)) for it in paths]
+        return found
+
+    requires = {
+        name: structs.replace(it, path=placed(it.path)) if it.path else it
+        for name, it in config.requires.items()
+    }
+    config = structs.replace(
+        config,
+        before_install=scripts(config.before_install),
+        setup=scripts(config.setup),
+        requires=requires,
+        designs=today.config.designs | config.designs,
+    )
+    return Project(root, config)
 
 
 def _is_extension(project: Project, design: str) -> bool:

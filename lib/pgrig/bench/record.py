@@ -145,11 +145,14 @@ class Run(Struct, kw_only=True):
     def failures(self, *, budgets: bool) -> list[str]:
         found = list(self.faults)
         for workload in self.workloads:
-            reasons = [workload.error] if workload.error else []
-            if budgets:
-                reasons += workload.over_budget
-            if (change := workload.comparison) and change.verdict == "slower":
-                interval = f"{change.low:.2f} to {change.high:.2f}"
-                reasons.append(f"takes {change.ratio:.2f} times as long as in {self.against} ({interval})")
-            found += [f"{workload.name}: {reason}" for reason in reasons]
+            found += [f"{workload.name}: {it}" for it in self.failures_of(workload, budgets=budgets)]
         return found
+
+    def failures_of(self, workload: Workload, *, budgets: bool) -> list[str]:
+        reasons = [workload.error] if workload.error else []
+        if budgets:
+            reasons += workload.over_budget
+        if (change := workload.comparison) and change.verdict == "slower":
+            interval = f"{change.low:.2f} to {change.high:.2f}"
+            reasons.append(f"takes {change.ratio:.2f} times as long as in {self.against} ({interval})")
+        return reasons

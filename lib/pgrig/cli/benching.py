@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+from pgrig import report
 from pgrig.bench.benchmark import Request, benchmark, throwaway
 from pgrig.bench.record import Phase, Run, Workload
 from pgrig.bench.report import cells, files
@@ -11,6 +12,7 @@ from pgrig.errors import locate
 from pgrig.extension.build import Build
 from pgrig.postgres.database import Database
 from pgrig.project import Project
+from pgrig.report.findings import of_benchmark
 from pgrig.report.redact import hide, redacted
 from pgrig.report.terminal import Terminal, count
 
@@ -54,7 +56,7 @@ class LiveTable:
         )
 
 
-def run_bench(project: Project, request: Request, *, check: bool, baseline: bool, external: bool) -> int:
+def run_bench(project: Project, request: Request, *, external: bool) -> int:
     suite, terminal = Suite.load(project.root), Terminal()
 
     @contextmanager
@@ -74,14 +76,14 @@ def run_bench(project: Project, request: Request, *, check: bool, baseline: bool
     finally:
         terminal.progress("")
     _redact(run)
-    failures = run.failures(budgets=check)
+    if report.open_folder:
+        report.open_folder.versions |= {"postgres": run.postgres, "build": run.subject}
+        report.record(*of_benchmark(run, budgets=request.check))
+    failures = run.failures(budgets=request.check)
     terminal.say("", *(line for failure in failures for line in f"FAIL  {failure}".splitlines()))
     terminal.say(cells.agreement(run))
-    # Beside another build, the figures come from shorter turns than a baseline's.
-    complete = run.is_valid and not request.only and not request.against
-    terminal.say(
-        *(f"wrote {locate(path)}" for path in files.save(suite, run, as_baseline=complete and baseline))
-    )
+    written = files.save(suite, run, as_baseline=run.is_valid and request.makes_baseline)
+    terminal.say(*(f"wrote {locate(path)}" for path in written))
     measured, failed = count(len(run.figures), "workload"), count(len(failures), "failure")
     terminal.say(f"{measured} measured, {failed}, in {run.seconds:g} s")
     return 1 if failures else 0

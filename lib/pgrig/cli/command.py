@@ -12,7 +12,7 @@ from invoke.exceptions import Exit
 from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
-from pgrig.cli.options import SHARED_HELP, VALUES
+from pgrig.cli.options import OUTPUTS, SHARED_HELP, VALUES
 from pgrig.errors import PgrigError
 from pgrig.postgres.datadir import head_start
 from pgrig.report.redact import redact, redacting_output
@@ -23,7 +23,7 @@ Body = Callable[..., int | None]
 class Command(Task[Body]):
     """A task whose body returns an exit status. All that it prints is redacted.
 
-    A parameter named `only` also takes positional words. A task with `--pg` also gets `--report`.
+    A parameter named `only` also takes positional words. One with `--pg` or `--check` gets `--report`.
     """
 
     short_flags: dict[str, str]
@@ -36,7 +36,7 @@ class Command(Task[Body]):
         for argument in arguments:
             if short := self.short_flags.get(argument.name or ""):
                 argument.names = (*argument.names, short)
-        if any(argument.name == "pg" for argument in arguments):
+        if any(argument.name in ("pg", "check") for argument in arguments):
             arguments.append(Argument("report", help="Keep results, logs and versions in this folder"))
         return arguments
 
@@ -52,6 +52,10 @@ class Command(Task[Body]):
         head_start(sys.argv[1:])
         folder = None
         try:
+            if self.name == "capabilities" or any(map(kwargs.get, OUTPUTS)):
+                from pgrig.cli.outputs import check_outputs
+
+                check_outputs(self.name, kwargs)
             if path := kwargs.pop("report", None):
                 from pgrig.report.folder import Folder
 

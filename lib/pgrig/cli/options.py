@@ -15,6 +15,9 @@ VALUES = {
     "command": "SQL",
 }
 
+# The options that name where a task writes, besides --report. cli/outputs.py checks them.
+OUTPUTS = ("json", "junit", "lcov", "html", "output")
+
 SHARED_HELP = {
     "only": "Use the tests whose name contains this (repeatable)",
     "skip": "Leave out this generator's files (repeatable)",

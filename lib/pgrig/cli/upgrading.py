@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from pgrig import report
 from pgrig.analysis.lab import Labs
 from pgrig.analysis.routes import Routes
 from pgrig.errors import PgrigError, SourceError, locate
@@ -33,15 +34,17 @@ def sync_upgrade(project: Project, *, check: bool) -> int:
         extension = find.unbuilt_extension(project.root, control)
     sync = plan_sync(extension)
     stale = [copy for copy in sync.copies if copy.stale]
-    for copy in () if check else stale:
-        if not copy.path.is_relative_to(project.root):
+    for copy in stale:
+        if not check and not copy.path.is_relative_to(project.root):
             raise SourceError(copy.path, None, "make generates this script, so copy its sections by hand")
     for copy in sync.copies:
+        report.record(result := Result(locate(copy.path), Status.PASS, path=locate(copy.path)))
         if not copy.stale:
             terminal.say(f"{locate(copy.path)} is in step: {', '.join(copy.sections)}")
         elif check:
             terminal.say(*copy.diff())
             for name, line in copy.stale.items():
+                result.fail(f"section {name} is out of step", copy.diff(), line)
                 terminal.say(
                     f"{locate(copy.path, line)}: section {name} is out of step; run `pgrig sync-upgrade`"
                 )
@@ -78,17 +81,20 @@ def check_upgrade(
             if result.failed and result.rerun:
                 result.rerun += _flags(pg, seeds)
             results.append(result)
+            report.record(result)
             if verbose or result.status is not Status.SKIP or result.label:
-                terminal.result(result if verbose else _without_repeats(result, shown))
+                terminal.show(result if verbose else _without_repeats(result, shown))
     for reason in () if verbose else dict.fromkeys(route.left_out for route in chosen if route.left_out):
         versions = [route.version for route in chosen if route.left_out == reason]
         name = ", ".join(versions) if len(versions) < 4 else f"{len(versions)} versions, up to {versions[0]}"
-        terminal.result(Result(name, Status.SKIP, reason=reason))
+        terminal.show(Result(name, Status.SKIP, reason=reason))
     # Other seeds than the configured ones may not bring an intended difference about.
     for result in () if seeds else check.findings.stale(check.compared, routes.supported - check.compared):
         results.append(result)
         terminal.result(result)
     terminal.summary(results, "path")
+    for error in dict.fromkeys(map(str, check.seed_errors)):
+        report.record(Result("seed", Status.FAIL, checks=[Check(error, Status.FAIL)]))
     if check.seed_errors and not exit_status(results):
         raise check.seed_errors[0]
     terminal.say(*map(str, check.seed_errors[:1]))
@@ -142,6 +148,8 @@ def _prepare(
     builder = Builder(project, locate_postgres(pg))
     seeded = f", seeded from {', '.join(map(locate, files))}" if files else ""
     extension = builder.extension
+    if report.open_folder:
+        report.open_folder.versions |= {"postgres": builder.installation.version, "build": extension.label}
     terminal.say(f"{extension.name} {extension.version} on Postgres {builder.installation.version}{seeded}")
     return builder, files
 

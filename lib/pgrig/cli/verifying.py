@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from pgrig import report
+from pgrig import formats, report
 from pgrig.errors import PgrigError, SourceError, locate
-from pgrig.files import write_atomically
+from pgrig.files import is_stream, require_replaceable, write_atomically
 from pgrig.report.evidence import write_evidence
 from pgrig.report.redact import hide
 from pgrig.report.terminal import Terminal
@@ -36,14 +36,14 @@ def keeping_evidence(output: Path | None, config: Path | None) -> Iterator[list[
     paths = list(filter(None, [output, folder.path / "evidence.json" if folder else None]))
     started: list[Verification] = []
 
-    def write(error: str | None) -> None:
+    def write(error: str | None, paths: list[Path] = paths) -> None:
         findings, database = (started[0].findings, started[0].database) if started else ([], {})
         if folder and database:
             folder.versions["postgres"] = database["serverVersion"]
         for path in paths:
             write_evidence(path, findings, database, error)
 
-    write("the run did not finish")
+    write("the run did not finish", [path for path in paths if not is_stream(path)])
     try:
         yield started
     except BaseException as error:
@@ -79,9 +79,15 @@ def run_verify(
     with _verification(contract, pg, terminal) as verification:
         started.append(verification)
         begun = time.monotonic()
-        verification.run(
-            migrate=migrate, output=show, on_connect=lambda it: hide(it.connection.info.password)
-        )
+        try:
+            verification.run(
+                migrate=migrate, output=show, on_connect=lambda it: hide(it.connection.info.password)
+            )
+        except BaseException:
+            add_findings(result, verification.findings, keep_passes=verbose)
+            if result.failed:
+                report.record(result)
+            raise
         result.seconds = time.monotonic() - begun
     add_findings(result, verification.findings, keep_passes=verbose)
     terminal.result(result)
@@ -132,17 +138,23 @@ def _installed(pg: int | None, terminal: Terminal) -> Iterator[tuple["Database",
         yield database, build
 
 
-def run_capabilities(config: Path | None, output: Path | None, *, pg: int | None, check: bool) -> int:
+def capabilities_paths(config: str | None, output: str | None) -> tuple[Path, Path]:
+    """The probes and the document."""
+    from pgrig.project import Project
+
+    probes = Path(config) if config else Project.find().root / "spec" / "capabilities.toml"
+    document = Path(output) if output else probes.parent / f"{probes.stem}.json"
+    if os.path.realpath(document) == os.path.realpath(probes):
+        raise SourceError(document, None, "the document would replace the probes; name another with --output")
+    return probes, document
+
+
+def run_capabilities(config: Path, output: Path, *, pg: int | None, check: bool) -> int:
     from pgrig.contracts.capabilities import FORMAT_VERSION, Capabilities, Document, probe
     from pgrig.contracts.finding import compare
     from pgrig.contracts.model import load
     from pgrig.postgres.session import connected
-    from pgrig.project import Project
 
-    config = config or Project.find().root / "spec" / "capabilities.toml"
-    output = output or config.with_suffix(".json")
-    if output.resolve() == config.resolve():
-        raise SourceError(output, None, "the document would replace the probes; name another with --output")
     probes, terminal = load(config, Capabilities), Terminal()
     recorded = load(output, Document).capabilities if check and output.exists() else {}
     document, results = Document(FORMAT_VERSION, {}), []
@@ -169,6 +181,7 @@ def run_capabilities(config: Path | None, output: Path | None, *, pg: int | None
         result.label = "STALE" if result.failed else result.label
         terminal.result(result)
     if not check:
+        require_replaceable(output, formats.is_capabilities)
         write_atomically(output, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
     enforced = sum(verdict.enforced for verdict in document.capabilities.values())
     state = "is out of date; run without --check to rewrite it" if exit_status(results) else "is current"

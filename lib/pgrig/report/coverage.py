@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pgrig.analysis.coverage.measure import Coverage, Measured
 from pgrig.errors import locate
-from pgrig.files import packaged, write_atomically
+from pgrig.files import packaged, write_report
 from pgrig.report.redact import redact
 
 PAGE = "index.html"
@@ -16,8 +16,8 @@ PAGE = "index.html"
 
 def summary(coverage: Coverage) -> Iterator[str]:
     for routine in coverage.routines:
-        if gaps := _gaps(routine):
-            yield f"{routine.place}  {routine.signature}: {gaps}"
+        if missed := gaps(routine):
+            yield f"{routine.place}  {routine.signature}: {missed}"
     for signature, reason in coverage.unmeasured.items():
         yield f"not measured  {signature}: {reason}"
     yield ""
@@ -27,7 +27,7 @@ def summary(coverage: Coverage) -> Iterator[str]:
     yield f"functions  {coverage.calls}{unmeasured}"
 
 
-def _gaps(routine: Measured) -> str:
+def gaps(routine: Measured) -> str:
     if not routine.calls:
         return "never called"
     runs = [
@@ -61,8 +61,8 @@ def write_html(folder: Path, coverage: Coverage, title: str) -> None:
     template = packaged(__file__, "coverage.html")
     files = [(locate(path), part, list(_annotated(path, part))) for path, part in coverage.files.items()]
     page = Environment(autoescape=True, trim_blocks=True).from_string(template)
-    text = page.render(title=title, coverage=coverage, files=files, gaps=_gaps)
-    write_atomically(folder / PAGE, text.encode(errors="replace"))
+    text = page.render(title=title, coverage=coverage, files=files, gaps=gaps)
+    write_report(folder / PAGE, text.encode(errors="replace"))
 
 
 def _annotated(path: Path, coverage: Coverage) -> Iterator[_Line]:

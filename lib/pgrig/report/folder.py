@@ -1,6 +1,5 @@
 """`--report DIR`: all that a run leaves for someone who was not there."""
 
-import hashlib
 import os
 import platform
 import re
@@ -11,19 +10,17 @@ from importlib.metadata import version
 from pathlib import Path
 
 from pgrig import report
-from pgrig.errors import SourceError
 from pgrig.extension.build import Build
 from pgrig.files import write_atomically
 from pgrig.postgres.cluster import log_collectors
+from pgrig.report.inventory import Inventory, digest
 from pgrig.report.json import write_document, write_json
 from pgrig.report.junit import write_junit
 from pgrig.report.redact import redact
 from pgrig.results import Result, Status
 
 FORMAT_VERSION = 1
-MARKER = ".pgrig-report"
 MAX_LOG_BYTES = 16 * 2**20
-_OURS = re.compile(r"(run|results|evidence)\.json|junit\.xml|tests\.txt|(output|server|service-.+)\.log")
 _STATUSES = {0: "pass", 1: "fail", 2: "error"}
 _REPAINTS = re.compile(r"\r\x1b\[K|\x1b\[[\d;]*m")
 
@@ -32,7 +29,7 @@ class Folder:
     """It says "unfinished" from the start, so that not even a killed run leaves an earlier verdict."""
 
     def __init__(self, path: Path, task: str) -> None:
-        self.path = path.resolve()
+        self.path = Path(os.path.realpath(path))
         self._facts: dict[str, object] = {
             "version": FORMAT_VERSION,
             "task": task,
@@ -46,22 +43,24 @@ class Folder:
         self._names: list[str] = []
         self._clusters = 0
         self._lock = threading.Lock()
-        self._claim()
+        self._inventory = Inventory(self.path, task)
         self._write_facts()
         log_collectors.append(self._add_server_log)
         report.open_folder = self
 
     def add_build(self, build: Build) -> None:
         self.versions |= {"postgres": build.installation.version, "build": build.name}
-        self.digests |= {name: _digest(content) for name, content in build.contents.items()}
+        self.digests |= {name: digest(content) for name, content in build.contents.items()}
         self.add_files(step.source for step in build.steps if isinstance(step.source, Path))
 
     def add_files(self, paths: Iterable[Path]) -> None:
-        self.digests |= {os.path.relpath(it): _digest(it.read_bytes()) for it in paths if it.is_file()}
+        self.digests |= {os.path.relpath(it): digest(it.read_bytes()) for it in paths if it.is_file()}
 
     def add_tests(self, names: list[str]) -> None:
         self._names = names
-        write_atomically(self.path / "tests.txt", redact("".join(f"{it}\n" for it in names)).encode())
+        with self._lock:
+            path = self._inventory.log("tests.txt")
+        write_atomically(path, redact("".join(f"{it}\n" for it in names)).encode(errors="backslashreplace"))
 
     def add_output(self, text: str) -> None:
         if "\n" in text or "\r" not in text:  # not a progress line
@@ -76,7 +75,7 @@ class Folder:
             self.append(name, heading + log.read(MAX_LOG_BYTES).decode(errors="replace"))
 
     def append(self, name: str, text: str) -> None:
-        with self._lock, (self.path / name).open("ab") as log:
+        with self._lock, self._inventory.log(name).open("ab") as log:
             log.write(redact(text).encode(errors="backslashreplace"))
 
     def close(self, status: int, error: str | None = None) -> None:
@@ -85,24 +84,15 @@ class Folder:
         if error:
             self.add_output(f"{error}\n")
         self.add_tests(self._names or [result.name for result in self.results])
+        self._inventory.close()
         results = list(self.results)
-        if status and not any(result.failed for result in results):
+        if error or (status and not any(result.failed for result in results)):
             results.append(whole := Result(str(self._facts["task"]), Status.FAIL))
             whole.fail(error or "it failed; see output.log")
         write_json(self.path / "results.json", results, self.versions.get("postgres", ""))
         write_junit(self.path / "junit.xml", results, self.versions.get("build", "pgrig"))
         self._facts |= {"status": _STATUSES.get(status, "interrupted"), "exit": status, "error": error}
         self._write_facts()
-
-    def _claim(self) -> None:
-        """Remove what an earlier run wrote, and nothing else."""
-        taken = any(self.path.iterdir()) if self.path.is_dir() else self.path.exists()
-        if taken and not (self.path / MARKER).is_file():
-            raise SourceError(self.path, None, "pgrig did not make this; give --report a new folder")
-        write_atomically(self.path / MARKER, b"pgrig replaces its own files here on each run.\n")
-        for path in self.path.iterdir():
-            if _OURS.fullmatch(path.name):
-                path.unlink()
 
     def _add_server_log(self, source: Path) -> None:
         self._clusters += 1
@@ -111,7 +101,3 @@ class Folder:
     def _write_facts(self) -> None:
         facts = self._facts | {"versions": self.versions, "digests": self.digests}
         write_document(self.path / "run.json", facts)
-
-
-def _digest(content: bytes) -> str:
-    return f"sha256:{hashlib.sha256(content).hexdigest()}"

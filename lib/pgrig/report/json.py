@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from pgrig.files import write_atomically
+from pgrig.files import write_report
 from pgrig.report.redact import redacted
 from pgrig.results import Result, Status
 
@@ -28,4 +28,4 @@ def write_json(path: Path, results: list[Result], postgres: str) -> None:
 def write_document(path: Path, document: object) -> None:
     """Any JSON report: redacted, and replaced in one step."""
     text = json.dumps(redacted(msgspec.to_builtins(document)), indent=2, ensure_ascii=False)
-    write_atomically(path, f"{text}\n".encode(errors="replace"))
+    write_report(path, f"{text}\n".encode(errors="replace"))

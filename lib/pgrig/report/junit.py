@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
-from pgrig.files import write_atomically
+from pgrig.files import write_report
 from pgrig.report.redact import redact, redacted
 from pgrig.results import Result, Status
 
@@ -44,4 +44,4 @@ def write_junit(path: Path, results: list[Result], suite_name: str) -> None:
             element.set(name, redact(element.attrib[name]))
     ElementTree.indent(root)
     text = _FORBIDDEN.sub("\ufffd", ElementTree.tostring(root, encoding="unicode"))
-    write_atomically(path, f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'.encode())
+    write_report(path, f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'.encode())

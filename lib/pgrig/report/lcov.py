@@ -3,28 +3,39 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pgrig.analysis.coverage.measure import Coverage
+from pgrig.analysis.coverage.measure import Coverage, Share
 from pgrig.errors import locate
-from pgrig.files import write_atomically
+from pgrig.files import write_report
 
 
 def write_lcov(path: Path, coverage: Coverage) -> None:
     lines = [line for source, part in coverage.files.items() for line in _record(source, part)]
-    write_atomically(path, "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
+    write_report(path, "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
 
 
 def _record(source: Path, coverage: Coverage) -> Iterator[str]:
-    yield from ("TN:", f"SF:{locate(source)}")
+    yield from ("TN:pgrig", f"SF:{locate(source)}")
     # Readers split these lines at commas.
     names = [" ".join(it.signature.replace(",", ";").split()) for it in coverage.routines]
     yield from (f"FN:{it.place.line},{name}" for it, name in zip(coverage.routines, names, strict=True))
     yield from (f"FNDA:{it.calls},{name}" for it, name in zip(coverage.routines, names, strict=True))
     yield from (f"FNF:{coverage.calls.whole}", f"FNH:{coverage.calls.part}")
+    counts = _line_counts(coverage)
     for block, ways in enumerate(ways for it in coverage.routines for ways in it.branches):
-        met = any(way.count for way in ways)
+        line = ways[0].line
         yield from (
-            f"BRDA:{ways[0].line},{block},{n},{way.count if met else '-'}" for n, way in enumerate(ways)
+            f"BRDA:{line},{block},{n},{it.count if counts[line] else '-'}" for n, it in enumerate(ways)
         )
     yield from (f"BRF:{coverage.branches.whole}", f"BRH:{coverage.branches.part}")
-    yield from (f"DA:{place.line},{count}" for place, count in coverage.counts.items())
-    yield from (f"LF:{coverage.lines.whole}", f"LH:{coverage.lines.part}", "end_of_record")
+    yield from (f"DA:{line},{count}" for line, count in counts.items())
+    lines = Share.of(counts.values())
+    yield from (f"LF:{lines.whole}", f"LH:{lines.part}", "end_of_record")
+
+
+def _line_counts(coverage: Coverage) -> dict[int, int]:
+    """lcov 2 wants a count for the line of each function and branch, though no statement starts there."""
+    counts = [(place.line, count) for place, count in coverage.counts.items()]
+    for routine in coverage.routines:
+        counts.append((routine.place.line, routine.calls))
+        counts += [(ways[0].line, sum(way.count for way in ways)) for ways in routine.branches]
+    return dict(sorted(counts))  # the highest count of each line

@@ -62,8 +62,11 @@ class Terminal:
             self.progress("")
 
     def result(self, result: Result) -> None:
-        if report.open_folder:
-            report.open_folder.results.append(result)
+        report.record(result)
+        self.show(result)
+
+    def show(self, result: Result) -> None:
+        """Print a result without keeping it in the report folder."""
         label = f"{result.label or _LABELS[result.status]:<5}"
         if self._coloured:
             label = f"\x1b[{_COLOURS[result.status]}m{label}\x1b[0m"

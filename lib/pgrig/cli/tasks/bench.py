@@ -58,8 +58,10 @@ def bench(
         duration=number("--duration", duration, 0.001, 86400),
         repeats=whole_number("--repeats", repeats, maximum=100),
         tolerance=number("--tolerance", tolerance, 0, 1000),
+        check=check,
+        baseline=not no_baseline,
     )
-    return run_bench(Project.find(), request, check=check, baseline=not no_baseline, external=external)
+    return run_bench(Project.find(), request, external=external)
 
 
 @command(name="bench-report")

@@ -51,8 +51,6 @@ def capabilities(
     pg: str | None = None,
 ) -> int:
     """Probe what the extension enforces, and record it in a JSON document."""
-    from pgrig.cli.verifying import run_capabilities
+    from pgrig.cli.verifying import capabilities_paths, run_capabilities
 
-    return run_capabilities(
-        path_or_none(config), path_or_none(output), pg=whole_number("--pg", pg), check=check
-    )
+    return run_capabilities(*capabilities_paths(config, output), pg=whole_number("--pg", pg), check=check)
