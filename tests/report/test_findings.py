@@ -51,6 +51,7 @@ def test_lcov_agrees_with_itself(project):
     for line, name in re.findall(r"(?m)^FN:(\d+),(.*)", text):
         assert bool(lines[line]) == bool(calls[name])
     branches = re.findall(r"(?m)^BRDA:(\d+),\d+,\d+,(.*)", text)
-    assert len(calls) == 2 and len(branches) == 4
-    assert all(bool(lines[line]) == (taken != "-") for line, taken in branches)
+    assert len(calls) == 2 and len(branches) >= 4
+    for line, _ in branches:
+        assert bool(lines[line]) == any(taken not in "-0" for at, taken in branches if at == line)
     assert f"LF:{len(lines)}\nLH:{sum(map(bool, lines.values()))}\n" in text

@@ -21,15 +21,24 @@ def _record(source: Path, coverage: Coverage) -> Iterator[str]:
     yield from (f"FNDA:{it.calls},{name}" for it, name in zip(coverage.routines, names, strict=True))
     yield from (f"FNF:{coverage.calls.whole}", f"FNH:{coverage.calls.part}")
     counts = _line_counts(coverage)
-    for block, ways in enumerate(ways for it in coverage.routines for ways in it.branches):
-        line = ways[0].line
-        yield from (
-            f"BRDA:{line},{block},{n},{it.count if counts[line] else '-'}" for n, it in enumerate(ways)
-        )
-    yield from (f"BRF:{coverage.branches.whole}", f"BRH:{coverage.branches.part}")
+    branches = _branches(coverage, counts)
+    for block, (line, ways) in enumerate(branches):
+        yield from (f"BRDA:{line},{block},{n},{it if counts[line] else '-'}" for n, it in enumerate(ways))
+    taken = Share.of(count for _, ways in branches for count in ways)
+    yield from (f"BRF:{taken.whole}", f"BRH:{taken.part}")
     yield from (f"DA:{line},{count}" for line, count in counts.items())
     lines = Share.of(counts.values())
     yield from (f"LF:{lines.whole}", f"LH:{lines.part}", "end_of_record")
+
+
+def _branches(coverage: Coverage, counts: dict[int, int]) -> list[tuple[int, list[int]]]:
+    """Each branch's line and the counts of its ways.
+
+    lcov 2 wants a way out of each line that ran. One that was left before it chose, as by an error, gets one.
+    """
+    found = [(ways[0].line, [way.count for way in ways]) for it in coverage.routines for ways in it.branches]
+    undecided = {line for line, _ in found} - {line for line, ways in found if any(ways)}
+    return found + [(line, [counts[line]]) for line in sorted(undecided) if counts[line]]
 
 
 def _line_counts(coverage: Coverage) -> dict[int, int]:
