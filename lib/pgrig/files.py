@@ -37,7 +37,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         if is_stream(path):
             _write_to_stream(path, content)
             return
-        path = path.resolve()
+        path = Path(os.path.realpath(path))
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pgrig-") as folder:
             draft = Path(folder, path.name)
