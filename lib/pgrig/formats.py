@@ -11,8 +11,8 @@ _JUNIT = (
 )
 # Without the test name, only a SQL file's record with routines named by their signatures is ours.
 _LCOV = (
-    r"(?:(?:TN:pgrig\nSF:.*|TN:\nSF:.*\.\w*sql.*)\n(?:FN:\d+,.*\)\n)++(?:FNDA:.*\n)++FNF:\d+\nFNH:\d+\n"
-    r"(?:BRDA:.*\n)*+BRF:\d+\nBRH:\d+\n(?:DA:.*\n)*+LF:\d+\nLH:\d+\nend_of_record\n)++\Z"
+    r"(?:(?:TN:pgrig\nSF:.*|TN:\nSF:.*\.\w*sql.*)\n(?:FN:\d+,.*\)\n)+(?:FNDA:.*\n)+FNF:\d+\nFNH:\d+\n"
+    r"(?:BRDA:.*\n)*BRF:\d+\nBRH:\d+\n(?:DA:.*\n)*LF:\d+\nLH:\d+\nend_of_record\n)+\Z"
 )
 _PAGE = r'\s*<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="viewport" .*\n'
 _COVERAGE_PAGE = _PAGE + r'<title>Coverage of (?s:.*)<span class="partial">a branch not taken</span>'

@@ -28,8 +28,17 @@ def marked(script):
     return {number: int(found[1]) for number, line in lines if (found := re.search(r"-- (\d+)\r?$", line))}
 
 
+def statements(repository, found, name, script):
+    """Without the lines that are listed only because a function or branch starts there."""
+    starts = set(map(int, re.findall(r"(?m)^(?:FN|BRDA):(\d+)", (repository.root / "out.info").read_text())))
+    assert list(found) == [name]
+    return {
+        line: count for line, count in found[name].items() if line in marked(script) or line not in starts
+    }
+
+
 def cover(repository, *arguments, says=()):
-    repository.run("coverage", "--lcov", "out.info", *arguments).expect(0, *says, never=["second run"])
+    repository.run("coverage", "--lcov", "out.info", *arguments).expect(0, *says, never=["fail with probes"])
     return counts(repository)
 
 
@@ -79,7 +88,8 @@ def test_each_statement_is_counted_and_behaves_as_before(project):
     script = EVERY_STATEMENT.replace("\n", "\r\n")
     test = spec("begin;", "select tap.is(walk(9), 20, 'walk');", "rollback;")
     repository = project({"probe--1.sql": script, "spec/a.sql": test}, folder="my prøject")
-    assert cover(repository, says=["missed 19, 26, 30-32"]) == {"probe--1.sql": marked(script)}
+    found = cover(repository, says=["missed 19, 26, 30-32"])
+    assert statements(repository, found, "probe--1.sql", script) == marked(script)
     branches = re.findall(r"BRDA:(\d+),\d+,\d+,(.*)", (repository.root / "out.info").read_text())
     assert sorted((int(line), count) for line, count in branches) == [
         *[(13, "1"), (13, "3"), (14, "1"), (14, "2"), (18, "0"), (18, "0"), (18, "1")],
@@ -133,7 +143,8 @@ def test_every_form_of_body_for_any_role_in_a_read_only_transaction(project):
         "not measured  public.made()",
         "public.twin(text): never called",
     ]
-    assert cover(repository, says=says) == {"probe--1.sql": marked(EVERY_FORM)}
+    found = cover(repository, says=says)
+    assert statements(repository, found, "probe--1.sql", EVERY_FORM) == marked(EVERY_FORM)
     assert "FNDA:1,public.early(integer)" in (repository.root / "out.info").read_text()
 
 
@@ -189,7 +200,7 @@ end$$;
             "expected/a.out": session + "ERROR:  boom\nCONTEXT:  PL/pgSQL function boom() line 3 at RAISE\n",
         }
     )
-    assert cover(repository) == {"src/b.sql": marked(part)}
+    assert statements(repository, cover(repository), "src/b.sql", part) == marked(part)
 
 
 def test_a_plain_file_with_psql_commands(project):

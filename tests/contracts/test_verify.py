@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
+EARLIER_PASS = '{"schemaVersion": 1, "tool": "pgrig", "status": "PASS", "checks": []}'
 CATALOG = {"tables": [{"name": "pg_catalog.pg_class"}]}
 MAINTAIN = {
     "privileges": [{"role": "boss", "object": "pg_catalog.pg_am", "privilege": "MAINTAIN", "allowed": True}]
@@ -65,7 +66,7 @@ def test_the_migration_may_create_the_database(contract, server):
     ],
 )
 def test_an_error_replaces_an_earlier_pass(contract, url, more, message):
-    repository = contract(CATALOG).write({"out/evidence.json": '{"status": "PASS"}'})
+    repository = contract(CATALOG).write({"out/evidence.json": EARLIER_PASS})
     run, evidence = verify(repository, url, *more)
     run.expect(2, message, never=["hunter2"])
     assert evidence["status"] == "ERROR" and message in evidence["error"]
@@ -73,7 +74,7 @@ def test_an_error_replaces_an_earlier_pass(contract, url, more, message):
 
 def test_a_killed_run_leaves_no_pass(contract, server):
     repository = contract(CATALOG, migration={"command": "echo begun; sleep 60"})
-    repository.write({"e.json": '{"status": "PASS"}'})
+    repository.write({"e.json": EARLIER_PASS})
     with repository.start("verify", "--output", "e.json", env={"DATABASE_URL": server.url()}) as child:
         assert "begun" in child.stdout.readline()
         child.kill()
@@ -82,7 +83,7 @@ def test_a_killed_run_leaves_no_pass(contract, server):
 
 def test_the_evidence_never_replaces_the_contract(contract):
     repository = contract(CATALOG)
-    repository.run("verify", "--output", "./contract.json").expect(2, "would replace the contract")
+    repository.run("verify", "--output", "./contract.json").expect(2, "would replace this")
     assert "pg_class" in (repository.root / "contract.json").read_text()
 
 

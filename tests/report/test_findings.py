@@ -55,3 +55,24 @@ def test_lcov_agrees_with_itself(project):
     for line, _ in branches:
         assert bool(lines[line]) == any(taken not in "-0" for at, taken in branches if at == line)
     assert f"LF:{len(lines)}\nLH:{sum(map(bool, lines.values()))}\n" in text
+
+
+def test_coverage_keeps_its_gaps_and_its_threshold(project):
+    repository = project(BAND)
+    repository.run("coverage", "--fail-under", "99", "--report", "out").expect(1)
+    failed = {it["name"]: it["checks"][0] for it in stored(repository) if it["status"] == "fail"}
+    assert failed["coverage of public.unused(integer)"]["line"] == 9
+    assert "under 99%" in failed["coverage"]["description"]
+
+
+def test_mutate_keeps_its_survivors(project):
+    repository = project(BAND | {"probe--1.sql": SCRIPT.partition("create function unused")[0]})
+    repository.run("mutate", "--fresh", "--report", "out").expect(1, "SURVIVED")
+    survivors = [it for it in stored(repository) if it.get("label") == "SURVIVED"]
+    assert survivors and all(it["status"] == "fail" and it["checks"][0]["details"] for it in survivors)
+
+
+def test_doctor_keeps_what_is_missing(project):
+    repository = project({"probe--1.sql": "select 1 / 0;"})
+    repository.run("doctor", "--report", "out").expect(2)
+    assert [it["name"] for it in stored(repository) if it["status"] == "fail"] == ["install"]

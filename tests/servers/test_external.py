@@ -97,7 +97,8 @@ def test_a_script_that_only_the_server_has_is_never_run(project):
     leftover = {"share/extension/probe--2.sql": b"create function answer() returns int return 42;"}
     with new_cluster(build.with_files(leftover)) as cluster:
         env = dict(cluster.database().variables)
-        repository.run("test", "--external", env=env).expect(1, "probe--2.sql, which this tree lacks")
+        repository.run("test", "--external", env=env).expect(2, "probe--2.sql, which this tree lacks")
+        repository.write({"probe--1.sql": "-- edited, so that it is loaded as plain SQL"})
         hidden = "drop function answer; do $$ begin execute 'create ' || 'extension probe'; end $$;"
         repository.write({"spec/a.sql": hidden + passing("answer() = 42")})
         repository.run("test", "--external", env=env).expect(2, "the server's own probe")
@@ -158,3 +159,10 @@ def test_the_server_says_which_extensions_there_are(project, monkeypatch):
             monkeypatch.setenv(name, value)
         assert external_installation(None).has_extension("probe")
     assert not locate_postgres().has_extension("probe")
+
+
+def test_a_requirement_that_only_the_server_has_is_enough(project):
+    control = "default_version = '1'\nrequires = probe"
+    files = {"user.control": control, "user--1.sql": "", "spec/a.sql": SPEC}
+    with new_cluster(Builder(Project.at(project().root), locate_postgres()).bare()) as cluster:
+        project(files, "user").run("test", "--external", env=dict(cluster.database().variables)).expect(0)

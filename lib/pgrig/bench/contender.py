@@ -49,10 +49,10 @@ def rival(project: Project, suite: Suite, target: Target, design: str, reference
         implied = design_of(project, Target(impl=path))
         # A changed copy of the extension's script serves whichever of its designs is being measured.
         same = implied == NO_DESIGN or (_is_extension(project, implied) and _is_extension(project, design))
-        found = contender(project, suite, Target(target.pg, path, design if same else implied))
+        found = contender(project, suite, replace(target, impl=path, design=design if same else implied))
         yield replace(found, label=reference)
     elif reference in known_designs(project, suite):
-        yield contender(project, suite, Target(target.pg, None, reference))
+        yield contender(project, suite, replace(target, impl=None, design=reference))
     else:
         with Scratch(on_disk=True) as scratch:
             root = _check_out(project.root, reference, scratch.path)
@@ -61,7 +61,9 @@ def rival(project: Project, suite: Suite, target: Target, design: str, reference
             if impl and not impl.is_relative_to(project.root.resolve()):
                 raise PgrigError(f"{impl} is outside the repository, so {reference} has no version of it")
             old_impl = impl and root / impl.relative_to(project.root.resolve())
-            yield replace(contender(then, suite, Target(target.pg, old_impl, design)), label=reference)
+            yield replace(
+                contender(then, suite, replace(target, impl=old_impl, design=design)), label=reference
+            )
 
 
 def _project_at(root: Path, today: Project) -> Project:

@@ -3,6 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
+from pgrig import report
 from pgrig.analysis.coverage.measure import measure
 from pgrig.analysis.coverage.trace import tracing
 from pgrig.cli.testing import Running, open_server, run_plan, trace_plan
@@ -10,6 +11,7 @@ from pgrig.errors import PgrigError
 from pgrig.files import blank_reports
 from pgrig.project import Project
 from pgrig.report.coverage import PAGE, summary, write_html
+from pgrig.report.findings import of_coverage
 from pgrig.report.lcov import write_lcov
 from pgrig.report.terminal import Terminal
 from pgrig.results import exit_status
@@ -44,6 +46,7 @@ def run_coverage(
     if len(traces) < len(plan.cases):
         terminal.say(f"Only {plan.subject.build.name} is measured, and only by its own tests.", "")
     terminal.say(*summary(coverage))
+    report.record(*of_coverage(coverage, fail_under))
     if lcov:
         write_lcov(lcov, coverage)
     if html:

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
-from pgrig import cache
+from pgrig import cache, report
 from pgrig.cases.discover import discover
 from pgrig.errors import PgrigError
 from pgrig.extension.build import Builder
 from pgrig.extension.tle import SOURCE_VARIABLE
 from pgrig.postgres.installation import Installation, local_installations, locate_postgres
 from pgrig.project import CONFIG_NAME, Project
+from pgrig.results import Result, Status
 from pgrig.run.plan import Target, subject_of
 from pgrig.servers.template import new_cluster
 
@@ -102,5 +103,9 @@ class Doctor:
             self._row("missing", topic, str(error))
 
     def _row(self, state: str, topic: str, text: str) -> None:
+        result = Result(topic, Status.SKIP if state == "absent" else Status.PASS, reason=text)
+        if state == "missing":
+            result.fail(text)
+        report.record(result)
         head = f"{state:<8}{topic:<22}"
         self._say(head + text.replace("\n", "\n" + " " * len(head)))

@@ -21,6 +21,7 @@ from pgrig.cli.testing import Running, open_server
 from pgrig.config.table import load_toml
 from pgrig.errors import PgrigError
 from pgrig.project import Project
+from pgrig.report.findings import of_mutants
 from pgrig.report.mutation import described, heading, score, summary
 from pgrig.report.terminal import Terminal, count
 from pgrig.results import Result, exit_status
@@ -62,6 +63,7 @@ def run_mutate(
     for name in sorted(excuses.keys() - {it.id for it in every}) if not target.impl else ():
         terminal.say(f"pgrig.toml excuses {name}, which is no mutant now; remove it from [mutate.equivalent]")
     terminal.say(*summary(verdicts, len(chosen) - len(verdicts), time.monotonic() - started))
+    report.record(*of_mutants(verdicts, how.fail_under))
     if verdicts and not score(verdicts).whole:
         raise PgrigError("no mutant installs, so the tests were not tried")
     if score(verdicts).below(how.fail_under):

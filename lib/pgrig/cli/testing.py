@@ -130,7 +130,7 @@ def run_plan(plan: Plan, server: Server, running: Running, terminal: Terminal) -
                     "test",
                     result.name,
                     *plan.flags,
-                    "--external" if running.external else "--keep",
+                    *([] if running.external else ["--keep"]),
                 ]
                 result.rerun = result.rerun or shlex.join(words)
             terminal.result(result)

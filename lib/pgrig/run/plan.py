@@ -30,6 +30,7 @@ class Target:
     upgrade_from: str | None = None
     variant: str | None = None
     tle: bool = False
+    external: bool = False
 
     def flags(self) -> list[str]:
         """The command line that chooses it again."""
@@ -70,7 +71,12 @@ def _with_impl_of_design(project: Project, target: Target) -> Target:
 
 
 def subject_of(project: Project, target: Target) -> Subject:
-    builder = Builder(project, locate_postgres(target.pg))
+    if target.external:
+        from pgrig.servers.external import external_installation
+
+        builder = Builder(project, external_installation(target.pg))
+    else:
+        builder = Builder(project, locate_postgres(target.pg))
     target = _with_impl_of_design(project, target)
     if target.impl and (target.upgrade_from or target.tle):
         raise PgrigError("--impl loads a plain SQL file, so it cannot go with --upgrade-from or --tle")

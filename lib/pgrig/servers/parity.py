@@ -79,7 +79,9 @@ def _difference(tree: Extension, name: str, session: Session) -> str | None:
             for (file,) in session.rows("select pg_ls_dir(%s) order by 1", f"{share}/{folder}"):
                 is_read = file.startswith(f"{name}--") and file.endswith((".sql", ".control"))
                 if is_read and f"{folder}/{file}" not in ours:
-                    return f"the server has {file}, which this tree lacks and `make install` does not remove"
+                    raise InstallError(
+                        f"the server has {file}, which this tree lacks; remove it from {share}/{folder}"
+                    )
     except Refused as error:
         if error.sqlstate != "42501":
             raise

@@ -48,7 +48,7 @@ def bench(
     from pgrig.run.plan import Target
 
     request = Request(
-        Target(whole_number("--pg", pg), path_or_none(impl), design),
+        Target(whole_number("--pg", pg), path_or_none(impl), design, external=external),
         scale=scale,
         shape=shape,
         only=[word.strip() for words in only for word in words.split(",") if word.strip()],

@@ -70,7 +70,9 @@ def test(
     from pgrig.project import Project
     from pgrig.run.plan import Selection, Target
 
-    target = Target(whole_number("--pg", pg), path_or_none(impl), design, upgrade_from, variant, tle)
+    target = Target(
+        whole_number("--pg", pg), path_or_none(impl), design, upgrade_from, variant, tle, external
+    )
     skipped = [*skip, *(name.removeprefix("no-") for name, given in no.items() if given)]
     selection = Selection(only, skipped, with_, _shard(shard))
     running = Running(
