@@ -113,7 +113,8 @@ def test_what_reads_outside_the_project_always_runs(project, tmp_path):
 
 def test_a_verdict_comes_from_the_code_as_shipped(project):
     plan = """create function plan_of(query text) returns text language plpgsql as $$
-        declare it text; begin execute 'explain (verbose, format json) ' || query into it; return it; end $$;"""
+        declare it text;
+        begin execute 'explain (verbose, format json) ' || query into it; return it; end $$;"""
     repository = project(
         FILES | {"spec/plan.sql": spec("plan_of('select two()') like '%two()%'", "true", plan)}
     )

@@ -56,9 +56,8 @@ def test_a_file_sees_the_same_alone_and_in_any_order(project, seed):
     specs = {}
     for number in range(8):
         work, ending = "; ".join(draw.sample(WORK, draw.randint(1, 2))), draw.choice(["commit", "rollback"])
-        specs[f"f{number}"] = (
-            f"select tap.plan(2); select tap.fail(world()); begin; {work}; select tap.fail(world()); {ending};"
-        )
+        look = "select tap.fail(world())"
+        specs[f"f{number}"] = f"select tap.plan(2); {look}; begin; {work}; {look}; {ending};"
 
     def written(folder, names):
         files = {f"spec/{place:02}-{name}.sql": specs[name] for place, name in enumerate(names)}

@@ -55,7 +55,7 @@ TRACES = {
     "slot": ("select pg_create_physical_replication_slot('s')", "select count(*) from pg_replication_slots"),
     "prepared": ("begin; prepare transaction 'p'", "select count(*) from pg_prepared_xacts"),
     "file": (
-        "do $$begin execute format('copy (select) to %L', current_setting('data_directory') || '/base/x'); end$$",
+        "copy (select) to program 'cat >base/x'",
         "select count(*) from pg_ls_dir('base')",
     ),
     "changed file": (
@@ -64,7 +64,8 @@ TRACES = {
     ),
     "removed file": ("copy (select) to program 'rm postmaster.opts'", "select count(*) from pg_ls_dir('.')"),
     "hidden by a reset": (
-        "begin; insert into ledger values (2); rollback; select pg_stat_force_next_flush(); select pg_stat_reset()",
+        "begin; insert into ledger values (2); rollback;"
+        "select pg_stat_force_next_flush(); select pg_stat_reset()",
         "begin; insert into ledger values (3) returning ctid; rollback",
     ),
     "large object": ("select lo_create(7)", "select count(*) from pg_largeobject_metadata"),

@@ -144,9 +144,9 @@ class Lab:
             return False
         assert self._cluster
         with suppress(ServerError, OSError), self._cluster.wire("postgres") as wire:
-            if not activity(wire)[0].busy:
-                wire.rows(f"drop database {DATABASE}")
-                wire.rows(create_database())
+            if not activity(wire).busy:
+                wire.values(f"drop database {DATABASE}")
+                wire.values(create_database())
                 return cluster_state(wire) == self._clean and self._files.are_untouched()
         return False
 

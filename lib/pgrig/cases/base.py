@@ -79,8 +79,8 @@ class Context:
     def project(self) -> Project:
         return self.subject.project
 
-    def lend(self, build: Build, *, alone: bool = False) -> AbstractContextManager[Database]:
-        return self.server.lend(build, alone=alone)
+    def lend(self, build: Build, *, to_psql: bool = False) -> AbstractContextManager[Database]:
+        return self.server.lend(build, to_psql=to_psql)
 
 
 class Case(ABC):

@@ -119,7 +119,7 @@ class GoldenSuite(Case):
         if not schedule:
             return
         build = self.build(context)
-        with Scratch() as scratch, context.lend(build, alone=True) as lent:
+        with Scratch() as scratch, context.lend(build) as lent:
             invocation = self._on(lent, build)
             database = lent.named(invocation.dbname.split(",")[0])
             workspace = Workspace(scratch.path / "tree", self.sources, invocation)

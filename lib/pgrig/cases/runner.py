@@ -14,7 +14,7 @@ from pgrig.cases.tap import COLUMN_MARK, TapReader
 from pgrig.errors import locate
 from pgrig.extension.build import Build
 from pgrig.postgres import psql
-from pgrig.postgres.database import Database, literal
+from pgrig.postgres.database import Database, NotAsNew, literal
 from pgrig.results import Cause, Result, Status
 from pgrig.scratch import Scratch
 
@@ -67,12 +67,16 @@ def run_specs(specs: list[Spec], context: Context, review: Review | None = None)
             *([own.name, *own.requires()] if own and own.name not in absent else []),
         } - absent
         try:
-            with context.lend(spec_build(specs, context.subject, absent)) as database:
+            with context.lend(
+                spec_build(specs, context.subject, absent), to_psql=not specs[0].psql_options
+            ) as database:
                 for spec in specs:
                     if database.cluster and not database.cluster.running:  # after a crash or a timeout
                         database.cluster.start()
                     yield _run_spec(spec, database, context, installed if spec is specs[0] else set(), review)
             return
+        except NotAsNew:
+            continue
         except _CreatesItself as found:  # under a name that its text does not show
             absent |= found.names | ({own.name} if own and found.names != {"pgtap"} else set())
 

@@ -134,7 +134,7 @@ def _installed(pg: int | None, terminal: Terminal) -> Iterator[tuple["Database",
     terminal.say(f"{build.name} on Postgres {build.installation.version}")
     if report.open_folder:
         report.open_folder.add_build(build)
-    with Throwaway() as server, server.lend(build, alone=True) as database:
+    with Throwaway() as server, server.lend(build) as database:
         yield database, build
 
 

@@ -3,7 +3,7 @@
 import os
 import shlex
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -31,11 +31,24 @@ def literal(text: str) -> str:
 
 
 @dataclass(frozen=True)
+class Precheck:
+    """Queries of one column that show whether a used database is as new."""
+
+    transactions: list[str]
+    accepts: Callable[[list[str]], bool]  # given all their rows
+
+
+class NotAsNew(Exception):
+    """The database failed its Precheck before the borrower's work began. Borrow again."""
+
+
+@dataclass(frozen=True)
 class Database:
     installation: Installation
     variables: Mapping[str, str]  # libpq's, such as PGHOST
     cluster: "Cluster | None" = None  # None on an external server
     keepers: list[str] = field(default_factory=list, compare=False)
+    prechecks: list[Precheck] = field(default_factory=list, compare=False)  # for the next psql to run first
 
     def keep(self, owner: str) -> bool:
         """Ask the Server that lent it to leave it be when it comes back. False if someone already did."""

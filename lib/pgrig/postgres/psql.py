@@ -1,18 +1,22 @@
 """Running psql scripts, and reading what psql says about them."""
 
+import os
 import re
 from collections import deque
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pgrig import process
-from pgrig.postgres.database import Database
+from pgrig.postgres.database import Database, NotAsNew, Precheck
 
 MAX_MEMORY = 2 * 2**30  # psql holds a whole result before it prints any of it
 MAX_MESSAGES = 50
 MAX_MESSAGE_LINES = 40
 _MESSAGE = re.compile(r"(?P<psql>psql:(?:(?P<path>.+?):(?P<line>\d+):)? )?(?P<text>.*)")
 _SEVERITY = re.compile(r"([^\s:]+):  (00000: )?")
+_CHECKED = "pgrig:checked"
 _ANNOUNCEMENT = "INFO: tap:failed "
 _HARMLESS = re.compile(r"(NOTICE|WARNING|INFO|LOG|DEBUG|STATEMENT|warning|hint|detail): ")
 _SQLSTATE = re.compile(r"(?<=^[A-Z]{5}:  )([0-9A-Z]{5}): |(?<=^[A-Z]{6}:  )([0-9A-Z]{5}): ")
@@ -119,13 +123,57 @@ def run(
         messages.feed(line)
         stderr(line)
 
-    command = database.psql("-v", "VERBOSITY=verbose", *arguments)
     environment = database.env | env if env else database.env
-    try:
-        log = database.cluster.log_path if database.cluster else None
-        status = process.stream(
-            command, stdout, both, cwd=cwd, timeout=timeout, env=environment, log=log, memory=MAX_MEMORY
-        )
-        return Outcome(status, messages)
-    except process.Overrun as overrun:
-        return Outcome(None, messages, str(overrun))
+    log = database.cluster.log_path if database.cluster else None
+    options: dict[str, Any] = {
+        "cwd": cwd,
+        "timeout": timeout,
+        "env": environment,
+        "log": log,
+        "memory": MAX_MEMORY,
+    }
+    with _Gate(database.prechecks.pop(), stdout) if database.prechecks else nullcontext() as gate:
+        if gate:
+            arguments, stdout, options["stdin"] = ("-f", "-", *arguments), gate.feed, gate.stdin
+        try:
+            status = process.stream(
+                database.psql("-v", "VERBOSITY=verbose", *arguments), stdout, both, **options
+            )
+        except process.Overrun as overrun:
+            return Outcome(None, messages, str(overrun))
+    return Outcome(status, messages)
+
+
+class _Gate:
+    """Has psql run a Precheck from its standard input. It gets to its file only once that input is closed."""
+
+    def __init__(self, check: Precheck, onward: process.LineSink) -> None:
+        self._check, self._onward = check, onward
+        self._answers: list[str] = []
+        self.stdin, writing = os.pipe()
+        self._input = os.fdopen(writing, "wb", buffering=0)
+        neutral = "set local search_path = pg_catalog; set local client_min_messages = error;"
+        queries = "".join(f"begin; {neutral}\n{it}\ncommit;\n" for it in check.transactions)
+        forget = "\\unset ERROR \\unset SQLSTATE \\unset ROW_COUNT"
+        self._input.write(f"{queries}{forget} \\echo {_CHECKED}\n".encode())
+
+    def __enter__(self) -> "_Gate":
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        os.close(self.stdin)
+        if not self._input.closed:
+            self._input.close()
+            if not kind:  # psql ended before it had answered
+                self._check.accepts([])
+                raise NotAsNew
+
+    def feed(self, line: str) -> None:
+        if self._input.closed:
+            self._onward(line)
+        elif line != _CHECKED:
+            self._answers.append(line)
+        elif self._check.accepts(self._answers):
+            self._input.close()
+        else:
+            raise NotAsNew

@@ -1,6 +1,6 @@
 """A short session for pgrig's own questions to a cluster that it started.
 
-One is opened after every test file. Starting psql that often would add a third to a run, and importing
+One may be opened after every test file. Starting psql that often would add a third to a run, and importing
 psycopg takes longer than a small run does. These clusters trust their socket, so little protocol is needed.
 """
 
@@ -56,16 +56,16 @@ class Wire:
             self._incoming.read()  # Postgres leaves the socket open until the process exits
         self._close()
 
-    def rows(self, statements: str) -> list[list[str]]:
-        """Run them as one transaction. A null reads as empty text."""
+    def values(self, statements: str) -> list[str]:
+        """Run them as one transaction, and return the first column of each row. A null is empty text."""
         try:
             return self._exchange(b"Q", statements.encode() + b"\0")
         except OSError as error:
             raise ServerError(f"lost the connection to Postgres: {error}") from error
 
-    def row(self, statements: str) -> list[str]:
+    def value(self, statements: str) -> str:
         """The last one."""
-        return self.rows(statements)[-1]
+        return self.values(statements)[-1]
 
     def _close(self) -> None:
         self._incoming.close()
@@ -74,14 +74,15 @@ class Wire:
     def _send(self, kind: bytes, body: bytes) -> None:
         self._socket.sendall(kind + struct.pack("!i", len(body) + 4) + body)
 
-    def _exchange(self, kind: bytes, body: bytes) -> list[list[str]]:
+    def _exchange(self, kind: bytes, body: bytes) -> list[str]:
         self._send(kind, body)
         rows = []
         while len(head := self._incoming.read(5)) == 5:
             kind, size = struct.unpack("!ci", head)
             body = self._incoming.read(size - 4)
             if kind == b"D":
-                rows.append(_columns(body))
+                (length,) = struct.unpack_from("!i", body, 2)
+                rows.append(body[6:][: max(length, 0)].decode(errors="replace"))
             elif kind == b"Z":
                 return rows
             elif kind == b"E":
@@ -95,12 +96,3 @@ class Wire:
 def _greeting(parameters: Mapping[str, str]) -> bytes:
     pairs = "".join(f"{name}\0{value}\0" for name, value in parameters.items())
     return struct.pack("!i", _PROTOCOL) + pairs.encode() + b"\0"
-
-
-def _columns(row: bytes) -> list[str]:
-    values, position = [], 2
-    while position < len(row):
-        size = max(struct.unpack_from("!i", row, position)[0], 0)
-        position += 4 + size
-        values.append(row[position - size : position].decode(errors="replace"))
-    return values

@@ -10,10 +10,11 @@ from pgrig.postgres.database import Database
 class Server(Protocol):
     """Safe to use from several threads. Each lent database is the borrower's alone."""
 
-    def lend(self, build: Build, *, alone: bool = False) -> AbstractContextManager[Database]:
+    def lend(self, build: Build, *, to_psql: bool = False) -> AbstractContextManager[Database]:
         """A database just as the Build leaves it.
 
-        `alone` is for a borrower that would notice pgrig's idle sessions, or earlier statistics.
+        With `to_psql`, the borrower begins with `psql.run` under psql's usual settings, and borrows again
+        if that raises NotAsNew. The database can then be checked in that same session.
         """
 
     def close(self) -> None: ...

@@ -1,5 +1,5 @@
 -- What has gone on in the cluster since transaction {since} began. It runs after every file, so it is short.
-select
+select concat_ws('|',
     -- Once a backend is off this list, all that it did is visible.
     exists (
         select from pg_stat_get_activity(null)
@@ -13,7 +13,7 @@ select
         or exists (select from pg_prepared_xact()),
     -- Nothing can change in another database unless someone connects to it. A reset could hide that.
     sum(pg_stat_get_db_sessions(oid)),
-    max(pg_stat_get_db_stat_reset_time(oid)),
+    array_agg(pg_stat_get_db_stat_reset_time(oid)),
     -- The end of the shared memory that is in use.
-    (select off from pg_get_shmem_allocations() where name is null)
+    (select off from pg_get_shmem_allocations() where name is null))
 from pg_database where datname <> 'pgrig';

@@ -134,7 +134,7 @@ class External:
             raise ServerError(f"the external server refused `{composed.as_string()}`: {error}") from None
 
     @contextmanager
-    def lend(self, build: Build, *, alone: bool = False) -> Iterator[Database]:
+    def lend(self, build: Build, *, to_psql: bool = False) -> Iterator[Database]:
         with self._turn, self._lock:
             try:
                 build, database = self._installed_database(build)

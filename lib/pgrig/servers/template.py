@@ -58,7 +58,7 @@ def _starting_point(build: Build, steps: tuple[Step, ...]) -> Path:
             cluster.init({})
             cluster.start()
             with cluster.wire("postgres") as wire:
-                wire.rows(create_database())
+                wire.values(create_database())
             install(base, cluster.database())
             # A clean stop saves the statistics. With none, autovacuum starts whenever its launcher is woken.
             cluster.stop(cleanly=True)
@@ -70,10 +70,10 @@ def _starting_point(build: Build, steps: tuple[Step, ...]) -> Path:
 def _create_roles(cluster: Cluster, build: Build) -> None:
     installation = build.installation
     with cluster.wire("postgres") as wire:
-        (sharedir,) = wire.row("select setting from pg_config where name = 'SHAREDIR'")
+        sharedir = wire.value("select setting from pg_config where name = 'SHAREDIR'")
         for name, options in build.roles.items():
             try:
-                wire.rows(role_statement(name, options))
+                wire.values(role_statement(name, options))
             except ServerError as error:
                 raise InstallError(f"could not create the role {name} of pgrig.toml: {error}") from error
     if Path(sharedir).resolve() != installation.beside(cluster.bindir, installation.sharedir).resolve():

@@ -12,7 +12,7 @@ from pgrig.errors import PgrigError, ServerError
 from pgrig.extension.build import Build
 from pgrig.extension.stage import fill_stage, stage, staged_path
 from pgrig.postgres.cluster import Cluster, Crash
-from pgrig.postgres.database import Database
+from pgrig.postgres.database import Database, NotAsNew
 from pgrig.postgres.datadir import ARCHIVE, pack, unpack
 from pgrig.scratch import Scratch
 from pgrig.servers.reuse import Restorer, finish_template
@@ -72,35 +72,42 @@ class Throwaway:
             _refuse(crash)
 
     @contextmanager
-    def lend(self, build: Build, *, alone: bool = False) -> Iterator[Database]:
-        copy = self._restored(build) or self._started(build)
+    def lend(self, build: Build, *, to_psql: bool = False) -> Iterator[Database]:
+        copy = self._take_idle(build)
+        check = copy.restorer.precheck() if to_psql and copy and copy.restorer else None
+        if not (copy and (check or _restored(copy))):
+            copy = self._started(build)
         copy.cluster.take_log()
+        database = copy.cluster.database()
+        if check:
+            database.prechecks.append(check)
         try:
-            yield (database := copy.cluster.database())
+            yield database
+        except NotAsNew:
+            self._put_back(copy)
+            raise
         except BaseException:
             copy.cluster.remove()
             raise
         if database.keepers:
             copy.cluster.keep(database.keepers[0])
-        if not (copy.cluster.running and copy.restorer):
+        if copy.cluster.running and copy.restorer:
+            self._put_back(copy)
+        else:
             copy.cluster.remove()
-            return
+
+    def _put_back(self, copy: _Copy) -> None:
         with self._lock:
             self._idle.append(copy)
             surplus = self._idle.pop(0) if len(self._idle) > MAX_IDLE + threading.active_count() else None
         if surplus:
             surplus.cluster.remove()
 
-    def _restored(self, build: Build) -> _Copy | None:
+    def _take_idle(self, build: Build) -> _Copy | None:
         with self._lock:
-            if not (copy := next((it for it in reversed(self._idle) if it.key == build.key), None)):
-                return None
-            self._idle.remove(copy)
-        if copy.restorer and copy.restorer.restore():
+            if copy := next((it for it in reversed(self._idle) if it.key == build.key), None):
+                self._idle.remove(copy)
             return copy
-        with copy.cluster:
-            _refuse(copy.cluster.crash())
-        return None
 
     def _started(self, build: Build) -> _Copy:
         with ExitStack() as on_failure:
@@ -148,6 +155,15 @@ class Throwaway:
                 fill_stage(tree, build)
                 self._stages[build.files_key] = staged_path(tree, build, build.installation.bindir)
             return self._stages[build.files_key]
+
+
+def _restored(copy: _Copy) -> bool:
+    """If it cannot be, it is removed."""
+    if copy.restorer and copy.restorer.restore():
+        return True
+    with copy.cluster:
+        _refuse(copy.cluster.crash())
+    return False
 
 
 def _refuse(crash: Crash | None) -> None:

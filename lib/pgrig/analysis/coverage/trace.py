@@ -141,7 +141,7 @@ class _Listener:
     trace: Trace
 
     @contextmanager
-    def lend(self, build: Build, *, alone: bool = False) -> Iterator[Database]:
+    def lend(self, build: Build, *, to_psql: bool = False) -> Iterator[Database]:
         with self.server.lend(self.tracer.equipped(build)) as database:
             assert database.cluster
             start = database.cluster.log_path.stat().st_size

@@ -86,7 +86,7 @@ class Swapping:
     swap: Swap
 
     @contextmanager
-    def lend(self, build: Build, *, alone: bool = False) -> Iterator[Database]:
+    def lend(self, build: Build, *, to_psql: bool = False) -> Iterator[Database]:
         with self.server.lend(build) as database:
             with database.connect(options=_SESSION) as connection:
                 if not self.swap.apply(connection):
