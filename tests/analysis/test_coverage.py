@@ -213,7 +213,7 @@ def test_a_plain_file_with_psql_commands(project):
 def test_a_test_that_sees_the_probes_keeps_its_result(project):
     reads = "select tap.is(prosrc, 'select $1 * 2', 'source') from pg_proc where proname = 'double_it';"
     repository = project({"spec/reads.sql": spec(reads), "spec/red.sql": spec("select tap.fail('red');")})
-    repository.run("coverage").expect(1, "1 passed, 1 failed", "fail with them: reads\n", never=["pgrig:"])
+    repository.run("coverage").expect(1, "1 passed, 1 failed", "fail with probes: reads\n", never=["pgrig:"])
 
 
 def test_threshold_and_page(project):

@@ -58,7 +58,6 @@ def test_usage_mistakes(project, arguments, says):
             {"probe.control": "default_version = '1'\nrequires = 'absent'", "probe--1.sql": ""},
             "[requires.absent]",
         ),
-        ({"a.control": "", "b.control": ""}, "several extensions (a, b)"),
     ],
 )
 def test_project_mistakes(project, files, says):

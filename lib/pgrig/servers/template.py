@@ -58,13 +58,14 @@ def _starting_point(build: Build, steps: tuple[Step, ...]) -> Path:
             cluster.init({})
             cluster.start()
             with cluster.wire("postgres") as wire:
+                wire.values("vacuum full pg_database")  # so that each new row of it comes last
                 wire.values(create_database())
             install(base, cluster.database())
             # A clean stop saves the statistics. With none, autovacuum starts whenever its launcher is woken.
             cluster.stop(cleanly=True)
             pack(cluster.data, folder / ARCHIVE)
 
-    return cache.entry("templates", cache.key(base.key, Cluster.RECIPE, create_database()), fill) / ARCHIVE
+    return cache.entry("templates", cache.key(base.key, Cluster.RECIPE, Path(__file__).read_bytes()), fill) / ARCHIVE
 
 
 def _create_roles(cluster: Cluster, build: Build) -> None:
