@@ -2,12 +2,15 @@
 
 import os
 import re
+import shutil
 import subprocess
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from pgrig import process
 from pgrig.errors import PgrigError
+from pgrig.files import walk
 
 
 def run(folder: Path, *arguments: str | Path, failure: str = "git failed:", **variables: str) -> str:
@@ -33,6 +36,61 @@ def ask(folder: Path, *arguments: str | Path) -> str:
 
 def top(folder: Path) -> Path | None:
     return Path(found) if (found := ask(folder, "rev-parse", "--show-toplevel")) else None
+
+
+def repository(folder: Path) -> Path | None:
+    """The top of the working tree that a folder lies in. Unlike `top`, it starts no git."""
+    return next((it for it in (folder, *folder.parents) if (it / ".git").exists()), None)
+
+
+def not_ignored(folder: Path) -> list[str] | None:
+    """The files under a folder that git does not ignore, with those of submodules and linked folders.
+
+    None where git tells no file from another: outside a repository, or inside a folder that it ignores.
+    """
+    if not (above := repository(folder)) or not shutil.which("git"):
+        return None
+    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    try:
+        said = run(folder, *listing)
+    except PgrigError:  # the repository is damaged or another user's, but its .gitignore files still hold
+        with tempfile.TemporaryDirectory() as empty:
+            run(Path(empty), "init", "-q", "--bare")
+            said = run(folder, f"--git-dir={empty}", f"--work-tree={above}", *listing)
+    names = []
+    for name in dict.fromkeys(it.rstrip("/") for it in said.split("\0") if it not in ("", "./")):
+        if not os.path.isdir(f"{folder}/{name}"):
+            names.append(name)
+            continue
+        inner = folder / name
+        nested = (inner / ".git").exists() and not folder.resolve().is_relative_to(inner.resolve())
+        if (within := not_ignored(inner) if nested else None) is None:
+            within = [str(path.relative_to(inner)) for path in walk(inner, follow_links=True)]
+        names += [f"{name}/{it}" for it in within]
+    return names if names or above == folder else None
+
+
+def lend_history(top: Path, copy: Path) -> None:
+    """Give a copy of a working tree a repository of its own, which borrows the original's objects.
+
+    It does what `git clone --shared` would in a tenth of the time, and keeps the index and the remotes.
+    """
+    own = top / ".git"
+    if own.is_file():  # a linked working tree, or a submodule
+        own = top / os.fsdecode(own.read_bytes()).removeprefix("gitdir:").strip()
+    common = own
+    if (own / "commondir").is_file():
+        common = own / os.fsdecode((own / "commondir").read_bytes()).strip()
+    if not os.access(common / "HEAD", os.R_OK):
+        return
+    (copy / ".git/objects/info").mkdir(parents=True)
+    (copy / ".git/objects/info/alternates").write_bytes(os.fsencode(common.resolve() / "objects"))
+    for name in ("HEAD", "index", "sharedindex.*", "config", "packed-refs", "shallow", "refs", "reftable"):
+        for path in [*own.glob(name)] if name in ("HEAD", "index", "sharedindex.*") else common.glob(name):
+            with suppress(OSError):  # git may be changing it just now
+                (shutil.copytree if path.is_dir() else shutil.copy)(path, copy / ".git" / path.name)
+    with (copy / ".git/config").open("a") as config:
+        config.write("\n[core]\nworktree = ..\nbare = false\nfsmonitor = false\nhooksPath = /dev/null\n")
 
 
 def commit(folder: Path, revision: str, failure: str) -> str:

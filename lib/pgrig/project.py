@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from pgrig import git
 from pgrig.config import Config
 from pgrig.config.table import load_toml
 from pgrig.errors import SourceError
@@ -11,6 +12,7 @@ from pgrig.files import walk
 
 CONFIG_NAME = "pgrig.toml"
 SEARCH_DEPTH = 3
+TEST_FOLDERS = {"t", "test", "tests", "spec", "specs", "expected", "fixtures"}
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,35 @@ class Project:
         return state / name
 
 
-def control_files(folder: Path, depth: int = SEARCH_DEPTH) -> list[Path]:
-    """The primary control files under a folder, or their templates, nearest first."""
-    found = [
-        p for p in walk(folder, depth) if p.name.endswith((".control", ".control.in")) and "--" not in p.name
+def is_for_tests(name: str) -> bool:
+    """Whether a file, named from the project's root, lies under a folder of tests."""
+    return not TEST_FOLDERS.isdisjoint(name.split("/")[:-1])
+
+
+def candidates(folder: Path) -> list[Path]:
+    """The files that may be control files or scripts, nearest first: no tests, and none that git ignores."""
+    names = [
+        str(path.relative_to(folder))
+        for path in walk(folder)
+        if _is_control(path) or ("--" in path.name and path.suffix in (".sql", ".control"))
     ]
-    return sorted(found, key=lambda path: len(path.parts))
+    names = [name for name in names if not is_for_tests(name)]
+    if names and (kept := git.not_ignored(folder)) is not None:
+        names = sorted(set(names).intersection(kept))
+    return [folder / name for name in sorted(names, key=lambda name: name.count("/"))]
+
+
+def control_files(folder: Path, depth: int = SEARCH_DEPTH, among: list[Path] | None = None) -> list[Path]:
+    """The primary control files under a folder, or their templates, nearest first.
+
+    `among` is the folder's `candidates`, for a caller that has them already.
+    """
+    paths = candidates(folder) if among is None else among
+    return [it for it in paths if _is_control(it) and len(it.parent.parts) - len(folder.parts) <= depth]
+
+
+def _is_control(path: Path) -> bool:
+    return path.name.endswith((".control", ".control.in")) and "--" not in path.name
 
 
 def _root(start: Path) -> Path:
@@ -73,6 +98,6 @@ def _root(start: Path) -> Path:
     for folder in upward:
         if (folder / CONFIG_NAME).exists():
             return folder
-    if (start / "spec").is_dir() or control_files(start):
+    if (start / "spec").is_dir() or any(map(_is_control, walk(start, SEARCH_DEPTH))):
         return start
     return next((f for f in upward if (f / ".git").exists() or any(f.glob("*.control"))), start)

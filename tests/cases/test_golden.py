@@ -221,3 +221,51 @@ def test_passes_are_reported_while_later_files_still_run(project, tmp_path):
         assert any("regress/a" in line for line in child.stdout)
         (tmp_path / "go").touch()
         assert "4 passed" in child.stdout.read()
+
+
+def test_the_makefiles_folders_reach_options_variables_and_path(project):
+    settings = "REGRESS = a\nSCRIPTS = installed\nexport PATH := $(CURDIR)/tools:$(PATH)\n"
+    settings += (
+        "REGRESS_OPTS = --launcher='$(CURDIR)/run.sh $(CURDIR)/word' --temp-config=$(CURDIR)/made.conf"
+    )
+    rules = "export BIN = $(bindir)\nexport SHARE = $(datadir)\n"
+    rules += "all: made.conf\nmade.conf:\n\techo \"my.word = '$(CURDIR)/word'\" >$@\n"
+    sql = check("pg_read_file(current_setting('my.word')) = 'hello'") + "\\echo :word\n"
+    shell = "\\! helper; $BIN/installed; $BIN/psql -XAtc 'select 3' postgres; cat $SHARE/*/probe.control\n"
+    programs = {
+        "run.sh": '#!/bin/sh\nword=$(cat "$1"); shift; exec "$@" -v word="$word"\n',
+        "tools/helper": "#!/bin/sh\necho 1\n",
+        "installed": "#!/bin/sh\necho 2\n",
+    }
+    expected = f"{sql}hello\n{shell}1\n2\n3\ndefault_version = '1'\n"
+    repo = project(makefile(settings, rules) | programs | {"word": "hello"})
+    for name in programs:
+        (repo.root / name).chmod(0o755)
+    repo.write({"sql/a.sql": sql + shell, "expected/a.out": expected}).run("test").expect(0, "1 passed")
+
+
+def test_vpath_names_the_input_folder(project):
+    files = {"src/probe.control": "default_version = '1'\n", "src/probe--1.sql": "select;"}
+    repo = project(makefile("REGRESS = a\nVPATH = src") | files)
+    repo.write(quiet("a", "create extension probe;\n", "src/")).run("test").expect(0, "1 passed")
+
+
+@pytest.mark.parametrize("pg", ["15", "18"])
+def test_resultmap_chooses_the_expected_file(project, pg):
+    files = {
+        "test/sql/a.sql": "\\echo one\n",
+        "test/resultmap": "a:out:.*=a-here.out\r\na:out:no-such-platform=a-there.out\r\n",
+        "test/expected/a-here.out": "\\echo one\none\n",
+        "test/expected/a-there.out": "\\echo two\ntwo\n",
+    }
+    repo = project(makefile("REGRESS = a\nREGRESS_OPTS = --inputdir=test") | files)
+    repo.run("test", "--pg", pg).expect(0, "1 passed")
+    repo.write({"test/sql/a.sql": "\\echo two\n"}).run("test", "--pg", pg).expect(1, "expected/a-here.out")
+
+
+def test_regress_prep_makes_libraries_and_folders(project):
+    settings = "REGRESS = a\nREGRESS_PREP = helper.so out\nREGRESS_OPTS = --dlpath=$(CURDIR)"
+    sql = "\\getenv dir PG_LIBDIR\n\\set library :dir /helper\nload :'library';\n\\copy (select) to out/x\n"
+    files = {"helper.c": '#include "postgres.h"\n#include "fmgr.h"\nPG_MODULE_MAGIC;\n'}
+    repo = project(makefile(settings, "CFLAGS += -fPIC\nout:\n\tmkdir $@\n") | files | quiet("a", sql))
+    repo.run("test", "--pg", "15").expect(0, "1 passed")

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -36,16 +37,37 @@ def script(repo):
 
 
 def test_c_edits_reach_the_server_and_recompile_only_what_they_must(project, tmp_path):
-    log = tmp_path / "compiled"
-    logging = f"src/%.o: src/%.c\n\techo $< >>{log}\n\t$(CC) $(CFLAGS) $(CPPFLAGS) -fPIC -c -o $@ $<\n"
-    repo = project(C_FILES | {"Makefile": C_FILES["Makefile"] + logging}, folder="my (é) project")
-    repo.run("test").expect(0)
-    log.unlink()
-    repo.write({"src/factor.c": C_FILES["src/factor.c"].replace("2", "3")}).run("test").expect(1, "have: 6")
-    assert log.read_text() == "src/factor.c\n"
-    repo.write({"src/probe.h": C_FILES["src/probe.h"].replace("0", "1")}).run("test").expect(1, "have: 7")
-    repo.write({"src/factor.c": "not C\n"}).run("test").expect(2, "src/factor.c:1")
+    # A file's #warning shows that it was compiled.
+    rules = "CC = cc\nsrc/%.o: src/%.c\n"
+    rules += "\t$(CC) $(CFLAGS) $(CPPFLAGS) -I$(CURDIR) -fPIC -c -o $@ $< 2>>$(LOG)\n"
+    files = {name: f'#warning "{name}"\n{text}' for name, text in C_FILES.items() if name.endswith(".c")}
+    repo = project(C_FILES | files | {"Makefile": C_FILES["Makefile"] + rules}, folder="my (é) project")
+
+    def compiled(status, *says):
+        (log := tmp_path / "log").write_text("")
+        repo.run("test", env={"LOG": str(log)}).expect(status, *says)
+        return [name for name in files if f'#warning "{name}"' in log.read_text()]
+
+    assert compiled(0) == ["src/factor.c", "src/probe.c"]
+    assert compiled(0) == []
+    repo.write({"src/factor.c": files["src/factor.c"].replace("2", "3")})
+    assert compiled(1, "have: 6") == ["src/factor.c"]
+    repo.write({"src/probe.h": C_FILES["src/probe.h"].replace("0", "1")})
+    assert compiled(1, "have: 7") == ["src/factor.c", "src/probe.c"]
+    repo.write({"src/factor.c": "not C\n", "Makefile": C_FILES["Makefile"]})
+    repo.run("test").expect(2, "src/factor.c:1")
     assert not list(repo.root.rglob("*.o"))
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+def test_an_unchanged_tree_gives_the_same_library_even_to_runs_at_the_same_time(project):
+    repo = project(C_FILES)
+    with ThreadPoolExecutor() as pool:
+        libraries = {it.files["lib/probe.so"] for it in pool.map(built, [repo] * 3)}
+    (library,) = libraries
+    content = library.read_bytes()
+    library.write_bytes(b"damaged")
+    assert built(repo).files["lib/probe.so"].read_bytes() == content
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")
@@ -103,13 +125,42 @@ def test_a_git_hook_keeps_its_index(project):
     assert repo.git("diff", "--cached") == staged
 
 
-def test_editing_a_test_rebuilds_nothing(project, tmp_path):
-    log = tmp_path / "log"
-    repo = project({"Makefile": HEAD + PGXS + f"all:\n\techo x >>{log}\n", "spec/a.sql": "1"})
-    built(repo)
-    runs = log.read_text()
-    built(repo.write({"spec/a.sql": "2"}))
-    assert log.read_text() == runs
+def test_make_runs_every_time_since_it_may_read_anything(project, tmp_path):
+    rule = f"all: probe--1.sql\nprobe--1.sql:\n\tcat {tmp_path}/elsewhere >$@\n"
+    repo = project(CONTROL | {"Makefile": HEAD + PGXS + rule})
+    for text in ("one", "two"):
+        (tmp_path / "elsewhere").write_text(text)
+        assert script(repo) == text
+
+
+def test_make_reads_the_installation_but_writes_to_a_copy(project):
+    real = locate_postgres().sharedir / "errcodes.txt"
+    before = real.read_text()
+    rule = "all: probe--1.sql\nprobe--1.sql: $(wildcard $(datadir)/errcodes.txt $(datadir)/stray/*)\n"
+    rule += "\tcat $^ >$@ && test -s $(pkglibdir)/plpgsql$(DLSUFFIX) && $(bindir)/psql --version\n"
+    rule += "\techo spoilt >>$(datadir)/errcodes.txt; mkdir $(datadir)/stray; echo x >$(datadir)/stray/x\n"
+    rule += "install: late\nlate: $(includedir_server)/postgres.h\n"
+    repo = project(CONTROL | {"Makefile": HEAD + PGXS + rule})
+    assert script(repo) == script(repo) == before == real.read_text()
+    assert "share/extension/plpgsql.control" not in built(repo).files
+
+
+def test_the_preprocessor_of_a_pinned_postgres(project):
+    rule = "all: probe--1.sql\nprobe--1.sql: probe.in\n\t$(CPP) $(CPPFLAGS) -P -DTWO=2 - <$< >$@\n"
+    source = "create function double_it(int) returns int return $1 * TWO;\n"
+    repo = project(CONTROL | {"Makefile": HEAD + PGXS + rule, "probe.in": source, "spec/a.sql": DOUBLES})
+    for major in ("15", "18"):
+        repo.run("test", "--pg", major, env={"PGRIG_PINNED": "1"}).expect(0)
+
+
+def test_git_answers_a_script_in_a_subfolder_of_a_linked_working_tree(project, tmp_path):
+    rule = "all: probe--1.sql\nprobe--1.sql:\n\tsh version.sh >$@\n"
+    files = CONTROL | {"Makefile": HEAD + PGXS + rule, "version.sh": "git describe --tags; git tag stray\n"}
+    repo = project({f"ext/{name}": text for name, text in files.items()})
+    for command in ("init", "add -A", "commit -m one", "tag v1", "worktree add ../linked"):
+        repo.git(*command.split())
+    assert built(repo, tmp_path / "linked/ext").files[SCRIPT].read_text() == "v1\n"
+    assert repo.git("tag") == "v1"
 
 
 def test_a_generated_script_follows_its_parts(project):

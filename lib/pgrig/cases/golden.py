@@ -119,11 +119,21 @@ class GoldenSuite(Case):
         if not schedule:
             return
         build = self.build(context)
-        with Scratch() as scratch, context.lend(build, alone=True) as lent:
-            invocation = self._on(lent, build)
-            database = lent.named(invocation.dbname.split(",")[0])
-            workspace = Workspace(scratch.path / "tree", self.sources, invocation)
+        with Scratch.for_programs() as scratch:
+            workspace = Workspace(scratch.path / "tree", self.sources, self.invocation)
             workspace.fill({file.stem for group in schedule for file in group})
+            if (conf := workspace.placed(build.conf)) != build.conf:
+                build = replace(build, conf=conf)
+            yield from self._run_in(workspace, build, schedule, context)
+
+    def _run_in(
+        self, workspace: Workspace, build: Build, schedule: Schedule, context: Context
+    ) -> Iterator[Result]:
+        with context.lend(build, alone=True) as lent:
+            invocation = self._on(lent, build)
+            invocation = replace(invocation, others=[*map(workspace.placed, invocation.others)])
+            database = lent.named(invocation.dbname.split(",")[0])
+            workspace.link_installation(database)
             judge = Judge(workspace, database, context, self.expected_home)
             # After a crash or a timeout, the rest go on from what was committed.
             while schedule := (yield from _run(invocation, schedule, judge)):

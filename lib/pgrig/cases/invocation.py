@@ -14,10 +14,10 @@ from pgrig.files import read_text
 
 REGRESS = "pg_regress"
 ISOLATION = "pg_isolation_regress"
-_SINGLE = ("inputdir", "expecteddir", "outputdir", "dbname", "user", "encoding", "temp-instance")
+_SINGLE = ("inputdir", "expecteddir", "outputdir", "dbname", "user", "encoding", "temp-instance", "dlpath")
 _REPEATED = ("schedule", "temp-config", "load-extension", "create-role")
 _PASSED_ON = ("launcher", "max-connections", "max-concurrent-tests")
-_OURS_TO_GIVE = ("host", "port", "bindir", "dlpath", "config-auth")
+_OURS_TO_GIVE = ("host", "port", "bindir", "config-auth")
 _CHOOSES_A_SERVER = re.compile(r"PG(HOST\w*|PORT|USER|DATABASE|SERVICE\w*|PASS\w*|SSL\w*)=")
 _ASSIGNMENT = re.compile(r"\w+=")
 
@@ -47,6 +47,7 @@ class Invocation:
     ignored: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
+    dlpath: str | None = None  # where tests find the libraries that make built for them
 
     @classmethod
     def parse(cls, golden: Golden, sources: Mapping[str, Path]) -> "Invocation":
@@ -95,6 +96,7 @@ class Invocation:
             others=[f"--{name}={value}" for name, value in passed.items() if value]
             + [word for word in rest if word.startswith("-")],
             env=env,
+            dlpath=local(known.dlpath) if known.dlpath and inside(local(known.dlpath)) else None,
         )
         for schedule in known.schedule:
             invocation.read_schedule(source("--schedule", schedule))

@@ -53,7 +53,7 @@ class Run:
     ) -> None:
         schedule = cwd / "pgrig.schedule"
         schedule.write_text("".join(f"test: {' '.join(group)}\n" for group in groups), encoding="utf-8")
-        command = [*_command(invocation, database), f"--schedule={schedule}"]
+        command = [*_command(invocation, database, cwd), f"--schedule={schedule}"]
         environment = {name: value for name, value in database.env.items() if name != "PGCLIENTENCODING"}
         environment |= {**env, "PG_REGRESS_DIFF_OPTS": "-a -U3"}
         self._cwd, self._diffs = cwd, cwd / invocation.outputdir / "regression.diffs"
@@ -99,12 +99,13 @@ class Run:
             self._news.put(None)
 
 
-def _command(it: Invocation, database: Database) -> list[str]:
+def _command(it: Invocation, database: Database, cwd: Path) -> list[str]:
     installation = database.installation
     bindir = database.cluster.bindir if database.cluster else installation.bindir
+    dlpath = (cwd / it.dlpath).resolve() if it.dlpath else installation.beside(bindir, installation.pkglibdir)
     options = [
         ("bindir", installation.bindir),
-        ("dlpath", installation.beside(bindir, installation.pkglibdir)),
+        ("dlpath", dlpath),
         *(("dbname", it.dbname), ("inputdir", it.inputdir), ("outputdir", it.outputdir)),
         *(("user", it.user), ("encoding", it.encoding)),
         *(("load-extension", name) for name in it.extensions),

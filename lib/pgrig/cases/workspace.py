@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pgrig.cases.invocation import Invocation, relative_name
-from pgrig.extension.make import PROGRAMS_FOLDER, TREE_MARK, has_windows_lines, save_as_on_unix
+from pgrig.extension.make import STAND_INS, TREE_MARK, has_windows_lines, save_as_on_unix
+from pgrig.extension.products import FOLDER_MARK
+from pgrig.postgres.database import Database
 from pgrig.scratch import give_to_server
 
 _ALTERNATIVES = ("", *(f"_{number}" for number in range(10)))
@@ -14,7 +16,7 @@ _ALTERNATIVES = ("", *(f"_{number}" for number in range(10)))
 
 def with_alternatives(expected: Path) -> list[Path]:
     """An expected file, and those that pg_regress takes in its place, as far as they exist."""
-    paths = (expected.with_name(f"{expected.stem}{ending}.out") for ending in _ALTERNATIVES)
+    paths = (expected.with_name(f"{expected.stem}{ending}{expected.suffix}") for ending in _ALTERNATIVES)
     return [path for path in paths if path.is_file()]
 
 
@@ -27,9 +29,9 @@ class Workspace:
     def fill(self, tests: Iterable[str]) -> None:
         for name, source in self._sources.items():
             (copy := self.tree / name).parent.mkdir(parents=True, exist_ok=True)
-            content = source.read_bytes()
-            copy.write_bytes(content.replace(TREE_MARK, os.fsencode(self.tree)))
-            copy.chmod(0o755 if os.access(source, os.X_OK) else 0o644)
+            if copy.name != FOLDER_MARK:
+                copy.write_bytes(source.read_bytes().replace(TREE_MARK, os.fsencode(self.tree)))
+                copy.chmod(0o755 if os.access(source, os.X_OK) else 0o644)
         verbatim = {script for test in tests for script in self._prepare(test)}
         for copy in (self.tree / name for name in self._sources if name.endswith((".sql", ".spec", ".sh"))):
             if copy not in verbatim:
@@ -37,12 +39,39 @@ class Workspace:
         for path in (self.tree, *self.tree.rglob("*")):  # tests have the server read and write files here
             give_to_server(path)
 
+    def link_installation(self, database: Database) -> None:
+        """Make what the Makefile knew as $(bindir), $(datadir) and $(pkglibdir) lead to this server's."""
+        it = database.installation
+        bindir = database.cluster.bindir if database.cluster else it.bindir
+        (programs := self.tree / STAND_INS["bin"]).mkdir(exist_ok=True)
+        for name in set(os.listdir(it.bindir)) - set(os.listdir(programs)):
+            (programs / name).symlink_to(it.bindir / name)
+        for name, folder in (("share", it.sharedir), ("lib", it.pkglibdir)):
+            (self.tree / STAND_INS[name]).symlink_to(it.beside(bindir, folder))
+
+    def placed(self, text: str) -> str:
+        """Text from make, with this tree in the place of the one that make ran in."""
+        return text.replace(TREE_MARK.decode(), str(self.tree))
+
+    def _mapped(self, test: str) -> list[str]:
+        """The expected files that `resultmap` names for a test. The driver knows which fits its platform."""
+        if not (resultmap := self.cwd / self.invocation.inputdir / "resultmap").is_file():
+            return []
+        save_as_on_unix(resultmap)
+        lines = resultmap.read_text(errors="replace").splitlines()
+        return [line.partition("=")[2].strip() for line in lines if line.startswith(f"{test}:")]
+
     def _prepare(self, test: str) -> list[Path]:
         """Put its expected files where every driver looks first. Returns the scripts to leave as they are."""
         self.actual(test).parent.mkdir(parents=True, exist_ok=True)
-        known = (it for it in self.invocation.expected_of(test) if it in self._sources)
+        names = [f"{os.path.basename(test)}.out", *self._mapped(test)]
+        known = (
+            place
+            for place in self.invocation.expected_of(test)
+            if any(relative_name(place, "..", name) in self._sources for name in names)
+        )
         place = next(known, None) or self._new_place(test)
-        files = with_alternatives(self.tree / place)
+        files = [it for name in names for it in with_alternatives((self.tree / place).parent / name)]
         files = [it for it in files if os.path.relpath(it, self.tree) in self._sources]
         for path in files:
             save_as_on_unix(path)
@@ -85,10 +114,10 @@ class Workspace:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """What the Makefile exports, and a PATH with the programs that it installs."""
-        exported = {k: v.replace(TREE_MARK.decode(), str(self.tree)) for k, v in self.invocation.env.items()}
+        exported = {k: self.placed(v) for k, v in self.invocation.env.items()}
         options = " ".join(filter(None, (base.get("PGOPTIONS"), exported.get("PGOPTIONS"))))
         return {
+            "PATH": f"{self.tree / STAND_INS['bin']}{os.pathsep}{base['PATH']}",
             **exported,
             **({"PGOPTIONS": options} if options else {}),
-            "PATH": f"{self.tree / PROGRAMS_FOLDER}{os.pathsep}{base['PATH']}",
         }

@@ -6,13 +6,13 @@ from pathlib import Path
 from pgrig import cache, git
 from pgrig.config import Requirement
 from pgrig.errors import InstallError, PgrigError, locate
+from pgrig.extension.control import Control, read_control, script_folder
 from pgrig.extension.makefile import Makefile
-from pgrig.extension.model import MAKEFILES, Extension, read_control
-from pgrig.files import walk
+from pgrig.extension.model import MAKEFILES, Extension
 from pgrig.postgres.installation import Installation, local_installations
-from pgrig.project import Project, control_files
+from pgrig.project import Project, candidates, control_files
 
-_TEST_FOLDERS = {"t", "test", "tests", "spec", "fixtures", "examples", "vendor", "debian"}
+_SIDE_FOLDERS = {"examples", "vendor", "debian"}  # their control files count only if there is no other
 _PGTAP_SOURCE = (
     'git = "https://github.com/theory/pgtap"\n'
     '  commit = "968eb53a33114e83042b3bdb0c664b5b80cf8bdf"    # 1.3.4'
@@ -25,12 +25,19 @@ def name_of(control: Path) -> str:
 
 def find_control(root: Path, name: str | None = None) -> Path:
     """The control file nearest to the root, or the one of the named extension."""
-    controls = [path for path in control_files(root) if name in (None, name_of(path))]
-    controls = [p for p in controls if _TEST_FOLDERS.isdisjoint(p.relative_to(root).parts)] or controls
+    return _chosen_control(root, name, control_files(root))
+
+
+def _without_side_folders(root: Path, controls: list[Path]) -> list[Path]:
+    return [it for it in controls if _SIDE_FOLDERS.isdisjoint(it.relative_to(root).parts)] or controls
+
+
+def _chosen_control(root: Path, name: str | None, controls: list[Path]) -> Path:
+    controls = _without_side_folders(root, [path for path in controls if name in (None, name_of(path))])
     if not controls:
         raise PgrigError(
-            f"found no {name or 'NAME'}.control in or under {root}; run pgrig in the extension's repository, "
-            "or load a plain SQL file with --impl FILE"
+            f"found no {name or 'NAME'}.control in or under {root}, outside its tests and what git ignores; "
+            "run pgrig in the extension's repository, or load a plain SQL file with --impl FILE"
         )
     nearest = [path for path in controls if len(path.parts) == len(controls[0].parts)]
     if len({name_of(path) for path in nearest}) > 1:
@@ -40,7 +47,26 @@ def find_control(root: Path, name: str | None = None) -> Path:
             f"found several extensions ({', '.join(names)}); "
             f'choose one in pgrig.toml, for example extension = "{names[0]}"'
         )
-    return nearest[0]
+    first, *others = (path for path in controls if name_of(path) == names[0])
+    makefile = pgxs_makefile(first.parent, root) if others else None
+    for other in others:
+        # A Makefile says which one is installed, unless another that is as near says otherwise.
+        settled = makefile and (other not in nearest or pgxs_makefile(other.parent, root) == makefile)
+        if not settled and other.name != f"{first.name}.in":
+            _refuse_both(first, other)
+    return first
+
+
+class TwoCandidates(PgrigError):
+    """Two files could be the same script or control file."""
+
+
+def _refuse_both(first: Path, second: Path) -> None:
+    if first.resolve() != second.resolve():
+        raise TwoCandidates(
+            f"found both {locate(first)} and {locate(second)}, and only one can be installed; "
+            "remove the other, or have git ignore it"
+        )
 
 
 def _first_in_makefile(controls: list[Path]) -> list[Path]:
@@ -66,8 +92,11 @@ def find_extension(
     suites: bool = True,
 ) -> Extension:
     """The extension under a folder, built for an installation if it has a PGXS Makefile."""
+    tree = candidates(root)
     try:
-        control = find_control(root, name)
+        control = _chosen_control(root, name, control_files(root, among=tree))
+    except TwoCandidates:
+        raise
     except PgrigError:
         # The Makefile may generate its control file, or know which of several comes first.
         if not (makefile := pgxs_makefile(root, root)):
@@ -75,7 +104,7 @@ def find_extension(
     else:
         name = name_of(control)
         if not (makefile := pgxs_makefile(control.parent, root)):
-            return _with_its_library(unbuilt_extension(root, control))
+            return _with_its_library(_unbuilt(root, control, tree))
         if "REGRESS" not in Makefile(makefile, root).text:  # its tests may be in a folder beside it
             tops = (Makefile(root / it, root) for it in MAKEFILES)
             makefile = next((top.path for top in tops if top.delegates), makefile)
@@ -88,9 +117,12 @@ def _with_its_library(extension: Extension) -> Extension:
     """Refuse a tree whose tests would run an installed copy's C code in place of its own."""
     if extension.has_library:
         return extension
-    library = Path(extension.control.get("module_pathname", "")).name
-    scripts = extension.install_scripts.values()
-    if library == extension.name and any(b"'MODULE_PATHNAME'" in path.read_bytes() for path in scripts):
+    library = extension.name
+    if any(
+        Path(extension.control_of(version).get("module_pathname", "")).name == library
+        and b"'MODULE_PATHNAME'" in path.read_bytes()
+        for version, path in extension.install_scripts.items()
+    ):
         raise InstallError(
             f"{locate(extension.control_path)}: its scripts need the library {library}, but no PGXS Makefile "
             "builds it; list it in a Makefile's MODULES or MODULE_big"
@@ -100,29 +132,41 @@ def _with_its_library(extension: Extension) -> Extension:
 
 def unbuilt_extension(root: Path, control: Path) -> Extension:
     """The control files and scripts just as they lie in the tree, with no make."""
+    return _unbuilt(root, control, candidates(root))
+
+
+def _unbuilt(root: Path, control: Path, tree: list[Path]) -> Extension:
     name = name_of(control)
-    siblings = {name_of(path): path for path in reversed(control_files(root)) if path.suffix == ".control"}
-    files = {}
-    tree = sorted(walk(root), key=lambda path: (not path.is_relative_to(control.parent), len(path.parts)))
-    for member, path in (siblings | {name: control}).items():
+    controls = [path for path in control_files(root, among=tree) if path.suffix == ".control"]
+    members = {
+        name_of(path): _without_side_folders(root, [it for it in controls if it.name == path.name])
+        for path in controls
+    }
+    tree = sorted(tree, key=lambda path: not path.is_relative_to(control.parent))
+    has_makefile = pgxs_makefile(control.parent, root)  # which says what is installed
+    files: dict[str, Path] = {}
+
+    def add(found: dict[str, Path]) -> None:
+        for installed, path in found.items():
+            if files.setdefault(installed, path) != path and not has_makefile:
+                _refuse_both(files[installed], path)
+
+    for member, paths in (members | {name: [control]}).items():
+        installed = f"share/extension/{member}.control"
         try:
-            directory = _script_directory(path)
+            primary = Control().read(paths[0], installed)
+            folder = script_folder(paths[0], primary.settings)
         except PgrigError:
-            if member == name or path.parent == control.parent:
+            if member == name or paths[0].parent == control.parent:
                 raise
             continue  # another tool's file, such as a Debian package's
-        files[f"share/extension/{member}.control"] = path
-        for script in tree:
-            if script.name.startswith(f"{member}--") and script.suffix in (".sql", ".control"):
-                files.setdefault(f"share/{directory}/{script.name}", script)
+        for path in paths:
+            add({installed: path, **primary.included})
+        for path in (it for it in tree if it.name.startswith(f"{member}--")):
+            add({f"{folder}/{path.name}": path})
+            if path.suffix == ".control":
+                add(Control().read(path, f"{folder}/{path.name}").included)
     return Extension(name, control.parent, files)
-
-
-def _script_directory(control: Path) -> str:
-    directory = read_control(control).get("directory", "extension")
-    if Path(directory).is_absolute() or ".." in Path(directory).parts:
-        raise PgrigError(f"{locate(control)}: directory = '{directory}' lies outside the share folder")
-    return directory
 
 
 def required_extension(

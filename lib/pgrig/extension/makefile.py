@@ -14,8 +14,7 @@ _COMMENT = re.compile(r"#.*")
 _INCLUDE = re.compile(r"(?m)^ *[-s]?include[ \t]+(.*)")
 _PGXS = re.compile(r"(?i)--pgxs|include\s.*pgxs")
 _DELEGATES = re.compile(r"(?m)^[^\t:=\n]*\binstallcheck\b[^:=\n]*:.*\n(\t.*\n)*\t.*\$[({]MAKE[)}].* -C ")
-_UPWARD = re.compile(r"(?<![\w/.])(?:-I)?((?:\.\./)+\w[\w./+-]*)")
-_ASKS_GIT = re.compile(r"\bgit\s+(describe|log|rev-list|rev-parse|show|tag|cat-file|ls-files)\b")
+_UPWARD = re.compile(r"(?<![\w/.])(?:-I|(?<=\))/)?((?:\.\./)+\w[\w./+-]*)")
 
 
 @dataclass(frozen=True)
@@ -57,13 +56,6 @@ class Makefile:
         return self.project
 
     @cached_property
-    def history(self) -> str:
-        """The commits and tags that the build could depend on; empty unless it asks git."""
-        if _ASKS_GIT.search(self.text) and (self.root / ".git").exists():
-            return git.ask(self.root, "show-ref", "--head", "--tags")
-        return ""
-
-    @cached_property
     def sources(self) -> dict[str, Path]:
         included = [path for path in self.parts if path.is_relative_to(self.root)]
         return source_files(self.root, self.path.parent, included)
@@ -71,13 +63,11 @@ class Makefile:
 
 def source_files(root: Path, home: Path, more: list[Path]) -> dict[str, Path]:
     """A project's files by name, without what git ignores: that may be built for another Postgres."""
-    listing = git.ask(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    paths: list[Path] = []
-    for path in (root / name for name in listing.split("\0") if name):
-        paths += walk(path, follow_links=True) if path.is_dir() else [path]
+    paths = [root / name for name in git.not_ignored(root) or ()]
     if not any(path.is_relative_to(home) for path in paths):
         paths = [*walk(root, follow_links=True), *home.glob(".*")]
     named = {str(path.relative_to(root)): path for path in sorted(paths + more) if path.is_file()}
+    named.pop(".git", None)  # as a file, it leads to the user's repository
     return {
         name: path
         for name, path in named.items()

@@ -8,26 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from pgrig.errors import PgrigError, SourceError
+from pgrig.extension.control import Control, codec, extension_names, script_folder
 from pgrig.files import read_text
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
-_ASSIGNMENT = re.compile(r"\s*(?:([\w.]+)\s*=?\s*(?:'((?:[^'\\]|\\.|'')*)'|([^\s#']+))\s*)?(?:#.*)?")
-
-
-def read_control(path: Path) -> dict[str, str]:
-    control = {}
-    # Postgres takes any bytes in a comment, and Latin-1 maps every byte.
-    text = path.read_bytes().removeprefix(b"\xef\xbb\xbf").decode("latin-1")
-    if "\r" in text.strip() and "\n" not in text:
-        raise SourceError(
-            path, None, "its lines end in CR alone, so Postgres reads them as one; save it with LF"
-        )
-    for number, line in enumerate(text.split("\n"), 1):
-        if not (found := _ASSIGNMENT.fullmatch(line)):
-            raise SourceError(path, number, f"expected name = 'value', not {line.strip()!r}")
-        if found[1]:
-            control[found[1]] = found[3] or re.sub(r"'(')|\\(.)", r"\1\2", found[2])
-    return control
 
 
 def version_key(version: str) -> list[tuple[int, int, str]]:
@@ -81,30 +65,51 @@ class Extension:
 
     @cached_property
     def control(self) -> dict[str, str]:
-        return read_control(self.control_path)
+        return Control(self.files).read(self.control_path, f"share/extension/{self.name}.control").settings
 
     def control_of(self, version: str) -> dict[str, str]:
-        secondary = self._versioned(".control").get((version,))
-        return self.control | (read_control(secondary) if secondary else {})
+        """With the settings of that version's secondary control file."""
+        name = f"{script_folder(self.control_path, self.control)}/{self.name}--{version}.control"
+        if name not in self.files:
+            return self.control
+        return self.control | Control(self.files).read(self.files[name], name).settings
 
     @property
     def version(self) -> str:
-        if "default_version" not in self.control:
-            raise SourceError(
-                self.control_path, None, "no default_version; add one, such as default_version = '1.0'"
-            )
-        return self.control["default_version"]
+        """The default one. Without a default, users must name a version, and pgrig names the newest."""
+        if "default_version" in self.control:
+            return self.control["default_version"]
+        for version in reversed(self.versions):
+            if any(self.upgrade_path(start, version) is not None for start in self.install_scripts):
+                return version
+        raise SourceError(
+            self.control_path, None, f"no default_version, and no script such as {self.name}--1.0.sql"
+        )
 
     def requires(self, version: str | None = None) -> list[str]:
         listed = "" if self.is_module else self.control_of(version or self.version).get("requires", "")
-        return [name.strip().strip('"') for name in listed.split(",") if name.strip()]
+        return extension_names(listed)
+
+    def script_text(self, script: Path) -> str:
+        """A script, read in the encoding that the control files give for the version that it leads to."""
+        leading = {path: names[-1] for names, path in self._versioned(".sql").items()}
+        encoding = self.control_of(leading.get(script, self.version)).get("encoding", "UTF8")
+        if codec(encoding) == "utf8":
+            return read_text(script)
+        try:
+            return script.read_text(encoding=codec(encoding))
+        except (LookupError, UnicodeDecodeError) as error:
+            raise SourceError(script, None, f"cannot be read as {encoding}: {error}") from error
 
     @property
     def has_library(self) -> bool:
         return any(name.startswith("lib/") for name in self.files)
 
     def _versioned(self, suffix: str) -> dict[tuple[str, ...], Path]:
-        names = {Path(name).name: path for name, path in self.files.items()}
+        folder = "" if self.is_module else script_folder(self.control_path, self.control)
+        # Of two files with one name, the server reads the one in that folder.
+        ordered = sorted(self.files, key=lambda name: name.rpartition("/")[0] == folder)
+        names = {name.rpartition("/")[2]: self.files[name] for name in ordered}
         return {
             tuple(name.removesuffix(suffix).split("--")[1:]): path
             for name, path in names.items()

@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -11,13 +12,15 @@ from pathlib import Path
 from pgrig import cache, git, process
 from pgrig.errors import InstallError, PgrigError
 from pgrig.extension import find
+from pgrig.extension.control import Control, as_text
 from pgrig.extension.model import MAKEFILES, Extension, version_key
 from pgrig.files import walk
 from pgrig.postgres.installation import Installation
-from pgrig.project import Project
+from pgrig.project import Project, is_for_tests
 from pgrig.scratch import Scratch
 
 _DEFAULT_VERSION = re.compile(r"\s*default_version\s*=?\s*'?([^\s'#]+)")
+_INCLUDE = re.compile(r"(?im)^\W*include")
 _VERSION_IN_NAME = re.compile(r"\d+(?:[._]\d+)*(?:-?[a-z]+\.?\d*)?$")
 _SCRIPTS_ONLY = ["MODULES=", "MODULE_big=", "OBJS=", "PROGRAM="]
 # A release cannot be mended, so one that lists a file twice, or a missing document, still gives its scripts.
@@ -71,8 +74,7 @@ class Releases:
 
     @cached_property
     def _repository(self) -> Path | None:
-        root = self.project.root
-        return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+        return git.repository(self.project.root)
 
     @cached_property
     def tags(self) -> dict[str, Tag]:
@@ -94,6 +96,7 @@ class Releases:
         for name in sorted(commits, key=lambda name: "/" in name):
             if commits[name] in controls:
                 control, version = controls[commits[name]]
+                version = version or self._read_version(Tag(name, commits[name], control))
                 # In a template, make fills the version in.
                 version = _version_in(name) if re.search(r"[@$%{]|VERSION", version) else version
                 first = found.get(version)
@@ -116,6 +119,9 @@ class Releases:
                 for name, path in files_for(whole, whole.install_path(version) + arriving).items():
                     (copy := Path(drafts, "files", name)).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(path, copy)
+                    if name.endswith(".control") and (it := Control(whole.files).read(path, name)).included:
+                        # It will be staged beside the files that the working tree's control file includes.
+                        copy.write_text(as_text(it.settings), encoding="utf-8")
                 with cache.locked(store / "lock"):
                     if not folder.exists():
                         Path(drafts, "files").rename(folder)
@@ -128,36 +134,62 @@ class Releases:
         return {name: path for name, path in built.files.items() if name.startswith("lib/")}
 
     def _controls(self, commits: list[str]) -> dict[str, tuple[str, str]]:
-        """For each commit that has the extension: its topmost control file, and the version there."""
+        """For each commit that has the extension: its topmost control file, and any version in its text."""
         files = [f":(glob)**/{self.name}.control", f":(glob)**/{self.name}.control.in"]
         lines: list[str] = []
-        command = ["git", "grep", "--no-color", "--no-line-number", "--no-column", "-az", "default_version"]
+        command = ["git", "grep", "--no-color", "--no-line-number", "--no-column", "-az", "-e", ""]
         command += [*commits, "--", *files]
         if process.stream(command, lines.append, len, cwd=self._repository, env=process.environment()) > 1:
             raise PgrigError("git could not read the tags; `git fetch --tags` may mend them")
-        controls: dict[str, tuple[str, str]] = {}
-        for place, _, text in sorted(
-            (line.partition("\0") for line in lines), key=lambda it: it[0].count("/")
-        ):
+        texts: dict[tuple[str, str], list[str]] = {}
+        for place, _, text in (line.partition("\0") for line in lines):
             commit, _, path = place.partition(":")
-            if found := _DEFAULT_VERSION.match(text.lstrip("\ufeff")):
-                controls.setdefault(commit, (path, found[1]))
+            texts.setdefault((commit, path), []).append(text.lstrip("\ufeff"))
+        assert self._repository
+        inside = self.project.root.relative_to(self._repository).as_posix() + "/"
+        controls: dict[str, tuple[str, str]] = {}
+        for commit, path in sorted(texts, key=lambda it: it[1].count("/")):
+            if not is_for_tests(path.removeprefix(inside)):
+                versions = [found[1] for found in map(_DEFAULT_VERSION.match, texts[commit, path]) if found]
+                is_plain = versions and not any(map(_INCLUDE.match, texts[commit, path]))
+                controls.setdefault(commit, (path, versions[-1] if is_plain else ""))
         return controls
 
+    def _read_version(self, tag: Tag) -> str:
+        """For a control file that includes others or has no default. Failing that, the tag's name tells."""
+        with Scratch(on_disk=True) as scratch, suppress(PgrigError):
+            return self._as_committed(tag, scratch.path / "scripts").version
+        return _version_in(tag.name)
+
+    def _as_committed(self, tag: Tag, tree: Path) -> Extension:
+        """With no make, unless only make knows where a file that a control file includes is installed."""
+        self._check_out(tag, tree, f":(glob)**/{self.name}[-.]*")
+        if any(_INCLUDE.search(it.read_text("latin-1")) for it in tree.rglob("*.control") if it.is_file()):
+            tree = self._check_out(tag, tree.with_name("whole"), ".")
+            if find.pgxs_makefile((tree / tag.control).parent, tree):
+                return self._built(tag, tree.parent, _SCRIPTS_ONLY)
+        return find.unbuilt_extension(self._root_in(tag, tree), tree / tag.control)
+
+    def _root_in(self, tag: Tag, tree: Path) -> Path:
+        """The project's folder in a tag, if it was there already: the folders above it are not its own."""
+        assert self._repository
+        root = tree / self.project.root.relative_to(self._repository)
+        return root if (tree / tag.control).is_relative_to(root) else tree
+
     def _unbuilt(self, tag: Tag, version: str, scratch: Path) -> Extension | None:
-        """The scripts as they were committed, unless make has to generate some."""
+        """The scripts as they were committed, unless make has to generate some, or to choose among them."""
         if tag.control.endswith(".in"):
             return None
-        tree = self._check_out(tag, scratch / "scripts", f":(glob)**/{self.name}[-.]*")
-        extension = find.unbuilt_extension(tree, tree / tag.control)
-        generated = any(path.name.startswith(f"{self.name}--{version}.sql.") for path in walk(tree))
+        tree = scratch / "scripts"
         try:
+            extension = self._as_committed(tag, tree)
+            generated = any(path.name.startswith(f"{self.name}--{version}.sql.") for path in walk(tree))
             return None if generated or not extension.install_path(version) else extension
         except PgrigError:
             return None
 
     def _built(self, tag: Tag, scratch: Path, arguments: list[str]) -> Extension:
-        tree = self._check_out(tag, scratch / "tree", ".")
+        tree = self._check_out(tag, Path(tempfile.mkdtemp(dir=scratch), "tree"), ".")
         makefile = find.pgxs_makefile((tree / tag.control).parent, tree)
         from pgrig.extension.pgxs import build
 
@@ -165,7 +197,7 @@ class Releases:
             if not makefile:
                 return self._plainly_built(tag, tree)
             arguments = [*self.project.config.make, _LENIENT, *arguments]
-            return build(self.name, tree, makefile, self.installation, arguments, suites=False)
+            return build(self.name, tree, makefile, self.installation, arguments, suites=False, keep=False)
         except PgrigError as error:
             raise InstallError(str(error).replace(f"{tree}/", f"{tag.name}:")) from error
 
@@ -175,13 +207,15 @@ class Releases:
         folders = (folder for folder in control.parents if folder.is_relative_to(tree))
         folder = next((it for it in folders if any((it / name).is_file() for name in MAKEFILES)), None)
         if not folder:
+            find.unbuilt_extension(self._root_in(tag, tree), control)  # it may have a better reason to give
             raise InstallError(f"tag {tag.name} has no install script, and no Makefile to build one")
         from pgrig.extension.make import MAKE_TIMEOUT
 
         command = ["make", f"PG_CONFIG={self.installation.bindir / 'pg_config'}", *self.project.config.make]
         failure = f"make failed in tag {tag.name}:"
         process.output(command, cwd=folder, env=process.environment(), timeout=MAKE_TIMEOUT, failure=failure)
-        return find.unbuilt_extension(tree, find.find_control(tree, self.name))
+        root = self._root_in(tag, tree)
+        return find.unbuilt_extension(root, find.find_control(root, self.name))
 
     def _check_out(self, tag: Tag, tree: Path, paths: str) -> Path:
         assert self._repository

@@ -10,7 +10,6 @@ from pgrig.extension import find
 from pgrig.extension.build import Build, Builder, Step
 from pgrig.extension.model import Extension
 from pgrig.extension.releases import is_own
-from pgrig.files import read_text
 from pgrig.postgres.database import identifier, literal
 
 INSTALLER = "pgrig_tle_installer"
@@ -26,16 +25,15 @@ def tle_build(builder: Builder, upgrade_from: str | None = None) -> Build:
     if extension.has_library:
         raise PgrigError(f"pg_tle installs only SQL, and {extension.name} has a C library; leave out --tle")
     usual = builder.upgraded(upgrade_from) if upgrade_from else builder.fresh()
-    own = {
-        name: it for name, it in extension.files.items() if name in usual.files and is_own(extension, name)
-    }
+    present = {name: it for name, it in extension.files.items() if name in usual.files}
+    own = {name for name in present if is_own(extension, name)}
     steps = [_as_installer(step) if step.extension else step for step in usual.steps]
     build = replace(
         usual,
         name=f"{usual.name} through pg_tle",
         files={name: it for name, it in usual.files.items() if name not in own} | _pg_tle(builder),
         roles={**usual.roles, INSTALLER: "nosuperuser"},
-        steps=(*_registration(replace(extension, files=own)), *steps),
+        steps=(*_registration(replace(extension, files=present)), *steps),
     )
     return build.with_settings({"shared_preload_libraries": "pg_tle"})
 
@@ -54,18 +52,21 @@ def _pg_tle(builder: Builder) -> dict[str, Path]:
 
 
 def _registration(extension: Extension) -> list[Step]:
-    name = literal(extension.name)
+    def text(script: Path) -> str:
+        return literal(extension.script_text(script))
+
+    name, control = literal(extension.name), extension.control_of(extension.version)
     (version, script), *others = extension.install_scripts.items()
-    first = [name, literal(version), literal(extension.control.get("comment", "")), _text(script)]
+    first = [name, literal(version), literal(control.get("comment", "")), text(script)]
     if requires := extension.requires():
         first.append(f"array[{', '.join(map(literal, requires))}]")
-    if schema := extension.control.get("schema"):
+    if schema := control.get("schema"):
         first.append(f"schema => {literal(schema)}")
     calls = [
         f"install_extension({', '.join(first)})",
-        *(f"install_extension_version_sql({name}, {literal(v)}, {_text(path)})" for v, path in others),
+        *(f"install_extension_version_sql({name}, {literal(v)}, {text(path)})" for v, path in others),
         *(
-            f"install_update_path({name}, {literal(old)}, {literal(new)}, {_text(path)})"
+            f"install_update_path({name}, {literal(old)}, {literal(new)}, {text(path)})"
             for (old, new), path in extension.upgrade_scripts.items()
         ),
         f"set_default_version({name}, {literal(extension.version)})",
@@ -78,10 +79,6 @@ def _registration(extension: Extension) -> list[Step]:
     )
     registered = "".join(f"select pgtle.{call};\n" for call in calls)
     return [Registration(privileges), Registration(f"set role {INSTALLER};\n{registered}")]
-
-
-def _text(script: Path) -> str:
-    return literal(read_text(script))
 
 
 def _as_installer(step: Step) -> Step:

@@ -1,45 +1,118 @@
-"""Compiling for a Postgres that was built with other tools than this machine has, as the pinned ones were."""
+"""The compilers and tools that make finds first on its PATH.
+
+They add the object cache, and stand in for tools that Postgres was built with but this machine lacks.
+"""
 
 import os
+import re
 import shlex
 import shutil
+import sys
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
-from pgrig import process
+from pgrig import cache, process
 from pgrig.errors import PgrigError
 from pgrig.postgres.installation import Installation
 
-_TOOLS = ("AR=ar", "AWK=awk", "FLEX=flex", "BISON=bison", "PERL=perl", "MKDIR_P=mkdir -p")
-_COMPILERS = {"CC": ("cc", "c"), "CXX": ("c++", "c++")}
+# Variables of Makefile.global, and the usual program for each.
+_TOOLS = {
+    **{name.upper(): name for name in ("cpp", "ar", "ld", "ranlib", "strip", "awk", "tar")},
+    **{name.upper(): name for name in ("flex", "bison", "perl", "zstd")},
+    "CC": "cc",
+    "CXX": "c++",
+    "MKDIR_P": "mkdir",
+    "install_bin": "install",
+}
+_COMPILERS = {"c": ("cc", "gcc", "clang"), "c++": ("c++", "g++", "clang++")}
+# It leaves PATH first, or it would find itself again.
 _WRAPPER = """#!/bin/sh
-for word; do shift; case $word in {rejected}) ;; *) set -- "$@" "$word";; esac; done
-exec {compiler} -idirafter "${{0%/*}}" "$@"
+rest=$PATH: PATH=
+while [ "$rest" ]; do
+  [ "${{rest%%:*}}" = {folder} ] || PATH=$PATH:${{rest%%:*}}
+  rest=${{rest#*:}}
+done
+PATH=${{PATH#:}} caching=
+for word; do
+  shift
+  case $word in {rejected}) continue;; -c) caching={caching};; esac
+  set -- "$@" "$word"
+done
+[ "$caching" ] && exec {cache} {command} "$@"
+exec {command} "$@"
 """
 
 
-def local_tools(installation: Installation, folder: Path, *, compiles: bool) -> list[str]:
-    """Arguments for make. The programs that they name are written into `folder`."""
-    if shutil.which(installation.compiler.split()[0]):
-        return []
-    (folder / "xlocale.h").write_text("#include <locale.h>\n")  # newer C libraries have dropped it
-    flags = [it for it in installation.flags.split() if it.startswith(("-W", "-f", "-m")) and "/" not in it]
-    for variable, (usual, language) in _COMPILERS.items():
-        compiler = os.environ.get(variable) or usual
-        rejected = _rejected(f"{compiler} -x {language}", *flags) if compiles else ()
-        pattern = "|".join(map(shlex.quote, rejected)) or "--pgrig-none"
-        (wrapper := folder / f"pgrig-{variable}").write_text(
-            _WRAPPER.format(rejected=pattern, compiler=compiler)
+def write_tools(installation: Installation, folder: Path, objects: Path | None) -> list[str]:
+    """Returns arguments for make. `objects` is the object cache, for a project that has files to compile."""
+    own = installation.compiler.split()[0]
+    foreign = not shutil.which(own)
+    commands = {"c": os.environ.get("CC") or "cc", "c++": os.environ.get("CXX") or "c++"}
+    rejected = {it: _rejected(installation, commands[it], it) for it in commands if foreign and objects}
+    headers = ""
+    if foreign:
+        (folder / "xlocale.h").write_text("#include <locale.h>\n")  # newer C libraries have dropped it
+        headers = f" -idirafter {folder}"
+
+    def wrap(name: str, command: str, language: str | None = None) -> None:
+        program = (sys.executable, "-IS", Path(__file__).with_name("compiler.py"), objects)
+        text = _WRAPPER.format(
+            folder=folder,
+            rejected="|".join(map(shlex.quote, rejected.get(language or "", []))) or "--pgrig-none",
+            caching="yes" if objects and language else "",
+            cache=shlex.join(map(str, program)),
+            command=command + (headers if language else ""),
         )
-        wrapper.chmod(0o755)
-    return [*(f"{variable}={folder}/pgrig-{variable}" for variable in _COMPILERS), *_TOOLS]
+        write_program(folder / name, text)
+
+    for language, names in _COMPILERS.items() if objects else ():
+        for name in filter(shutil.which, (*names, *([own] if language == "c" and "/" not in own else []))):
+            wrap(name, name, language)
+    arguments = []
+    for variable, (named, options) in _missing_tools(installation).items() if foreign else ():
+        kind = {"CC": "c", "CPP": "c", "CXX": "c++"}.get(variable)
+        command = commands[kind] if kind and variable != "CPP" else _TOOLS[variable]
+        # A program of the same name, unlike an argument, leaves a Makefile free to choose another.
+        if "/" not in named:
+            wrap(named, command, kind)
+        elif kind:
+            wrap(f"pgrig-{variable}", command, kind)
+            arguments.append(f"{variable}={folder}/pgrig-{variable}{options}")
+        else:
+            arguments.append(f"{variable}={command}{options}")
+    return arguments
 
 
-@cache  # an upgrade check builds every tag
-def _rejected(compiler: str, *flags: str) -> tuple[str, ...]:
-    with suppress(PgrigError):
-        process.output([*shlex.split(compiler), *flags, "-fsyntax-only", os.devnull])
-        return ()
-    half = len(flags) // 2
-    return _rejected(compiler, *flags[:half]) + _rejected(compiler, *flags[half:]) if half else flags
+def write_program(path: Path, text: str) -> None:
+    path.write_bytes(os.fsencode(text))
+    path.chmod(0o755)
+
+
+def _missing_tools(installation: Installation) -> dict[str, tuple[str, str]]:
+    """For each variable that names a program which is not here: that program, and its options."""
+    text = (installation.pgxs.parent.parent / "Makefile.global").read_text(errors="replace")
+    settings = re.findall(r"(?m)^(\w+)[ \t]*= *'?([\w./+-]+)'?(.*)", text)
+    return {name: (it, rest) for name, it, rest in settings if name in _TOOLS and not shutil.which(it)}
+
+
+def _rejected(installation: Installation, compiler: str, language: str) -> list[str]:
+    """Those of the installation's flags that a local compiler does not know."""
+    flags = [it for it in installation.flags.split() if it.startswith(("-W", "-f", "-m")) and "/" not in it]
+    words = shlex.split(compiler)
+    if not (programs := [os.stat(path) for path in map(shutil.which, words) if path]):
+        return []
+
+    def among(some: list[str]) -> list[str]:
+        with suppress(PgrigError):
+            process.output([*words, "-x", language, *some, "-fsyntax-only", os.devnull])
+            return []
+        half = len(some) // 2
+        return among(some[:half]) + among(some[half:]) if half else some
+
+    def fill(folder: Path) -> None:
+        for flag in among(flags):
+            (folder / str(flags.index(flag))).touch()
+
+    identity = [(it.st_ino, it.st_size, it.st_ctime_ns) for it in programs]
+    folder = cache.entry("flags", cache.key(words, identity, language, flags), fill)
+    return [flag for number, flag in enumerate(flags) if (folder / str(number)).exists()]

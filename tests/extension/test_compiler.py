@@ -1,0 +1,89 @@
+"""The object cache, with the real compiler."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from pgrig.extension import compiler
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+SEARCH = ("-Iabsent", "-Ifirst", "-Ilast")
+
+
+@pytest.fixture
+def tree(project):
+    files = {"last/sub/n.h": "#define N 1\n", "last/up.h": "#define UP 1\n", "first/other.h": "", "data": "1"}
+    repo = project(files | {"src/a.c": '#include <stdio.h>\n#include "sub/n.h"\nint n = N;\n'})
+    (repo.root / "records").mkdir()
+    return repo
+
+
+def cached(tree, *options, env=None):
+    """Compile through the cache. The object must be the one that the compiler alone makes."""
+    command = ["cc", *SEARCH, *options, "-c", "src/a.c", "-o", "a.o"]
+    objects = []
+    for front in ([sys.executable, "-IS", compiler.__file__, "records"], []):
+        (tree.root / "a.o").unlink(missing_ok=True)
+        subprocess.run([*front, *command], cwd=tree.root, env=os.environ | (env or {}), check=True)
+        objects.append((tree.root / "a.o").read_bytes())
+    assert objects[0] == objects[1]
+    return objects[0]
+
+
+def records(tree):
+    return {path: path.stat().st_ino for path in (tree.root / "records").iterdir()}
+
+
+def test_an_object_is_reused_unless_it_is_damaged(tree):
+    cached(tree)
+    (record,) = before = records(tree)
+    cached(tree.write({"src/unrelated.h": "", "first/new.c": ""}))
+    assert records(tree) == before
+    record.write_bytes(record.read_bytes()[:-200] + b"x" * 200)
+    cached(tree)
+
+
+@pytest.mark.parametrize("name", ["last/sub/n.h", "first/sub/n.h", "absent/sub/n.h", "src/sub/n.h"])
+def test_an_edited_or_shadowed_header(tree, name):
+    assert cached(tree) != cached(tree.write({name: "#define N 2\n"}))
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("#include <iso646.h>\n", "first/iso646.h"),
+        ('#include "../last/up.h"\n#define NAME "up.h"\n#include NAME\n', "src/up.h"),
+        ('#if __has_include("new/x.h")\n#include "new/x.h"\n#endif\n', "last/new/x.h"),
+        ('#if __has_include("../x.h")\nint x = 2;\n#endif\n', "x.h"),
+        ('#define NAME "x.h"\n#if __has_include(NAME)\nint x = 2;\n#endif\n', "last/x.h"),
+        ('__asm__(".inc" "bin \\"data\\"");\n', "data"),
+    ],
+)
+def test_a_file_that_the_compiler_did_not_list(tree, source, name):
+    assert cached(tree.write({"src/a.c": source})) != cached(tree.write({name: "int x = 2;\n"}))
+
+
+def test_options_in_a_file_and_folders_in_the_environment(tree):
+    tree.write(
+        {"src/a.c": "#include <e.h>\nint n = E + X;\n", "1/e.h": "#define E 1", "2/e.h": "#define E 2"}
+    )
+    assert cached(tree, "-DX=0", env={"CPATH": "1"}) != cached(tree, "-DX=0", env={"CPATH": "2"})
+    assert len({cached(tree.write({"flags": f"-DX={n}"}), "-I1", "@flags") for n in (1, 2)}) == 2
+
+
+@pytest.mark.parametrize(
+    ("source", "option"),
+    [
+        ("char *d = __DATE__;", "-w"),
+        ("#define JOIN(a, b) a##b\nchar *d = JOIN(__DA, TE__);", "-Werror"),
+        ("", "-MMD"),
+        ("", "-Wp,-MD,a.d"),
+        ("", "-fstack-usage"),
+    ],
+)
+def test_the_clock_and_side_outputs_are_never_cached(tree, source, option):
+    cached(tree.write({"src/a.c": source + "\n"}), option)
+    assert not records(tree)
