@@ -138,8 +138,8 @@ def test_make_reads_the_installation_but_writes_to_a_copy(project):
     before = real.read_text()
     rule = "all: probe--1.sql\nprobe--1.sql: $(wildcard $(datadir)/errcodes.txt $(datadir)/stray/*)\n"
     rule += "\tcat $^ >$@ && test -s $(pkglibdir)/plpgsql$(DLSUFFIX) && $(bindir)/psql --version\n"
-    rule += "\techo spoilt >>$(datadir)/errcodes.txt; mkdir $(datadir)/stray; echo x >$(datadir)/stray/x\n"
     rule += "install: late\nlate: $(includedir_server)/postgres.h\n"
+    rule += "\techo spoilt >>$(datadir)/errcodes.txt; mkdir $(datadir)/stray; echo x >$(datadir)/stray/x\n"
     repo = project(CONTROL | {"Makefile": HEAD + PGXS + rule})
     assert script(repo) == script(repo) == before == real.read_text()
     assert "share/extension/plpgsql.control" not in built(repo).files

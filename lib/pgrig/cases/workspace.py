@@ -84,7 +84,9 @@ class Workspace:
                 if not (twin.exists() and twin.samefile(path)):
                     shutil.copyfile(path, twin)
             if not first.exists():  # the driver would give up on the whole suite
-                first.write_text("(no expected file)\n")
+                # It is so long that the driver finds any file from the resultmap closer.
+                length = 1 + sum(3 * path.read_bytes().count(b"\n") for path in files)
+                first.write_text("(no expected file)\n" * length)
         # Output that was recorded from a script with Windows lines echoes them.
         echoed = any(b"\r\n" in it and not has_windows_lines(it) for it in map(Path.read_bytes, files))
         return [self.tree / script for script in self.invocation.scripts_of(test)] if echoed else []

@@ -59,8 +59,9 @@ def main(folder: str, compiler: str, *arguments: str) -> int:
     observing = ["-MD", "-MF", listing, "-MT", "object", "-Wdate-time", "-Wno-error=date-time"]
     status, said = _run([program, *arguments, *observing])
     sys.stderr.buffer.write(said)
-    if not status and b"date-time" not in said and os.path.isfile(target) and os.path.isfile(listing):
-        _remember(record, target, _files_in(listing), _search_path(program, arguments, source), started)
+    files = _files_in(listing) if os.path.isfile(listing) else []
+    if not status and b"date-time" not in said and os.path.isfile(target):
+        _remember(record, target, files, _search_path(program, arguments, source), started)
     return status
 
 

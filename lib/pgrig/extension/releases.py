@@ -141,11 +141,13 @@ class Releases:
         command += [*commits, "--", *files]
         if process.stream(command, lines.append, len, cwd=self._repository, env=process.environment()) > 1:
             raise PgrigError("git could not read the tags; `git fetch --tags` may mend them")
+        assert self._repository
+        empty = git.ask(self._repository, "grep", "--no-color", "-Lz", "-e", "", *commits, "--", *files)
+        lines += filter(None, empty.split("\0"))
         texts: dict[tuple[str, str], list[str]] = {}
         for place, _, text in (line.partition("\0") for line in lines):
             commit, _, path = place.partition(":")
             texts.setdefault((commit, path), []).append(text.lstrip("\ufeff"))
-        assert self._repository
         inside = self.project.root.relative_to(self._repository).as_posix() + "/"
         controls: dict[str, tuple[str, str]] = {}
         for commit, path in sorted(texts, key=lambda it: it[1].count("/")):
