@@ -225,10 +225,8 @@ def test_passes_are_reported_while_later_files_still_run(project, tmp_path):
 
 def test_the_makefiles_folders_reach_options_variables_and_path(project):
     settings = "REGRESS = a\nSCRIPTS = installed\nexport PATH := $(CURDIR)/tools:$(PATH)\n"
-    settings += (
-        "REGRESS_OPTS = --launcher='$(CURDIR)/run.sh $(CURDIR)/word' "
-    settings += "--temp-config=$(CURDIR)/made.conf"
-    )
+    settings += "REGRESS_OPTS = --launcher='$(CURDIR)/run.sh $(CURDIR)/word'"
+    settings += " --temp-config=$(CURDIR)/made.conf"
     rules = "export BIN = $(bindir)\nexport SHARE = $(datadir)\n"
     rules += "all: made.conf\nmade.conf:\n\techo \"my.word = '$(CURDIR)/word'\" >$@\n"
     sql = check("pg_read_file(current_setting('my.word')) = 'hello'") + "\\echo :word\n"
