@@ -96,7 +96,7 @@ class Routes:
 
     def tidy(self, route: Route, message: str) -> str:
         """Names a tag's files by the tag, not by their place in the cache."""
-        return re.sub(r"\S*/releases/\w+/\w+/share/\S*/", f"{route.tag}:", message) if route.tag else message
+        return re.sub(r"\S*/releases/\w+/share/\S*/", f"{route.tag}:", message) if route.tag else message
 
     def explain_no_path(self, route: Route) -> tuple[str, list[str]]:
         extension = self.builder.extension

@@ -15,9 +15,6 @@ from pgrig.extension.build import Builder
 from pgrig.project import CONFIG_NAME, Project, control_files
 from pgrig.results import Result
 
-SEARCH_DEPTH = 8
-_NOT_SHIPPED = {"fixtures", "examples", "vendor", "debian", *TEST_FOLDERS}
-
 
 class OtherSubject(Case):
     """A case that runs against another subject than the run's, with a prefix to its names."""
@@ -47,8 +44,8 @@ def extension_folders(project: Project) -> dict[str, Path]:
         return {}
     required = [(root / it.path).resolve() for it in config.requires.values() if it.path]
     folders: dict[str, Path] = {}
-    for control in control_files(root, SEARCH_DEPTH):
-        is_shipped = _NOT_SHIPPED.isdisjoint(control.relative_to(root).parts)
+    for control in control_files(root):
+        is_shipped = find.SIDE_FOLDERS.isdisjoint(control.relative_to(root).parts)
         if is_shipped and not any(map(control.resolve().is_relative_to, required)):
             folders.setdefault(find.name_of(control), control.parent)
     return folders

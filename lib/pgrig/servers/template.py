@@ -65,7 +65,10 @@ def _starting_point(build: Build, steps: tuple[Step, ...]) -> Path:
             cluster.stop(cleanly=True)
             pack(cluster.data, folder / ARCHIVE)
 
-    return cache.entry("templates", cache.key(base.key, Cluster.RECIPE, Path(__file__).read_bytes()), fill) / ARCHIVE
+    return (
+        cache.entry("templates", cache.key(base.key, Cluster.RECIPE, Path(__file__).read_bytes()), fill)
+        / ARCHIVE
+    )
 
 
 def _create_roles(cluster: Cluster, build: Build) -> None:
