@@ -11,7 +11,6 @@ from pgrig.postgres.installation import locate_postgres
 from pgrig.scratch import Scratch
 
 SEED = int(os.environ.get("PGRIG_TEST_SEED", "1"))
-EDIT_FIXTURES_BEHIND_CD = True
 ROUNDS = 5
 # Each part of the project gives one digit of the answer, so a stale part cannot hide behind another.
 C_PARTS = ("source", "header", "outside", "shadowed", "optional", "included", "flag", "variable")
@@ -105,9 +104,8 @@ def test_a_warm_run_gives_the_verdict_of_a_run_with_an_empty_cache(project, tmp_
     chance = random.Random(SEED)
     repo = project(first_files(chance))
     digits = dict.fromkeys((*C_PARTS, *SQL_PARTS), 0)
-    editable = [part for part in digits if part != "fixture" or EDIT_FIXTURES_BEHIND_CD]
     # Each part is edited in two rounds.
-    rounds = {part: chance.sample(range(1, ROUNDS + 1), 2) for part in editable}
+    rounds = {part: chance.sample(range(1, ROUNDS + 1), 2) for part in digits}
 
     def verdict(**env):
         env |= {"OUTSIDE": str(tmp_path / "outside"), "DIGIT": str(digits["variable"])}
@@ -117,7 +115,7 @@ def test_a_warm_run_gives_the_verdict_of_a_run_with_an_empty_cache(project, tmp_
 
     wanted = ""
     for number in range(ROUNDS + 1):
-        for part in (it for it in editable if number in rounds[it]):
+        for part in (it for it in digits if number in rounds[it]):
             digits[part] = (digits[part] + chance.randint(1, 9)) % 10
             edit(repo, files_for(part, digits[part], chance))
         answer = "".join(map(str, digits.values()))
