@@ -7,7 +7,7 @@ from pathlib import Path
 
 from invoke.context import Context
 
-from pgrig.cli.command import command
+from pgrig.cli.task import command
 
 STEPS = (
     ("ruff", "format", "--check"),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pgrig import git
 from pgrig.config import Config
-from pgrig.config.table import load_toml
+from pgrig.config.decoding import load_toml
 from pgrig.errors import SourceError
 from pgrig.files import walk
 

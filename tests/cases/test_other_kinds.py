@@ -2,7 +2,7 @@
 
 import pytest
 
-from pgrig.cases.docs import sql_of
+from pgrig.cases.spec.page import sql_of
 
 PAGES = '[[suites]]\nkind = "docs"\nfiles = ["*.md"]\n'
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from pgrig.cases.tap import TapReader
+from pgrig.cases.spec.tap import TapReader
 from pgrig.results import Status
 
 

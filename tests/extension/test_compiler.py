@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from pgrig.extension import compiler
+from pgrig.extension.builds import compiler
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 SEARCH = ("-Iabsent", "-Ifirst", "-Ilast")

@@ -41,4 +41,4 @@ def test_a_fault_in_one_script_changes_none(project):
 
 def test_without_markers_a_run_has_no_such_case_and_loads_no_parser(project):
     run = project(scripts(PRICE, PRICE)).run("test", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    run.expect(0, "1 passed", "pgrig.cases.sync", never=["sync-upgrade", "pglast"])
+    run.expect(0, "1 passed", "pgrig.cases.in_step", never=["sync-upgrade", "pglast"])

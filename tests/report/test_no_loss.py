@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pgrig.cli.outputs import check_outputs
+from pgrig.report.outputs import check_outputs
 from pgrig.errors import PgrigError
 from pgrig.files import blank_reports
 from pgrig.formats import is_report

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from pgrig.report import redact
+from pgrig import redact
 
 
 @pytest.fixture

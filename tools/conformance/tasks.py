@@ -2,7 +2,7 @@
 
 from invoke.context import Context
 
-from pgrig.cli.command import command, path_or_none
+from pgrig.cli.task import command, path_or_none
 
 
 @command(name="vendor", help={"source": "Take the data from this folder instead of downloading it"})

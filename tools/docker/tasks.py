@@ -5,7 +5,7 @@ import shlex
 from invoke.collection import Collection
 from invoke.context import Context
 
-from pgrig.cli.command import Command, command, whole_number
+from pgrig.cli.task import Command, command, whole_number
 from pgrig.errors import PgrigError
 
 MAX_DEFAULT_CPUS = 4

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from dataclasses import replace
 
-from pgrig.analysis.coverage.code import rewritten
-from pgrig.analysis.coverage.trace import tracing
-from pgrig.analysis.mutation.mutants import Choice, Mutant, mutants_of
+from pgrig.coverage.sources import rewritten
+from pgrig.coverage.trace import tracing
+from pgrig.mutation.mutants import Choice, Mutant, mutants_of
 from pgrig.cases.base import Context, Subject
 from pgrig.errors import InstallError
 from pgrig.project import Project

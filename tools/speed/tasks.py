@@ -2,7 +2,7 @@
 
 from invoke.context import Context
 
-from pgrig.cli.command import command, whole_number
+from pgrig.cli.task import command, whole_number
 
 
 @command(

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from pgrig import git
-from pgrig.bench.suite import Suite
+from pgrig.bench.folder import Suite
 from pgrig.errors import PgrigError
 from pgrig.extension.build import Build
 from pgrig.project import CONFIG_NAME, Project

@@ -12,7 +12,7 @@ from pgrig.bench.logs import Sample
 from pgrig.bench.pgbench import Pgbench, WorkloadError, WorkloadScript
 from pgrig.bench.plans import EXPLAINING, Collector
 from pgrig.bench.record import PERCENTILES, Comparison, Figures, Plan
-from pgrig.bench.suite import PhaseConfig
+from pgrig.bench.folder import PhaseConfig
 from pgrig.bench.testbed import Testbed
 from pgrig.errors import locate
 

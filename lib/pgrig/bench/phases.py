@@ -9,7 +9,7 @@ from pgrig.bench.budgets import Budgets
 from pgrig.bench.measure import Pace, Series
 from pgrig.bench.pgbench import WorkloadError
 from pgrig.bench.record import Phase, Run, Workload
-from pgrig.bench.suite import Equivalence, PhaseConfig, Suite
+from pgrig.bench.folder import Equivalence, PhaseConfig, Suite
 from pgrig.bench.testbed import Testbed
 
 _WRITERS = 4  # one client alone would put no invariant to the test

@@ -14,7 +14,7 @@ from psycopg import sql
 
 from pgrig.bench.pgbench import WorkloadError
 from pgrig.bench.record import Table, View
-from pgrig.bench.suite import Equivalence, Suite
+from pgrig.bench.folder import Equivalence, Suite
 from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.files import packaged, read_text
 from pgrig.postgres import psql

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from pgrig.cases import evidence
+from pgrig.cases import outcome as evidence
 from pgrig.cases.base import Case, Context
 from pgrig.errors import PgrigError, locate
 from pgrig.results import Result, Status

@@ -7,12 +7,12 @@ from importlib import import_module
 from pathlib import Path
 
 from pgrig.cases.base import Case, Subject
-from pgrig.cases.command import CommandCase
-from pgrig.cases.generated import Generated, Output
-from pgrig.cases.proverc import Proverc
-from pgrig.cases.runner import Specs, TestFunctions
-from pgrig.cases.spec import Spec, without_fixtures
-from pgrig.cases.sync import sync_cases
+from pgrig.cases.shell import CommandCase
+from pgrig.cases.spec.generated import Generated, Output
+from pgrig.cases.spec.proverc import Proverc
+from pgrig.cases.spec.runner import Specs, TestFunctions
+from pgrig.cases.spec.file import Spec, without_fixtures
+from pgrig.cases.in_step import sync_cases
 from pgrig.config import Suite
 from pgrig.errors import locate
 from pgrig.extension.model import Extension
@@ -25,8 +25,8 @@ TEST_FOLDERS = (SPEC_FOLDER, *PGTAP_FOLDERS)
 _SCRIPT_SUFFIXES = (".sql", ".pg")
 # Kinds of case that take one file each: a class built from (name, path), imported only when needed.
 _FILE_KINDS = {
-    "docs": "pgrig.cases.docs:Page",
-    "isolation": "pgrig.cases.golden:IsolationSpec",
+    "docs": "pgrig.cases.spec.page:Page",
+    "isolation": "pgrig.cases.golden.ordered:IsolationSpec",
     "contract": "pgrig.cases.contract:ContractCase",
     "differential": "pgrig.cases.differential:Differential",
 }
@@ -132,7 +132,7 @@ class _Discovery:
         paths = self._claim(self.project.matching(suite.files))
         cases: list[Case]
         if suite.kind == "golden":
-            from pgrig.cases.loose import is_in_suite_folder
+            from pgrig.cases.golden.loose import is_in_suite_folder
 
             if stray := next((path for path in paths if not is_in_suite_folder(path)), None):
                 raise self.project.error(
@@ -152,7 +152,7 @@ class _Discovery:
     def _goldens(self) -> list[Case]:
         if not self.extension or not (self.extension.goldens or self.extension.not_run):
             return []
-        from pgrig.cases.golden import makefile_cases
+        from pgrig.cases.golden.ordered import makefile_cases
 
         cases, places = makefile_cases(self.extension, self.golden_names)
         self.taken.update(path for place in places for path in (place, *walk(place)))
@@ -162,14 +162,14 @@ class _Discovery:
         tops = [home / name for home in self.homes for name in ("test", "tests") if (home / name).is_dir()]
         for folder in (*self.homes, *tops, *sorted(it for top in tops for it in top.iterdir())):
             if os.path.isdir(folder / "expected"):
-                from pgrig.cases.loose import loose_scripts, schedules_of
+                from pgrig.cases.golden.loose import loose_scripts, schedules_of
 
                 for scripts in filter(None, map(self._claim, loose_scripts(folder, self.root, extension))):
                     schedules = schedules_of(scripts)
                     yield from [self._loose(scripts, it) for it in schedules] or [self._loose(scripts)]
 
     def _loose(self, scripts: list[Path], schedule: Path | None = None) -> Case:
-        from pgrig.cases.loose import LooseSuite
+        from pgrig.cases.golden.loose import LooseSuite
 
         suite = LooseSuite(scripts, self.root, self.golden_names, schedule)
         self.taken.update(it for path in scripts for it in script.sources(path, suite.home))

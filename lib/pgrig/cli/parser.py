@@ -9,7 +9,7 @@ from invoke.parser.context import to_flag
 from invoke.program import Program
 
 from pgrig.cli.tasks import collection
-from pgrig.report.redact import redact
+from pgrig.redact import redact
 
 _FIRST = (
     "test",

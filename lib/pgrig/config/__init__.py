@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from pgrig.config.strength import MutateConfig
-from pgrig.config.table import Command, Settings, Table, Text, shaped
+from pgrig.config.decoding import Command, Settings, Table, Text, shaped
 from pgrig.config.upgrade import UpgradeConfig
-from pgrig.config.verify import Service
+from pgrig.config.service import Service
 
 
 class Design(Table):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import field
 
-from pgrig.config.table import Table, Text
+from pgrig.config.decoding import Table, Text
 
 
 class Intended(Table):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from pgrig.config.table import Table, Text
+from pgrig.config.decoding import Table, Text
 from pgrig.contracts.attempt import DENIED, Attempt, Unprepared, attempt, statements
 from pgrig.contracts.model import Seconds, Sqlstate
 from pgrig.errors import PgrigError

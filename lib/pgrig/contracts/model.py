@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from pgrig.config.table import Command, Table, Text, convert, parse_toml, shaped
+from pgrig.config.decoding import Command, Table, Text, convert, parse_toml, shaped
 from pgrig.contracts.names import function_name, is_qualified, relation_name
 from pgrig.errors import SourceError
 from pgrig.files import read_text

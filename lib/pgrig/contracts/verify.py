@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pgrig import process
-from pgrig.config.table import argv_of
+from pgrig.config.decoding import argv_of
 from pgrig.contracts.catalog import Catalog
 from pgrig.contracts.finding import Finding, compare
 from pgrig.contracts.model import Cleanliness, Contract, Migration, Probe

@@ -7,7 +7,7 @@ from pgrig import cache, git
 from pgrig.config import Requirement
 from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.control import Control, read_control, script_folder
-from pgrig.extension.makefile import Makefile
+from pgrig.extension.builds.makefile import Makefile
 from pgrig.extension.model import MAKEFILES, Extension
 from pgrig.postgres.installation import Installation, local_installations
 from pgrig.project import Project, candidates, control_files
@@ -108,7 +108,7 @@ def find_extension(
         if "REGRESS" not in Makefile(makefile, root).text:  # its tests may be in a folder beside it
             tops = (Makefile(root / it, root) for it in MAKEFILES)
             makefile = next((top.path for top in tops if top.delegates), makefile)
-    from pgrig.extension.pgxs import build
+    from pgrig.extension.builds.pgxs import build
 
     return _with_its_library(build(name, root, makefile, installation, make or [], suites=suites))
 

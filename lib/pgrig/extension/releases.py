@@ -192,7 +192,7 @@ class Releases:
     def _built(self, tag: Tag, scratch: Path, arguments: list[str]) -> Extension:
         tree = self._check_out(tag, Path(tempfile.mkdtemp(dir=scratch), "tree"), ".")
         makefile = find.pgxs_makefile((tree / tag.control).parent, tree)
-        from pgrig.extension.pgxs import build
+        from pgrig.extension.builds.pgxs import build
 
         try:
             if not makefile:
@@ -210,7 +210,7 @@ class Releases:
         if not folder:
             find.unbuilt_extension(self._root_in(tag, tree), control)  # it may have a better reason to give
             raise InstallError(f"tag {tag.name} has no install script, and no Makefile to build one")
-        from pgrig.extension.make import MAKE_TIMEOUT
+        from pgrig.extension.builds.make import MAKE_TIMEOUT
 
         command = ["make", f"PG_CONFIG={self.installation.bindir / 'pg_config'}", *self.project.config.make]
         failure = f"make failed in tag {tag.name}:"

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from pgrig.analysis.coverage.measure import Coverage, Measured
+from pgrig.coverage.counts import Coverage, Measured
 from pgrig.errors import locate
 from pgrig.files import packaged, write_report
-from pgrig.report.redact import redact
+from pgrig.redact import redact
 
 PAGE = "index.html"
 

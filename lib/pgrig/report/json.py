@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from pgrig.files import write_report
-from pgrig.report.redact import redacted
+from pgrig.redact import redacted
 from pgrig.results import Result, Status
 
 FORMAT_VERSION = 1

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from pgrig.files import write_report
-from pgrig.report.redact import redact, redacted
+from pgrig.redact import redact, redacted
 from pgrig.results import Result, Status
 
 _FORBIDDEN = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pgrig.analysis.coverage.measure import Coverage, Share
+from pgrig.coverage.counts import Coverage, Share
 from pgrig.errors import locate
 from pgrig.files import write_report
 

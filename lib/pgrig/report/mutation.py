@@ -1,55 +1,62 @@
-"""Mutants for the terminal."""
+"""The report of `mutate`."""
 
-from collections import Counter
+import time
 from collections.abc import Iterator
 from textwrap import dedent
 
-from pgrig.analysis.coverage.measure import Share
-from pgrig.analysis.mutation.mutants import Mutant
-from pgrig.analysis.mutation.trial import Fate, Verdict
-from pgrig.report.terminal import count
+from pgrig.mutation.command import Score
+from pgrig.mutation.options import MutateOptions
+from pgrig.mutation.trials import MutantResult, Verdict
+from pgrig.report.base import Report
+from pgrig.results import Result, count
 
 _SHOWN_LINES = 8
 _SHOWN_TESTS = 4
+_COUNTED = {
+    Verdict.TIMED_OUT: "by a timeout",
+    Verdict.SURVIVED: "survived",
+    Verdict.UNREACHED: "unreached",
+    Verdict.INVALID: "did not install",
+}
 
 
-def heading(mutant: Mutant) -> str:
-    return f"{mutant.place}  {mutant.kind}  {mutant.id}"
+class MutationReport(Report[MutateOptions]):
+    def show(self, result: Result) -> None:
+        if isinstance(result, Score):
+            self.say("", *self._score(result))
+        elif not isinstance(result, MutantResult):
+            super().show(result)
+        elif result.verdict is Verdict.UNTRIED:
+            self.say(_heading(result))
+        elif self.verbose or result.verdict in (Verdict.SURVIVED, Verdict.UNREACHED):
+            self.say("", *_described(result))
+
+    def conclude(self) -> None:
+        if self.options.named:
+            self.summarise(self.results, "mutant")
+
+    def _score(self, score: Score) -> Iterator[str]:
+        earlier = f", {score.resumed:,} of them judged by an earlier run" if score.resumed else ""
+        yield f"{count(score.tally.total() + score.excused, 'mutant')} in {time.monotonic() - self.started:.2f}s{earlier}"
+        parts = {word: score.tally[verdict] for verdict, word in _COUNTED.items()} | {"excused": score.excused}
+        yield ", ".join([f"caught {score.caught}", *(f"{n:,} {word}" for word, n in parts.items() if n)])
+        yield from (f"FAIL  {check.description}" for check in score.failures)
 
 
-def described(verdict: Verdict) -> Iterator[str]:
-    yield f"{verdict.fate.upper()}  {heading(verdict.mutant)}"
-    old, new = verdict.mutant.diff
+def _heading(result: MutantResult) -> str:
+    return f"{result.mutant.place}  {result.mutant.kind}  {result.mutant.id}"
+
+
+def _described(result: MutantResult) -> Iterator[str]:
+    yield f"{result.label}  {_heading(result)}"
+    old, new = result.mutant.diff
     lines = dedent("\n".join([*old, *new])).split("\n")
     for sign, side in (("-", lines[: len(old)]), ("+", lines[len(old) :])):
         yield from (f"  {sign} {line}" for line in side[:_SHOWN_LINES])
-        yield from [f"  {sign} ..."] * (len(side) > _SHOWN_LINES)
-    if verdict.fate is Fate.UNREACHED:
+        if len(side) > _SHOWN_LINES:
+            yield f"  {sign} ..."
+    if result.verdict is Verdict.UNREACHED:
         yield "  no test runs this"
-    elif verdict.tests:
-        more = f" and {len(verdict.tests) - _SHOWN_TESTS} more" if verdict.tests[_SHOWN_TESTS:] else ""
-        verb = "it passes" if verdict.fate is Fate.SURVIVED else "by"
-        yield f"  {verb} {', '.join(verdict.tests[:_SHOWN_TESTS])}{more}"
-
-
-def score(verdicts: list[Verdict]) -> Share:
-    """A mutant that does not install says nothing about the tests, and counts neither way."""
-    return Share.of(
-        it.fate in (Fate.CAUGHT, Fate.TIMED_OUT) for it in verdicts if it.fate is not Fate.INVALID
-    )
-
-
-def summary(verdicts: list[Verdict], excused: int, seconds: float) -> Iterator[str]:
-    tally = Counter(verdict.fate for verdict in verdicts)
-    resumed = sum(verdict.resumed for verdict in verdicts)
-    parts = {
-        "by a timeout": tally[Fate.TIMED_OUT],
-        "survived": tally[Fate.SURVIVED],
-        "unreached": tally[Fate.UNREACHED],
-        "did not install": tally[Fate.INVALID],
-        "excused": excused,
-    }
-    earlier = f", {resumed:,} of them judged by an earlier run" if resumed else ""
-    yield ""
-    yield f"{count(len(verdicts) + excused, 'mutant')} in {seconds:.2f}s{earlier}"
-    yield ", ".join([f"caught {score(verdicts)}", *(f"{n:,} {word}" for word, n in parts.items() if n)])
+    elif tests := result.tests:
+        more = f" and {len(tests) - _SHOWN_TESTS} more" if tests[_SHOWN_TESTS:] else ""
+        yield f"  {'it passes' if result.verdict is Verdict.SURVIVED else 'by'} {', '.join(tests[:_SHOWN_TESTS])}{more}"

@@ -1,1 +1,1 @@
-"""A run: plan it, schedule it."""
+"""What the commands that run cases share: a plan, a server, services and the scheduler."""

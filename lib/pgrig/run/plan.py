@@ -9,7 +9,7 @@ from msgspec import structs
 
 from pgrig.cases.base import Case, Subject
 from pgrig.cases.discover import TEST_FOLDERS, discover
-from pgrig.cases.generated import Generated
+from pgrig.cases.spec.generated import Generated
 from pgrig.errors import PgrigError, locate
 from pgrig.extension.build import Builder
 from pgrig.postgres.installation import locate_postgres

@@ -1,13 +1,23 @@
-"""Running cases several at a time, with their results in file order."""
+"""The one scheduler: it runs jobs several at a time, and yields their Results in order."""
 
 import os
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from pgrig.cases.base import Case, Context
-from pgrig.results import Result, Status
+from pgrig.recorder import Recorder
+from pgrig.results import Cause, Result, Status
+
+_LONG_SECONDS = 0.25
+
+
+class Job(NamedTuple):
+    names: list[str]  # of the Results that it yields
+    run: Callable[[], Iterable[Result]]
 
 
 def default_jobs() -> int:
@@ -15,30 +25,32 @@ def default_jobs() -> int:
 
 
 def run_cases(
-    cases: list[Case],
-    context: Context,
-    *,
-    jobs: int = 1,
-    fail_fast: bool = False,
-    durations: Mapping[str, float] | None = None,
-    on_start: Callable[[str], object] = len,
-    on_result: Callable[[Result], object] = id,
+    cases: Sequence[Case], context: Context, *, fail_fast: bool = False, durations: Mapping[str, float] | None = None
 ) -> Iterator[Result]:
-    """Yield a Result for every member of every case, in order. The callbacks come as things happen.
-
-    With `durations` from an earlier run, the long cases start first, so that none is left running alone.
-    """
     for case in cases:
         case.prepare()
-    pending = deque(_longest_first(cases, durations or {}) if jobs > 1 and not fail_fast else cases)
-    events: queue.SimpleQueue[Result | BaseException | None] = queue.SimpleQueue()
+    jobs = [Job(list(case.members), partial(case.run, context)) for case in cases]
+    return run_jobs(jobs, context.workers, context.recorder, fail_fast=fail_fast, durations=durations)
+
+
+def run_jobs(
+    jobs: Sequence[Job],
+    workers: int,
+    recorder: Recorder,
+    *,
+    fail_fast: bool = False,
+    durations: Mapping[str, float] | None = None,
+) -> Iterator[Result]:
+    """With `durations` from an earlier run, the long jobs start first, so that none is left running alone."""
+    pending = deque(_longest_first(jobs, durations) if durations and not fail_fast else jobs)
+    events: queue.SimpleQueue[Job | Result | BaseException | None] = queue.SimpleQueue()
     stopping = threading.Event()
 
     def work() -> None:
         try:
-            while not stopping.is_set() and (case := _take(pending)):
-                on_start(case.name)
-                for result in case.run(context):
+            while not stopping.is_set() and (job := _take(pending)):
+                events.put(job)
+                for result in job.run():
                     if fail_fast and result.failed:
                         stopping.set()
                     events.put(result)
@@ -48,18 +60,24 @@ def run_cases(
         finally:
             events.put(None)
 
-    workers = [threading.Thread(target=work, daemon=True) for _ in range(min(jobs, len(cases)))]
-    for worker in workers:
-        worker.start()
-    order = deque(name for case in cases for name in case.members)
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(min(workers, len(jobs)))]
+    for thread in threads:
+        thread.start()
+    order = deque(name for job in jobs for name in job.names)
+    total, ended, failed = len(order), 0, 0
+    running: dict[str, None] = {}
     done: dict[str, Result] = {}
     try:
-        for _ in workers:
+        for _ in threads:
             while (event := events.get()) is not None:
                 if isinstance(event, BaseException):
                     raise event
-                on_result(event)
-                done[event.name] = event
+                if isinstance(event, Job):
+                    running |= dict.fromkeys(event.names[:1])
+                else:
+                    running.pop(event.name, None)
+                    done[event.name], ended, failed = event, ended + 1, failed + event.failed
+                recorder.progress(ended, total, ", ".join(running), failed)
                 while order and order[0] in done:
                     yield done.pop(order.popleft())
     finally:
@@ -68,22 +86,21 @@ def run_cases(
         if name in done or fail_fast:
             yield done.get(name) or Result(name, Status.NOT_RUN, reason="stopped at the first failure")
         else:
-            (lost := Result(name, Status.FAIL)).fail("it gave no result")
-            yield lost
+            yield Result(name, Status.FAIL).fail("it gave no result", cause=Cause.ERROR)
 
 
-def _take(pending: deque[Case]) -> Case | None:
+def _take(pending: deque[Job]) -> Job | None:
     try:
         return pending.popleft()
     except IndexError:
         return None
 
 
-def _longest_first(cases: list[Case], durations: Mapping[str, float]) -> list[Case]:
-    """Quick cases keep their order, so that the report still flows."""
+def _longest_first(jobs: Sequence[Job], durations: Mapping[str, float]) -> list[Job]:
+    """Quick jobs keep their order, so that the report still flows."""
 
-    def cost(case: Case) -> float:
-        seconds = sum(durations.get(name, 0.02) for name in case.members)
-        return -seconds if seconds > 0.25 else 0
+    def rank(job: Job) -> float:
+        seconds = sum(durations.get(name, 0.02) for name in job.names)
+        return -seconds if seconds > _LONG_SECONDS else 0
 
-    return sorted(cases, key=cost)
+    return sorted(jobs, key=rank)

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from pgrig import process
 from pgrig.cases.base import Context
-from pgrig.config.table import Command, argv_of
-from pgrig.config.verify import Ready, Service
+from pgrig.config.decoding import Command, argv_of
+from pgrig.config.service import Ready, Service
 from pgrig.errors import PgrigError
 from pgrig.run.plan import Plan
 from pgrig.scratch import Scratch

@@ -1,19 +1,21 @@
 """Private clusters, one for each borrower at a time, so that roles, settings and crashes stay apart too."""
 
 import threading
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from pgrig.errors import PgrigError, ServerError
+from pgrig.errors import InstallError, PgrigError, ServerError
 from pgrig.extension.build import Build
-from pgrig.extension.stage import fill_stage, stage, staged_path
+from pgrig.extension.stage import PrivateStage, stage
 from pgrig.postgres.cluster import Cluster, Crash
 from pgrig.postgres.database import Database, NotAsNew
 from pgrig.postgres.datadir import ARCHIVE, pack, unpack
+from pgrig.recorder import Recorder
 from pgrig.scratch import Scratch
 from pgrig.servers.reuse import Restorer, finish_template
 from pgrig.servers.template import set_up
@@ -21,35 +23,36 @@ from pgrig.servers.template import set_up
 MAX_IDLE = 8
 
 
-@dataclass(frozen=True)
-class _Template:
-    """A stopped cluster with a Build installed, to copy for each borrower."""
-
-    archive: Path
-    reusable: bool
-
-
 @dataclass
-class _Copy:
-    key: str
+class _Instance:
+    """A running cluster with a Build installed."""
+
+    build: Build
     cluster: Cluster
-    restorer: Restorer | None
+    stage: PrivateStage | None
+    restorer: Restorer | None = None
+    cleanup: ExitStack = field(default_factory=ExitStack)
 
 
 class Throwaway:
-    """The Server that pgrig starts itself.
+    """The Server that pgrig starts itself. The Recorder gets each cluster's log.
 
-    With `save=False`, its stages are not cached. `once` says that one borrower is expected, so that no
-    template need be stored.
+    `once` says that a Build is expected to have one borrower, so that no template need be stored. With
+    `private_stages`, no stage is cached, and a borrower may `exchange_files`.
     """
 
-    def __init__(self, *, save: bool = True, once: bool = False) -> None:
-        self._save, self._once = save, once
+    def __init__(
+        self, recorder: Recorder | None = None, *, once: bool = False, private_stages: bool = False, on_disk: bool = False
+    ) -> None:
+        self._recorder = recorder or Recorder()
+        self._once, self._private_stages, self._on_disk = once, private_stages, on_disk
         self._lock = threading.Lock()
         self._installing: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._templates: dict[str, _Template | PgrigError] = {}
-        self._idle: list[_Copy] = []
-        self._stages: dict[str, Path] = {}
+        self._installed: set[str] = set()
+        self._templates: dict[str, tuple[Path, bool] | PgrigError] = {}  # an archive, and if copies are reusable
+        self._idle: list[_Instance] = []  # used, and not yet restored
+        self._prepared: defaultdict[str, deque[Future[_Instance]]] = defaultdict(deque)
+        self._lent: dict[Cluster | None, _Instance] = {}
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
@@ -60,115 +63,148 @@ class Throwaway:
 
     def close(self) -> None:
         with self._lock:
-            idle, self._idle = self._idle, []
-        crashed = [copy.cluster.crash() for copy in idle if copy.cluster.crashed]
-        removals = [threading.Thread(target=copy.cluster.remove) for copy in idle]
+            instances, self._idle = self._idle, []
+            prepared = [future for futures in self._prepared.values() for future in futures]
+            self._prepared.clear()
+        instances += [future.result() for future in prepared if not future.exception()]
+        crashes = [it.cluster.crash() for it in instances if it.cluster.crashed]
+        removals = [threading.Thread(target=it.cleanup.close) for it in instances]
         for removal in removals:
             removal.start()
         self._cleanup.close()
         for removal in removals:
             removal.join()
-        for crash in crashed:
+        for crash in crashes:
             _refuse(crash)
+
+    def prepare(self, build: Build, count: int) -> None:
+        """Have that many databases made ready in the background, for the borrowers to come."""
+
+        def make_ready(future: Future[_Instance]) -> None:
+            try:
+                future.set_result(self._as_new(self._take_idle(build), build))
+            except BaseException as error:  # its borrower gets it
+                future.set_exception(error)
+
+        with self._lock:
+            while len(futures := self._prepared[build.key]) < count:
+                futures.append(Future())
+                threading.Thread(target=make_ready, args=[futures[-1]], daemon=True).start()
 
     @contextmanager
     def lend(self, build: Build, *, to_psql: bool = False) -> Iterator[Database]:
-        copy = self._take_idle(build)
-        check = copy.restorer.precheck() if to_psql and copy and copy.restorer else None
-        if not (copy and (check or _restored(copy))):
-            copy = self._started(build)
-        copy.cluster.take_log()
-        database = copy.cluster.database()
+        with self._lock:
+            future = self._prepared[build.key].popleft() if self._prepared[build.key] else None
+        instance = future.result() if future else self._take_idle(build)
+        check = instance.restorer.precheck() if to_psql and not future and instance and instance.restorer else None
+        if not (instance and (future or check)):
+            instance = self._as_new(instance, build)
+        instance.cluster.take_log()
+        database = Database.of(instance.cluster)
         if check:
             database.prechecks.append(check)
+        self._lent[instance.cluster] = instance
         try:
             yield database
         except NotAsNew:
-            self._put_back(copy)
+            self._put_back(instance)
             raise
         except BaseException:
-            copy.cluster.remove()
+            instance.cleanup.close()
             raise
+        finally:
+            del self._lent[instance.cluster]
+            database.disconnect()
         if database.keepers:
-            copy.cluster.keep(database.keepers[0])
-        if copy.cluster.running and copy.restorer:
-            self._put_back(copy)
+            instance.cluster.keep(database.keepers[0])
+        if instance.cluster.running and instance.restorer:
+            self._put_back(instance)
         else:
-            copy.cluster.remove()
+            instance.cleanup.close()
 
-    def _put_back(self, copy: _Copy) -> None:
+    def exchange_files(self, database: Database, files: Mapping[str, Path]) -> None:
+        """Put these in the place of the Build's, or beside them, until the next call."""
+        instance = self._lent[database.cluster]
+        assert instance.stage
+        # A server goes on with a library that it has preloaded.
+        if instance.stage.exchange(files) and "shared_preload_libraries" in instance.build.settings:
+            instance.cluster.stop(cleanly=True)
+            instance.cluster.take_log()
+            try:
+                instance.cluster.start()
+            except ServerError as error:
+                raise InstallError(str(error)) from error
+
+    def _put_back(self, instance: _Instance) -> None:
         with self._lock:
-            self._idle.append(copy)
+            self._idle.append(instance)
             surplus = self._idle.pop(0) if len(self._idle) > MAX_IDLE + threading.active_count() else None
         if surplus:
-            surplus.cluster.remove()
+            surplus.cleanup.close()
 
-    def _take_idle(self, build: Build) -> _Copy | None:
+    def _take_idle(self, build: Build) -> _Instance | None:
         with self._lock:
-            if copy := next((it for it in reversed(self._idle) if it.key == build.key), None):
-                self._idle.remove(copy)
-            return copy
+            if instance := next((it for it in reversed(self._idle) if it.build.key == build.key), None):
+                self._idle.remove(instance)
+            return instance
 
-    def _started(self, build: Build) -> _Copy:
-        with ExitStack() as on_failure:
-            cluster = on_failure.enter_context(Cluster(build.installation, self._stage(build)))
-            reusable = self._fill(cluster, build)
-            cluster.start()
-            copy = _Copy(build.key, cluster, Restorer(cluster) if reusable else None)
-            on_failure.pop_all()
-        return copy
+    def _as_new(self, used: _Instance | None, build: Build) -> _Instance:
+        if used and used.restorer and used.restorer.restore():
+            if used.stage:
+                used.stage.exchange({})
+            return used
+        if used:
+            with used.cleanup:
+                _refuse(used.cluster.crash())
+        with ExitStack() as cleanup:
+            private = cleanup.enter_context(PrivateStage(build)) if self._private_stages else None
+            cluster = Cluster(build.installation, private.bindir if private else stage(build), on_disk=self._on_disk)
+            cleanup.push(cluster)
+            cleanup.callback(self._hand_over_log, cluster)
+            restorer = Restorer(cluster) if self._start(cluster, build) else None
+            return _Instance(build, cluster, private, restorer, cleanup.pop_all())
 
-    def _fill(self, cluster: Cluster, build: Build) -> bool:
+    def _hand_over_log(self, cluster: Cluster) -> None:
+        cluster.stop()
+        with suppress(FileNotFoundError):
+            self._recorder.add_log("server.log", cluster.log_path)
+
+    def _start(self, cluster: Cluster, build: Build) -> bool:
         """A Build's first cluster installs it, and the others copy that. True if it may be lent twice."""
+        if all(step.cacheable for step in build.steps):  # then there is nothing to copy
+            set_up(cluster, build)
+            return finish_template(cluster) and not self._once
         with self._lock:
             installing = self._installing[build.key]
         with installing:
             if not (template := self._templates.get(build.key)):
                 try:
-                    return self._install(cluster, build)
+                    reusable = self._install(cluster, build)
                 except PgrigError as error:
-                    template = self._templates[build.key] = error
+                    self._templates[build.key] = error
+                    raise
         if isinstance(template, PgrigError):
             raise template
-        unpack(template.archive, cluster.data)
-        return template.reusable
+        if template:
+            archive, reusable = template
+            unpack(archive, cluster.data)
+        cluster.start()
+        return reusable
 
     def _install(self, cluster: Cluster, build: Build) -> bool:
+        """It leaves the cluster stopped, so that it starts just as each copy does."""
         set_up(cluster, build)
         reusable = finish_template(cluster)
         cluster.stop(cleanly=True)
-        if self._once:
-            self._once = False
+        if self._once and build.key not in self._installed:
+            self._installed.add(build.key)
             return False
         archive = self._cleanup.enter_context(Scratch()).path / ARCHIVE
-        self._templates[build.key] = _Template(pack(cluster.data, archive), reusable)
+        self._templates[build.key] = pack(cluster.data, archive), reusable
         return reusable
-
-    def _stage(self, build: Build) -> Path:
-        if self._save or not build.files:
-            return stage(build)
-        with self._lock:  # a cached stage is held until the run ends, and a run may try thousands
-            if build.files_key not in self._stages:
-                tree = self._cleanup.enter_context(Scratch.for_programs()).path.resolve() / "stage"
-                tree.mkdir()
-                tree.chmod(0o755)
-                fill_stage(tree, build)
-                self._stages[build.files_key] = staged_path(tree, build, build.installation.bindir)
-            return self._stages[build.files_key]
-
-
-def _restored(copy: _Copy) -> bool:
-    """If it cannot be, it is removed."""
-    if copy.restorer and copy.restorer.restore():
-        return True
-    with copy.cluster:
-        _refuse(copy.cluster.crash())
-    return False
 
 
 def _refuse(crash: Crash | None) -> None:
     """Its borrower has been judged already, but the run must not pass."""
     if crash:
-        raise ServerError(
-            "\n  ".join([f"the server crashed after a test had ended: {crash.cause}", *crash.log])
-        )
+        raise ServerError("\n  ".join([f"the server crashed after a test had ended: {crash.cause}", *crash.log]))

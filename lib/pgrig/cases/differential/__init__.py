@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from pgrig.cases import evidence
+from pgrig.cases import outcome as evidence
 from pgrig.cases.base import Case, Context
 from pgrig.cases.differential.declaration import line_of, load
 from pgrig.cases.differential.generate import generate

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
-from pgrig.config.table import Table, load_toml, shaped
+from pgrig.config.decoding import Table, load_toml, shaped
 from pgrig.errors import SourceError
 from pgrig.files import read_text
 from pgrig.postgres import script

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from pgrig.cases import evidence
+from pgrig.cases import outcome as evidence
 from pgrig.cases.base import Context
 from pgrig.cases.differential.declaration import Declaration
 from pgrig.cases.differential.steps import Call, Compare, Step, Write, terminated

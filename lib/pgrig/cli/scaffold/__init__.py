@@ -7,11 +7,11 @@ from importlib import metadata
 from pathlib import Path
 
 from pgrig import git
-from pgrig.cases.spec import Spec
+from pgrig.cases.spec.file import Spec
 from pgrig.errors import PgrigError, locate
 from pgrig.extension import find
 from pgrig.extension.build import Builder
-from pgrig.extension.makefile import Makefile
+from pgrig.extension.builds.makefile import Makefile
 from pgrig.extension.model import MAKEFILES
 from pgrig.files import packaged, read_text, walk
 from pgrig.postgres.installation import locate_postgres

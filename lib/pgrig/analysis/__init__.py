@@ -1,1 +1,0 @@
-"""What pgrig can prove beyond running tests: upgrades, round trips, coverage and mutation."""

@@ -1,0 +1,1 @@
+"""Golden suites and isolation specs: scripts whose output must equal an expected file."""

@@ -1,0 +1,1 @@
+"""Specs: psql scripts that print TAP, from files, pages and generators."""

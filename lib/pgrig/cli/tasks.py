@@ -1,0 +1,124 @@
+"""The invoke collection. A task imports the library only once it runs."""
+
+import os
+import re
+import sys
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from invoke.collection import Collection
+from invoke.parser.argument import Argument
+
+from pgrig.cli.task import PgrigTask, task, without_service
+from pgrig.commands import COMMANDS, Command, execute
+from pgrig.errors import PgrigError
+from pgrig.options import CommandOptions, Options, option
+
+if TYPE_CHECKING:
+    from pgrig.postgres.database import Database
+    from pgrig.servers.lasting import Lasting
+
+
+def collection() -> Collection:
+    """For a project's tasks.py: `namespace = collection()`."""
+    tasks = Collection(init, Collection("cluster", start, stop, status, psql, clean))
+    for it in COMMANDS:
+        kind = _TestTask if it.name == "test" else PgrigTask
+        tasks.add_task(kind(it.name, it.summary, it.options, partial(_exit_status, it)))
+    return tasks
+
+
+def _exit_status(command: Command, options: CommandOptions) -> int:
+    from pgrig.report.terminal import Terminal
+
+    may_name_a_server = getattr(options, "external", False) or command.name == "verify"
+    with nullcontext() if may_name_a_server else without_service():
+        return max((int(result.failed) for result in execute(command, options, Terminal())), default=0)
+
+
+class _TestTask(PgrigTask):
+    """It takes `--no-NAME` for `--skip NAME`, whatever the name; the plan checks that."""
+
+    def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        names = {word[2:] for word in sys.argv if re.fullmatch(r"--no-\w[\w-]*", word)} - {"no-dedupe"}
+        return super().get_arguments() + [Argument(names=[it], kind=bool, default=False) for it in names]
+
+    def field_values(self, given: dict[str, Any]) -> dict[str, Any]:
+        values = {name: it for name, it in super().field_values(given).items() if not name.startswith("no-")}
+        skipped = [name.removeprefix("no-") for name, it in given.items() if name.startswith("no-") and it]
+        return values | {"skip": [*values.get("skip", []), *skipped]}
+
+
+class _NoOptions(Options):
+    pass
+
+
+class _StartOptions(Options):
+    pg: int | None = option("Postgres major version, for the first start", "MAJOR")
+    impl: Path | None = option("Load this plain SQL file instead of the extension", "FILE")
+
+
+class _PsqlOptions(Options):
+    command: str | None = option("Run this SQL and leave", "SQL", short="c")
+
+
+@task(_NoOptions)
+def init(_: _NoOptions) -> None:
+    """Write tasks.py, noxfile.py, pgrig.toml, a first spec and a CI matrix. Overwrites nothing."""
+    from pgrig.cli.scaffold import scaffold
+    from pgrig.project import Project
+
+    scaffold(Project.find(), print)
+
+
+def _lasting() -> "Lasting":
+    from pgrig.project import Project
+    from pgrig.servers.lasting import Lasting
+
+    return Lasting(Project.find())
+
+
+def _say_running(database: "Database") -> None:
+    print(f"running on Postgres {database.installation.version}\nconnect: {database.psql_command}")
+
+
+@task(_StartOptions)
+def start(options: _StartOptions) -> None:
+    """Start the project's lasting cluster. The first start installs the extension."""
+    _say_running(_lasting().start(options.pg, options.impl))
+
+
+@task(_NoOptions)
+def stop(_: _NoOptions) -> None:
+    """Stop the lasting cluster. Its data stays."""
+    _lasting().stop()
+    print("stopped")
+
+
+@task(_NoOptions)
+def status(_: _NoOptions) -> int:
+    """Say whether the lasting cluster runs, and how to connect. Exits 1 if it does not."""
+    lasting = _lasting()
+    if database := lasting.database():
+        _say_running(database)
+        return 0
+    print("stopped" if lasting.exists else "there is none; `pgrig cluster.start` makes it")
+    return 1
+
+
+@task(_PsqlOptions)
+def psql(options: _PsqlOptions) -> None:
+    """Open psql on the lasting cluster."""
+    if not (database := _lasting().database()):
+        raise PgrigError("the lasting cluster is not running; `pgrig cluster.start` starts it")
+    program = str(database.installation.program("psql"))
+    os.execve(program, [program, "-X", "-c", options.command] if options.command else [program], database.env)
+
+
+@task(_NoOptions)
+def clean(_: _NoOptions) -> None:
+    """Remove the lasting cluster with its data, and the servers that --keep left."""
+    _lasting().clean()
+    print("removed")

@@ -1,0 +1,111 @@
+"""From the probes that were met to lines, branches and calls."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pgrig.coverage.sources import Place
+from pgrig.coverage.probes import Unit
+from pgrig.coverage.trace import Trace, Tracer
+
+
+@dataclass(frozen=True)
+class Share:
+    part: int
+    whole: int
+
+    @classmethod
+    def of(cls, counts: Iterable[int]) -> "Share":
+        met = [count > 0 for count in counts]
+        return cls(sum(met), len(met))
+
+    def below(self, percent: float) -> bool:
+        return 100 * self.part < percent * self.whole - 1e-9
+
+    def __str__(self) -> str:
+        """Rounded down, so that 100% means all."""
+        percent = f" ({1000 * self.part // self.whole / 10:.1f}%)" if self.whole else ""
+        return f"{self.part:,} of {self.whole:,}{percent}"
+
+
+@dataclass(frozen=True)
+class Way:
+    line: int
+    count: int
+
+
+@dataclass(frozen=True)
+class Measured:
+    signature: str
+    place: Place
+    calls: int
+    lines: dict[int, int]  # how often the statements that start on each line ran; the most, if several do
+    branches: list[list[Way]]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    routines: list[Measured]
+    unmeasured: dict[str, str]  # the reason, by signature
+
+    @property
+    def files(self) -> dict[Path, "Coverage"]:
+        grouped = defaultdict(list)
+        for routine in self.routines:
+            grouped[routine.place.path].append(routine)
+        return {path: Coverage(routines, {}) for path, routines in grouped.items()}
+
+    @property
+    def counts(self) -> dict[Place, int]:
+        return _highest(
+            (Place(it.place.path, line), count) for it in self.routines for line, count in it.lines.items()
+        )
+
+    @property
+    def lines(self) -> Share:
+        return Share.of(self.counts.values())
+
+    @property
+    def branches(self) -> Share:
+        return Share.of(way.count for it in self.routines for ways in it.branches for way in ways)
+
+    @property
+    def calls(self) -> Share:
+        return Share.of(it.calls for it in self.routines)
+
+
+def measure(tracer: Tracer, traces: Iterable[Trace]) -> Coverage:
+    hits: Counter[int] = Counter()
+    for trace in traces:
+        hits.update(trace.hits)
+    problems = {
+        routine.name.rpartition(".")[2].strip('"'): routine.problem
+        for source in tracer.probes.sources
+        for routine in source.routines
+        if routine.problem and routine.language in ("sql", "plpgsql")
+    }
+    unmeasured = {
+        it.signature: problems.get(it.name, "no CREATE statement of the script itself holds its body")
+        if it.language in ("sql", "plpgsql")
+        else f"language {it.language}"
+        for it in tracer.survey.routines
+        if it.ours and it.entry is None
+    }
+    return Coverage([_measured(unit, it.signature, hits) for unit, it in tracer.live.items()], unmeasured)
+
+
+def _measured(unit: Unit, signature: str, hits: Counter[int]) -> Measured:
+    place = unit.source.place
+    lines = _highest((place(point.offset), hits[point.probe]) for point in unit.statements)
+    return Measured(
+        signature,
+        place(unit.routine.statement.start),
+        hits[unit.entry],
+        {it.line: count for it, count in lines.items()},
+        [[Way(place(way.offset).line, hits[way.probe]) for way in ways] for ways in unit.branches],
+    )
+
+
+def _highest(counts: Iterable[tuple[Place, int]]) -> dict[Place, int]:
+    return dict(sorted(counts))

@@ -1,0 +1,180 @@
+"""The Report: it shows each Result of a command as it comes, and writes the files that the options name."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
+
+from pgrig.errors import ending
+from pgrig.files import blank_reports
+from pgrig.options import CommandOptions
+from pgrig.recorder import Recorder
+from pgrig.report.terminal import Terminal
+from pgrig.results import Result, Status, Unchanged, count
+from pgrig.testing.options import TestOptions
+
+if TYPE_CHECKING:
+    from pgrig.report.directory import ReportFolder
+
+T = TypeVar("T", bound=CommandOptions)
+_SUMMARY = {Status.SKIP: "skipped", Status.XFAIL: "failed as expected", Status.NOT_RUN: "not run"}
+
+
+class Report(Recorder, Generic[T]):
+    """A command's own kind overrides `show`, `conclude` and `outputs`."""
+
+    noun: str | None = None  # what the summary counts, if there is one
+
+    def __init__(self, task: str, options: T, terminal: Terminal) -> None:
+        self.options, self.terminal = options, terminal
+        self.verbose: bool = getattr(options, "verbose", False)
+        self.results: list[Result] = []
+        self.subject, self.postgres = "pgrig", ""
+        self.started = time.monotonic()
+        self.folder: ReportFolder | None = None
+        self._is_finished = False
+        if self.outputs() or options.report:
+            from pgrig.report.outputs import check_outputs
+
+            self.check_outputs()
+            check_outputs(self.outputs(), options.report)
+        if options.report:
+            from pgrig.report import directory
+
+            self.folder = directory.ReportFolder(options.report, task)
+            terminal.copy = self.folder.add_output
+        self.withdraw()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.terminal.progress("")
+        try:
+            if error:
+                self.abort(error)
+            else:
+                self.finish()
+        except BaseException as late:
+            error = late
+            raise
+        finally:
+            if self.folder:
+                status, message = ending(error) if error else (int(any(it.failed for it in self.results)), None)
+                self.folder.close(self.results, status, message)
+
+    def outputs(self) -> dict[str, Path]:
+        """The file that each option names."""
+        return {name: path for name in ("json", "junit") if (path := getattr(self.options, name, None))}
+
+    def check_outputs(self) -> None:
+        from pgrig.files import require_replaceable
+
+        for path in self.outputs().values():
+            require_replaceable(path)
+
+    def withdraw(self) -> None:
+        """A run that ends early must not leave an earlier run's verdict to be taken for its own."""
+        blank_reports(*self.outputs().values())
+
+    def add(self, result: Result) -> None:
+        if self.postgres:
+            result.pg = int(re.split(r"\D", self.postgres)[0])
+        self.results.append(result)
+        self.show(result)
+
+    def show(self, result: Result) -> None:
+        self.terminal.result(result, verbose=self.verbose)
+
+    def conclude(self) -> None:
+        """After the last Result."""
+        if self.noun and self.results:
+            self.summarise(self.results, self.noun)
+        if path := self.outputs().get("junit"):
+            from pgrig.report.junit import write_junit
+
+            write_junit(path, self.results, self.subject)
+        if path := self.outputs().get("json"):
+            from pgrig.report.json import write_json
+
+            write_json(path, self.results, self.postgres)
+
+    def abort(self, error: BaseException) -> None:
+        """In the place of `conclude`, if the command could not do its job."""
+
+    def summarise(self, results: list[Result], noun: str) -> None:
+        tally = Counter(result.status for result in results)
+        parts = [f"{tally[Status.PASS]} passed", f"{tally[Status.FAIL]} failed"]
+        parts += [f"{tally[status]} {word}" for status, word in _SUMMARY.items() if tally[status]]
+        sizes = count(len(results), noun)
+        if assertions := sum(result.assertions for result in results):
+            sizes += f", {count(assertions, 'assertion')}"
+        self.say("")
+        if len(results) > 10 and (failed := [result.name for result in results if result.failed]):
+            self.say(f"failed: {', '.join(failed[:20])}{', ...' if failed[20:] else ''}")
+        self.say(f"{sizes} in {time.monotonic() - self.started:.2f}s", ", ".join(parts))
+
+    def begin(self, subject: str, postgres: str, remark: str = "", *, external: bool = False) -> None:
+        if self._is_finished:  # another round of --watch
+            self.results, self.started, self._is_finished = [], time.monotonic(), False
+            self.withdraw()
+        self.subject, self.postgres = subject, postgres
+        self.add_versions({"postgres": postgres, "build": subject})
+        self.heading(f"{subject} on {'an external ' if external else ''}Postgres {postgres}", remark)
+
+    def heading(self, *parts: str) -> None:
+        self.say(", ".join(filter(None, parts)))
+
+    def finish(self) -> None:
+        if not self._is_finished:
+            self._is_finished = True
+            self.terminal.progress("")
+            self.conclude()
+
+    def say(self, *lines: str) -> None:
+        self.terminal.say(*lines)
+
+    def progress(self, done: int, total: int, doing: str, failed: int = 0) -> None:
+        failures = f", {failed} failed" if failed else ""
+        self.terminal.progress(f"[{done}/{total}{failures}] {doing}" if done < total else "")
+
+    def add_names(self, names: list[str]) -> None:
+        if self.folder:
+            self.folder.add_names(names)
+
+    def add_inputs(self, files: Iterable[Path], staged: Mapping[str, bytes] | None = None) -> None:
+        if self.folder:
+            self.folder.add_inputs(files, staged or {})
+
+    def add_versions(self, versions: Mapping[str, str]) -> None:
+        if self.folder:
+            self.folder.versions |= versions
+
+    def add_log(self, name: str, source: Path) -> None:
+        if self.folder:
+            self.folder.add_log(name, source)
+
+
+class TestReport(Report[TestOptions]):
+    noun = "file"
+
+    def outputs(self) -> dict[str, Path]:
+        return {} if self.options.list_ else super().outputs()
+
+    def show(self, result: Result) -> None:
+        if self.verbose or not isinstance(result, Unchanged):
+            super().show(result)
+
+    def conclude(self) -> None:
+        super().conclude()
+        if any(result.connect for result in self.results) and not self.options.external:
+            self.say("Kept servers run until `pgrig cluster.clean`, or the next --keep.")
+
+
+class DoctorReport(Report[CommandOptions]):
+    def show(self, result: Result) -> None:
+        state = {Status.PASS: "ok", Status.SKIP: "absent"}.get(result.status, "missing")
+        head = f"{state:<8}{result.name:<22}"
+        self.say(*(head + (result.reason or "").replace("\n", "\n" + " " * len(head))).split("\n"))

@@ -1,0 +1,28 @@
+"""`test`: plan, run, and yield a Result for each file."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pgrig.cases.base import Context
+from pgrig.project import Project
+from pgrig.recorder import Recorder
+from pgrig.results import Result
+from pgrig.run.options import Selection
+from pgrig.run.plan import Plan, make_plan
+from pgrig.run.suite import context_for, verdicts
+from pgrig.testing.options import TestOptions
+from pgrig.testing.testrun import plan_tests, run_plan
+
+
+def run_tests(options: TestOptions, recorder: Recorder) -> Iterator[Result]:
+    project = Project.find(options.root)
+    if options.list_:
+        recorder.say(*make_plan(project, options.target, options.selection).names)
+    elif options.changed or options.watch:
+        from pgrig.testing.changed import Rounds
+
+        yield from Rounds(project.root, options, recorder).results()
+    else:
+        plan = plan_tests(project, options, recorder)
+        with context_for(plan, options, recorder, once=True) as context:
+            yield from run_plan(plan, context, options)

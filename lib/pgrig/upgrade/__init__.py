@@ -1,0 +1,1 @@
+"""`check-upgrade`, `roundtrip` and `sync-upgrade`."""

@@ -1,0 +1,122 @@
+"""`check-upgrade`, `roundtrip` and `sync-upgrade`."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from pgrig.errors import PgrigError, SourceError, locate
+from pgrig.extension import find
+from pgrig.extension.build import Builder
+from pgrig.extension.sync import plan_sync
+from pgrig.files import write_atomically
+from pgrig.postgres.installation import locate_postgres
+from pgrig.project import Project
+from pgrig.recorder import Recorder
+from pgrig.results import Result, Status
+from pgrig.run.schedule import default_jobs, run_jobs
+from pgrig.scratch import Scratch
+from pgrig.upgrade.installs import Installs
+from pgrig.upgrade.options import CheckUpgradeOptions, ComparisonOptions, RoundtripOptions, SyncOptions
+from pgrig.upgrade.routes import Routes
+
+MAX_WORKERS = 8
+
+
+def check_upgrade(options: CheckUpgradeOptions, recorder: Recorder) -> Iterator[Result]:
+    project = Project.find(options.root)
+    builder, seeds = _begin(project, options, project.config.upgrade.seeds, recorder)
+    builder.extension.install_path()  # raises if the current version has no scripts
+    routes = Routes(builder)
+    if not (chosen := routes.choose(options.from_)):
+        recorder.say("Nothing to compare: neither the scripts nor the git tags have an older version.")
+        return
+    installs_needed = 1 + sum(route.scripts is not None and not route.left_out for route in chosen)
+    workers = min(installs_needed, default_jobs(), MAX_WORKERS)
+    statuses = set()
+    with Scratch(on_disk=True) as scratch, closing(Installs(builder, recorder, workers)) as installs:
+        from pgrig.upgrade.check import UpgradeCheck  # psycopg loads while the clusters start
+
+        check = UpgradeCheck(routes, installs, seeds, scratch.path)
+        for result in run_jobs(check.jobs(chosen), workers, recorder):
+            if result.rerun:
+                result.rerun += _flags(options)
+            statuses.add(result.status)
+            yield result
+    if not options.seed:  # other seeds than the configured ones may not bring an intended difference about
+        for result in check.intended.stale(check.compared, routes.supported - check.compared):
+            statuses.add(result.status)
+            yield result
+    if check.seed_errors and Status.FAIL not in statuses:
+        raise check.seed_errors[0]
+    recorder.say(*map(str, check.seed_errors[:1]))
+    if statuses == {Status.SKIP} and any(not route.left_out for route in chosen):
+        raise PgrigError("no old version could be installed, so no upgrade was checked")
+
+
+def roundtrip(options: RoundtripOptions, recorder: Recorder) -> Iterator[Result]:
+    project, to_pg = Project.find(options.root), options.to_pg
+    config = project.config.upgrade
+    builder, seeds = _begin(project, options, config.seeds + config.roundtrip_seeds, recorder)
+    if to_pg and to_pg <= builder.installation.major:
+        raise PgrigError(f"--to-pg {to_pg} is no newer than Postgres {builder.installation.major}; start lower, with --pg")
+    with ExitStack() as stack:
+        scratch = stack.enter_context(Scratch(on_disk=True))
+        builders = builder, Builder(project, locate_postgres(to_pg)) if to_pg else builder
+        source, target = (stack.enter_context(closing(Installs(it, recorder, 1))) for it in builders)
+        from pgrig.upgrade.intended import IntendedDifferences
+        from pgrig.upgrade.roundtrip import Roundtrip
+
+        intended = IntendedDifferences([it for it in config.intended if it.check == "roundtrip"], ("before", "after"))
+        trip = Roundtrip(source, target, seeds, scratch.path, intended)
+        result = trip.through_pg_upgrade() if to_pg else trip.through_dump()
+    result.rerun = "pgrig roundtrip" + _flags(options) + (f" --to-pg {to_pg}" if to_pg else "")
+    yield result
+    if trip.was_compared and not (options.seed or to_pg):
+        yield from intended.stale({""}, set())
+
+
+def sync_upgrade(options: SyncOptions, recorder: Recorder) -> Iterator[Result]:
+    project = Project.find(options.root)
+    control = find.find_control(project.root, project.config.extension)
+    if find.pgxs_makefile(control.parent, project.root):
+        extension = Builder(project, locate_postgres()).extension
+    else:
+        extension = find.unbuilt_extension(project.root, control)
+    sync = plan_sync(extension)
+    for copy in sync.copies:
+        if copy.stale and not options.check and not copy.path.is_relative_to(project.root):
+            raise SourceError(copy.path, None, "make generates this script, so copy its sections by hand")
+    for copy in sync.copies:
+        result = Result(locate(copy.path), Status.PASS, path=locate(copy.path))
+        if not copy.stale:
+            result.reason = f"in step: {', '.join(copy.sections)}"
+        elif options.check:
+            result.add(copy.check())
+        else:
+            write_atomically(copy.path, copy.wanted.encode())
+            result.reason = f"copied {', '.join(copy.stale)}"
+        yield result
+    if not sync.copies:
+        recorder.say(f"Nothing to copy: no script for version {extension.version} has `-- >>> NAME section: begin`.")
+    recorder.say(*(f"note: {remark}" for remark in sync.remarks))
+
+
+def _begin(
+    project: Project, options: ComparisonOptions, configured: list[str], recorder: Recorder
+) -> tuple[Builder, list[Path]]:
+    """The Builder, and the seeds."""
+    for seed in options.seed:
+        if not seed.is_file():
+            raise PgrigError(f"--seed: there is no file {seed}")
+    seeds = [seed.resolve() for seed in options.seed] or project.matching(configured)
+    builder = Builder(project, locate_postgres(options.pg))
+    extension, remark = builder.extension, f"seeded from {', '.join(map(locate, seeds))}" if seeds else ""
+    recorder.begin(f"{extension.name} {extension.version}", builder.installation.version, remark)
+    return builder, seeds
+
+
+def _flags(options: ComparisonOptions) -> str:
+    words = ["--pg", str(options.pg)] if options.pg else []
+    words += [word for seed in options.seed for word in ("--seed", str(seed))]
+    return "".join(f" {shlex.quote(word)}" for word in words)
