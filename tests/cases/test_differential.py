@@ -11,7 +11,7 @@ import pytest
 
 from pgrig.cases.differential.declaration import fill, load
 from pgrig.cases.differential.generate import generate
-from pgrig.cases.differential.steps import Compare, Control, Write, well_formed
+from pgrig.cases.differential.steps import Compare, Transaction, Write, well_formed
 from pgrig.errors import SourceError
 
 ROOT = Path(__file__).parents[2]
@@ -305,7 +305,7 @@ def test_runs_have_every_kind_of_step_and_any_part_of_one_is_valid_sql(tmp_path,
         assert len(writes) == 300 and len({steps[n].kind for n in writes}) == 7
         assert all(isinstance(steps[n + 1], Compare) for n in writes)
         chance = random.Random(seed)
-        part = well_formed(step for step in steps if isinstance(step, Control) and chance.random() < 0.8)
+        part = well_formed(step for step in steps if isinstance(step, Transaction) and chance.random() < 0.8)
         controls += [*(step.sql for step in part), "\\connect"]
     assert {text.split()[0] for text in controls} >= {"begin;", "commit;", "rollback", "release"}
     assert psql_script(cluster, "select", "\n".join(controls)).stderr == ""

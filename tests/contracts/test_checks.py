@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from pgrig.contracts.model import Contract, load
-from pgrig.contracts.verify import Verification
+from pgrig.contracts.assertions import Contract, load
+from pgrig.contracts.verification import Verification
 from pgrig.errors import PgrigError
 
 RESET = """

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from pgrig.contracts.model import Contract, load
+from pgrig.contracts.assertions import Contract, load
 from pgrig.contracts.names import function_name
 from pgrig.errors import SourceError
 from pgrig.postgres.database import identifier

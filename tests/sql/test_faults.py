@@ -7,8 +7,8 @@ from pgrig.sql.body_faults import body_faults
 from pgrig.sql.edits import applied
 from pgrig.sql.faults import expression_faults
 from pgrig.sql.guard_faults import guard_faults, object_name
+from pgrig.sql.parsing import Script
 from pgrig.sql.routines import routine_of
-from pgrig.sql.script import Script
 
 
 def mutated(text, faults):

@@ -5,7 +5,7 @@ import pytest
 
 from pgrig.errors import SourceError
 from pgrig.sql.hazards import hazards
-from pgrig.sql.script import Script
+from pgrig.sql.parsing import Script
 from pgrig.sql.sections import copy_sections, source_sections, target_sections
 
 BEGIN, END = "-- >>> a section: begin\n", "-- <<< a section: end\n"

@@ -144,6 +144,6 @@ def _same_sql(one: Path, other: Path) -> bool:
     first, second = (path.read_text(encoding="utf-8-sig", errors="surrogateescape") for path in (one, other))
     if first == second:
         return True
-    from pgrig.sql.script import normal_form
+    from pgrig.sql.parsing import normal_form
 
     return normal_form(first, bodies=True) == normal_form(second, bodies=True)

@@ -12,7 +12,7 @@ from pgrig.errors import SourceError, locate
 from pgrig.files import read_text
 from pgrig.postgres.database import Database
 from pgrig.scratch import Scratch
-from pgrig.sql.script import Script, Statement
+from pgrig.sql.parsing import Script, Statement
 
 _META_COMMAND = re.compile(r"\\[ga]set\b.*|\\;|^[ \t]*\\(?:.*\\\n)*.*", re.MULTILINE)
 _BEGINS = ("begin", "start")

@@ -18,13 +18,13 @@ class ContractCase(Case):
         self.path = path
 
     def prepare(self) -> None:
-        from pgrig.contracts.model import Contract, load  # late, since it leads to psycopg
+        from pgrig.contracts.assertions import Contract, load  # late, since it leads to psycopg
 
         self.contract = load(self.path, Contract)
 
     def run(self, context: Context) -> Iterator[Result]:
         from pgrig.contracts.finding import add_findings
-        from pgrig.contracts.verify import Verification
+        from pgrig.contracts.verification import Verification
 
         result = Result(self.name, Status.PASS, path=locate(self.path))
         contract, build = self.contract, context.subject.build

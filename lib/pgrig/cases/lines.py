@@ -56,7 +56,7 @@ def place_at_last_query(check: Check, query_log: Path, path: Path, cwd: Path) ->
 
 
 def _place_echoes(points: list[Point], path: Path, cwd: Path) -> None:
-    echoes: dict[str, script.Statement] = {}
+    echoes: dict[str, script.PsqlStatement] = {}
     for statement in script.statements(path, cwd):
         if found := _ECHO.fullmatch(statement.text):
             echoes.setdefault(" ".join(found[2].split()), statement)
@@ -65,11 +65,11 @@ def _place_echoes(points: list[Point], path: Path, cwd: Path) -> None:
             point.check.path, point.check.line = locate(echo.path), echo.line
 
 
-def _rows(query_log: Path, path: Path, cwd: Path) -> Iterator[tuple[str, script.Statement]]:
+def _rows(query_log: Path, path: Path, cwd: Path) -> Iterator[tuple[str, script.PsqlStatement]]:
     """Each logged row, after an empty one for its query, and the statement that it answers."""
     source = script.statements(path, cwd)
-    ahead: deque[script.Statement] = deque()
-    current: script.Statement | None = None
+    ahead: deque[script.PsqlStatement] = deque()
+    current: script.PsqlStatement | None = None
     for query, row in _entries(query_log):
         if query:
             ahead.extend(islice(source, _LOOKAHEAD - len(ahead)))

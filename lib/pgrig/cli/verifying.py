@@ -18,8 +18,8 @@ from pgrig.report.terminal import Terminal
 from pgrig.results import Result, Status, exit_status
 
 if TYPE_CHECKING:
-    from pgrig.contracts.model import Contract
-    from pgrig.contracts.verify import Verification
+    from pgrig.contracts.assertions import Contract
+    from pgrig.contracts.verification import Verification
     from pgrig.extension.build import Build
     from pgrig.postgres.database import Database
 
@@ -61,8 +61,8 @@ def run_verify(
     migrate: bool,
     verbose: bool,
 ) -> int:
+    from pgrig.contracts.assertions import Assertions, Contract, Security, load
     from pgrig.contracts.finding import add_findings
-    from pgrig.contracts.model import Assertions, Contract, Security, load
 
     terminal, folder = Terminal(verbose=verbose), report.open_folder
     path = config or (None if security else _default_contract())
@@ -105,7 +105,7 @@ def _default_contract() -> Path:
 
 @contextmanager
 def _verification(contract: "Contract", pg: int | None, terminal: Terminal) -> Iterator["Verification"]:
-    from pgrig.contracts.verify import Verification
+    from pgrig.contracts.verification import Verification
     from pgrig.postgres.session import Address
 
     if not contract.database:
@@ -150,9 +150,9 @@ def capabilities_paths(config: str | None, output: str | None) -> tuple[Path, Pa
 
 
 def run_capabilities(config: Path, output: Path, *, pg: int | None, check: bool) -> int:
+    from pgrig.contracts.assertions import load
     from pgrig.contracts.capabilities import FORMAT_VERSION, Capabilities, Document, probe
     from pgrig.contracts.finding import compare
-    from pgrig.contracts.model import load
     from pgrig.postgres.session import connected
 
     probes, terminal = load(config, Capabilities), Terminal()

@@ -7,7 +7,7 @@ from functools import cache
 from pgrig.errors import PgrigError, SourceError
 from pgrig.postgres.database import identifier
 from pgrig.postgres.session import Refused, Session
-from pgrig.sql.script import Script
+from pgrig.sql.parsing import Script
 
 DENIED = "42501"
 _ENDS_TRANSACTION = {"begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"}

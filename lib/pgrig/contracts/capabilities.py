@@ -5,8 +5,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from pgrig.config.table import Table, Text
+from pgrig.contracts.assertions import Seconds, Sqlstate
 from pgrig.contracts.attempt import DENIED, Attempt, Unprepared, attempt, statements
-from pgrig.contracts.model import Seconds, Sqlstate
 from pgrig.errors import PgrigError
 from pgrig.postgres.session import Session
 
@@ -37,7 +37,7 @@ class Capabilities(Table):
             statements(self.setup)
 
 
-class Verdict(Struct):
+class Enforcement(Struct):
     description: str
     enforced: bool
     violating: str
@@ -48,10 +48,10 @@ class Document(Struct):
     """It names no server, time or message, so it changes only when a verdict does."""
 
     version: int
-    capabilities: dict[str, Verdict]
+    capabilities: dict[str, Enforcement]
 
 
-def probe(session: Session, probes: Capabilities, name: str) -> tuple[Verdict, list[str]]:
+def probe(session: Session, probes: Capabilities, name: str) -> tuple[Enforcement, list[str]]:
     """A capability's verdict, and the errors that its inputs met."""
     it = probes.capabilities[name]
     try:
@@ -69,7 +69,9 @@ def probe(session: Session, probes: Capabilities, name: str) -> tuple[Verdict, l
         )
     else:
         refused = _outcome(bad) != _ACCEPTED
-    verdict = Verdict(it.description, refused and _outcome(good) == _ACCEPTED, _outcome(bad), _outcome(good))
+    verdict = Enforcement(
+        it.description, refused and _outcome(good) == _ACCEPTED, _outcome(bad), _outcome(good)
+    )
     return verdict, [
         f"{side}: {it.error}" for side, it in (("violating", bad), ("control", good)) if it.error
     ]

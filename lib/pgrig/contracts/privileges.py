@@ -2,27 +2,27 @@
 
 from collections.abc import Iterator
 
-from pgrig.contracts.catalog import Catalog
+from pgrig.contracts.assertions import Privilege
 from pgrig.contracts.finding import Finding, Missing, compare
-from pgrig.contracts.model import Privilege
+from pgrig.contracts.lookup import Lookup
 from pgrig.contracts.names import find
 from pgrig.files import packaged
 
 Question = tuple[str, str, int, str | None, str]  # as privileges.sql takes it
 
 
-def check_privileges(catalog: Catalog, wanted: list[Privilege]) -> list[Finding]:
+def check_privileges(lookup: Lookup, wanted: list[Privilege]) -> list[Finding]:
     findings = []
     asked: list[tuple[Privilege, Finding, Question]] = []
     for want in wanted:
         target = f"{want.role}:{want.object}{f'.{want.column}' if want.column else ''}:{want.privilege}"
         findings.append(finding := Finding("privilege", target, []))
         try:
-            asked += [(want, finding, question) for question in _questions(catalog, want)]
+            asked += [(want, finding, question) for question in _questions(lookup, want)]
         except Missing as missing:
             finding.problems.append(str(missing))
     columns = zip(*(question for _, _, question in asked), strict=True)
-    answers = catalog.session.rows(packaged(__file__, "privileges.sql"), *map(list, columns)) if asked else []
+    answers = lookup.session.rows(packaged(__file__, "privileges.sql"), *map(list, columns)) if asked else []
     for (want, finding, _), (held, on_columns) in zip(asked, answers, strict=True):
         if held != want.allowed and not finding.problems:
             finding.problems.extend(compare("allowed", held, want.allowed))
@@ -32,12 +32,12 @@ def check_privileges(catalog: Catalog, wanted: list[Privilege]) -> list[Finding]
     return findings
 
 
-def _questions(catalog: Catalog, want: Privilege) -> Iterator[Question]:
-    role, kind, column = catalog.role(want.role), want.on, None
+def _questions(lookup: Lookup, want: Privilege) -> Iterator[Question]:
+    role, kind, column = lookup.role(want.role), want.on, None
     if kind == "function":
-        objects = catalog.functions(want.object)
+        objects = lookup.functions(want.object)
     else:
-        objects = [catalog.schema(want.object) if kind == "schema" else catalog.relation(want.object)]
+        objects = [lookup.schema(want.object) if kind == "schema" else lookup.relation(want.object)]
     if kind == "sequence" and objects[0]["kind"] != "S":
         raise Missing(f"there is no sequence {want.object}")
     if want.column:

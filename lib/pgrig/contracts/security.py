@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from functools import cache
 
-from pgrig.contracts.catalog import Catalog
+from pgrig.contracts.assertions import Security
 from pgrig.contracts.finding import Finding, Missing
-from pgrig.contracts.model import Security
+from pgrig.contracts.lookup import Lookup
 from pgrig.contracts.names import find
 from pgrig.contracts.objects import search_path_entries
 from pgrig.files import packaged
 
 
-def check_security(catalog: Catalog, want: Security, subject: str | None) -> Iterator[Finding]:
+def check_security(lookup: Lookup, want: Security, subject: str | None) -> Iterator[Finding]:
     """It covers the contract's extension and schemas, else the `subject`, else all that is no extension's."""
-    session = catalog.session
+    session = lookup.session
     name = want.extension or (None if want.schemas else subject)  # a subject may be loaded as plain SQL
     try:
         extension = name and find(name, dict(session.rows("select extname, oid from pg_extension")))
         if want.extension and not extension:
             raise Missing(f"the extension {name} is not installed")
         rows = session.rows(
-            packaged(__file__, "security.sql"), extension, [catalog.schema(it)["oid"] for it in want.schemas]
+            packaged(__file__, "security.sql"), extension, [lookup.schema(it)["oid"] for it in want.schemas]
         )
         if not rows and not extension:
             raise Missing("there is no function or table to check; name an `extension` or `schemas`")
@@ -42,7 +42,7 @@ def check_security(catalog: Catalog, want: Security, subject: str | None) -> Ite
     yield Finding("security", "definer functions have a safe search_path", unsafe)
     writable = [f"{name}: {', '.join(held)}" for kind, _, name, held in rows if kind == "table" and held]
     yield Finding("security", "PUBLIC can write no table", writable)
-    listed = {text: catalog.overloads(text) for text in want.public_execute}
+    listed = {text: lookup.overloads(text) for text in want.public_execute}
     allowed = {it["oid"] for overloads in listed.values() for it in overloads}
     stale = [f"{text} is listed, but does not exist" for text, overloads in listed.items() if not overloads]
     unlisted = [

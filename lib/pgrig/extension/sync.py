@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from pgrig.errors import SourceError, locate
 from pgrig.extension.model import Extension
-from pgrig.sql.markers import ATTEMPT
+from pgrig.sql.section_markers import ATTEMPT
 
 if TYPE_CHECKING:
-    from pgrig.sql.script import Script
+    from pgrig.sql.parsing import Script
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def plan_sync(extension: Extension, *, remarks: bool = True) -> Sync:
         return sync
 
     from pgrig.sql.hazards import hazards
-    from pgrig.sql.script import Script
+    from pgrig.sql.parsing import Script
     from pgrig.sql.sections import copy_sections, source_sections, target_sections
 
     install_name = f"{extension.name}--{extension.version}.sql"

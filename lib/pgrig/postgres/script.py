@@ -33,7 +33,7 @@ _COPY_END = re.compile(r"^\\\.$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Statement:
+class PsqlStatement:
     """SQL without its closing semicolon, or a backslash command."""
 
     path: Path
@@ -80,7 +80,7 @@ def copies_on_the_server(text: str) -> bool:
     return bool(_SERVER_COPY.search(text))
 
 
-def statements(path: Path, cwd: Path, within: tuple[Path, ...] = ()) -> Iterator[Statement]:
+def statements(path: Path, cwd: Path, within: tuple[Path, ...] = ()) -> Iterator[PsqlStatement]:
     """In the order that psql meets them, with those of included files in their place."""
     for statement in split(read(path), path):
         yield statement
@@ -89,16 +89,16 @@ def statements(path: Path, cwd: Path, within: tuple[Path, ...] = ()) -> Iterator
                 yield from statements(target, cwd, (*within, path))
 
 
-def split(text: str, path: Path) -> Iterator[Statement]:
+def split(text: str, path: Path) -> Iterator[PsqlStatement]:
     position = counted = depth = 0
     line = 1
     start: int | None = None
 
-    def cut(begin: int, end: int) -> Statement:
+    def cut(begin: int, end: int) -> PsqlStatement:
         nonlocal line, counted
         line += text.count("\n", counted, begin)
         counted = begin
-        return Statement(path, line, text[begin:end].strip())
+        return PsqlStatement(path, line, text[begin:end].strip())
 
     while token := _TOKEN.match(text, position):
         kind, position = token.lastgroup, token.end()

@@ -17,7 +17,7 @@ from pgrig.postgres.database import Database
 from pgrig.snapshot.catalog import Catalog, CatalogSource, Row
 from pgrig.snapshot.forms import FORMS
 from pgrig.snapshot.layout import Attribute, Reader
-from pgrig.snapshot.rows import Data, Period, Surplus, Table, read_data, surplus_rows
+from pgrig.snapshot.rows import Data, Period, StoredRows, Surplus, read_data, surplus_rows
 
 EXISTENCE = "existence"
 ROWS = "rows"
@@ -201,7 +201,7 @@ def _show(attribute: Attribute, values: list[str | None]) -> str:
     return ("\n" if len(shown) > 12 else ", ").join(shown)
 
 
-def _summary(table: Table | None, surplus: Surplus) -> str:
+def _summary(table: StoredRows | None, surplus: Surplus) -> str:
     count = table.count if table else 0
     head = f"{count:,} row{'s' * (count != 1)}"
     return "\n".join([f"{head}, {surplus.count:,} only here", *surplus.samples]) if surplus.count else head

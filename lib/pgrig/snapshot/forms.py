@@ -64,7 +64,7 @@ class _Order(Form):
 
 
 def _code(text: str) -> object:
-    from pgrig.sql.script import normal_form  # pglast is slow to import, and most bodies are equal as text
+    from pgrig.sql.parsing import normal_form  # pglast is slow to import, and most bodies are equal as text
 
     return normal_form(text)
 

@@ -40,7 +40,7 @@ _OID_CATALOGS = (
 
 
 @dataclass(frozen=True)
-class Table:
+class StoredRows:
     """Rows in COPY's text format, from `offset` in a file, with the columns in order of name."""
 
     columns: tuple[str, ...]
@@ -61,12 +61,12 @@ class Table:
                 yield b"\t".join(cells[place] for place in places) + b"\n"
 
 
-Stamps = dict[tuple[str, str], Table]
+Stamps = dict[tuple[str, str], StoredRows]
 
 
 @dataclass
 class Data:
-    tables: dict[str, Table] = field(default_factory=dict)
+    tables: dict[str, StoredRows] = field(default_factory=dict)
     next_values: dict[str, int] = field(default_factory=dict)
 
     def sizes(self) -> dict[str, int]:
@@ -132,7 +132,9 @@ def read_stamps(connection: Connection[Any], folder: Path, since: datetime) -> S
     return stamps
 
 
-def surplus_rows(left: Table | None, right: Table | None, again: Table | None) -> tuple[Surplus, Surplus]:
+def surplus_rows(
+    left: StoredRows | None, right: StoredRows | None, again: StoredRows | None
+) -> tuple[Surplus, Surplus]:
     """What each side has over the other, in the columns that they share.
 
     `again` is the left table, made a second time in the same way. In a column where those two disagree, such
@@ -163,7 +165,7 @@ def surplus_rows(left: Table | None, right: Table | None, again: Table | None) -
     return found
 
 
-def _same(one: Table, other: Table) -> bool:
+def _same(one: StoredRows, other: StoredRows) -> bool:
     return (one.columns, one.count, one.digest) == (other.columns, other.count, other.digest)
 
 
@@ -174,7 +176,7 @@ def _spool(
     file: IO[bytes],
     since: datetime | None,
     exact: Period | None,
-) -> Table:
+) -> StoredRows:
     cells = sql.SQL(", ").join(_cell(column, kind, since, exact) for column, kind in types.items())
     query = sql.SQL("select {} from only {} t").format(cells, sql.SQL(relation))
     return _copy(connection, query, tuple(types), file, since)
@@ -186,7 +188,7 @@ def _copy(
     columns: tuple[str, ...],
     file: IO[bytes],
     since: datetime | None,
-) -> Table:
+) -> StoredRows:
     offset, write = file.tell(), file.write
     count = digest = 0
     with connection.cursor().copy(sql.SQL("copy ({}) to stdout").format(query)) as copy:
@@ -194,7 +196,7 @@ def _copy(
             write(line)
             count += 1
             digest += hash(line)
-    return Table(columns, count, digest, Path(file.name), offset, since)
+    return StoredRows(columns, count, digest, Path(file.name), offset, since)
 
 
 def _cell(name: str, kind: str, since: datetime | None, exact: Period | None) -> sql.Composable:
@@ -216,7 +218,7 @@ def _cell(name: str, kind: str, since: datetime | None, exact: Period | None) ->
 
 
 def _ignoring_chance(
-    scratch: sqlite3.Connection, first: Table, second: Table, columns: tuple[str, ...]
+    scratch: sqlite3.Connection, first: StoredRows, second: StoredRows, columns: tuple[str, ...]
 ) -> Callable[[bytes], bytes]:
     """A key for rows. In each column where the two disagree, it blanks what they do not both hold."""
     if (first.columns, first.count) != (second.columns, second.count) or _same(first, second):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pgrig.sql.script import Token
+from pgrig.sql.parsing import Token
 
 Tokens = Sequence[Token]
 

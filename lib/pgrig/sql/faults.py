@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from pgrig.sql.edits import Edit, Tokens, insertion, replacement
-from pgrig.sql.script import Token
+from pgrig.sql.parsing import Token
 
 
 class Fault(NamedTuple):

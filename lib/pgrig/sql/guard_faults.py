@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from pgrig.sql.edits import Edit, Tokens, replacement
 from pgrig.sql.faults import Fault, expression_faults
+from pgrig.sql.parsing import Statement, Token
 from pgrig.sql.plpgsql import NESTING
 from pgrig.sql.routines import outermost
-from pgrig.sql.script import Statement, Token
 
 _BEFORE_A_NAME = {
     *("create", "or", "replace", "alter", "unique", "unlogged", "recursive", "materialized", "only", "all"),

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pgrig.errors import SourceError, locate
-from pgrig.sql.script import Script, Statement, Token, normal_form, string_value
+from pgrig.sql.parsing import Script, Statement, Token, normal_form, string_value
 from pgrig.sql.sections import Section
 
 _Node = dict[str, Any]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pgrig.errors import SourceError
 from pgrig.sql.edits import Tokens
-from pgrig.sql.script import Script, Token
+from pgrig.sql.parsing import Script, Token
 
 MAX_NESTING = 150
 NESTING = {"(": 1, "[": 1, ")": -1, "]": -1}

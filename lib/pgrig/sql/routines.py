@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from pgrig.errors import SourceError
 from pgrig.sql.edits import Edit, Tokens
+from pgrig.sql.parsing import Script, Statement, Token, string_value
 from pgrig.sql.plpgsql import NESTING, Node, parse_body
-from pgrig.sql.script import Script, Statement, Token, string_value
 
 _GAP = r"(?P<gap>'(?:\s|--[^\r\n]*[\r\n])*')"  # between the parts of a string that goes on over lines
 _PLAIN_PIECE = re.compile(rf"''|{_GAP}|.", re.DOTALL)

@@ -9,8 +9,8 @@ from itertools import pairwise
 from typing import TypeVar
 
 from pgrig.errors import SourceError
-from pgrig.sql.markers import ATTEMPT
-from pgrig.sql.script import Script, Statement, Token
+from pgrig.sql.parsing import Script, Statement, Token
+from pgrig.sql.section_markers import ATTEMPT
 
 _Span = TypeVar("_Span", Token, Statement)
 

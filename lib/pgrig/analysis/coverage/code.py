@@ -14,8 +14,8 @@ from pgrig.errors import locate
 from pgrig.files import walk
 from pgrig.scratch import Scratch
 from pgrig.sql.edits import Edit, applied
+from pgrig.sql.parsing import Script, Statement
 from pgrig.sql.routines import Routine, routine_of, sql_statements
-from pgrig.sql.script import Script, Statement
 
 _RELATIVE_INCLUDE = re.compile(
     r"(?m)^(\ufeff?[ \t]*\\(?:ir|include_relative)[ \t]+)(?:'((?:[^'\n]|'')*)'|([^\s\\;:]+))"

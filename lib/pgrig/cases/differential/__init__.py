@@ -12,9 +12,9 @@ from pgrig.cases import evidence
 from pgrig.cases.base import Case, Context
 from pgrig.cases.differential.declaration import line_of, load
 from pgrig.cases.differential.generate import generate
-from pgrig.cases.differential.replay import LOST, STOPPED, Fault, Trace, replay, script
+from pgrig.cases.differential.replay import LOST, STOPPED, Failure, Replay, replay, script
 from pgrig.cases.differential.shrink import shrink
-from pgrig.cases.differential.steps import BROKEN, Call, Compare, Step, Write
+from pgrig.cases.differential.steps import BROKEN, Action, Call, Compare, Write
 from pgrig.errors import PgrigError, locate
 from pgrig.results import Cause, Result, Status
 
@@ -33,14 +33,14 @@ class Differential(Case):
         _seed(load(self.path).seed)
 
     def run(self, context: Context) -> Iterator[Result]:
-        yield _Run(self.name, self.path, context).result()
+        yield _SeededRun(self.name, self.path, context).result()
 
 
 class _OutOfTime(Exception):
     pass
 
 
-class _Run:
+class _SeededRun:
     def __init__(self, name: str, path: Path, context: Context) -> None:
         self.path, self.context, self.declaration = path, context, load(path)
         self.seed = _seed(self.declaration.seed)
@@ -77,10 +77,10 @@ class _Run:
             result.log = []  # it only repeats the comparison
         return result
 
-    def _shrunk(self, trace: Trace, deadline: float) -> tuple[Trace, bool]:
+    def _shrunk(self, trace: Replay, deadline: float) -> tuple[Replay, bool]:
         """The simplest trace found by the deadline, and whether the search came to its end."""
 
-        def attempt(steps: list[Step]) -> Trace:
+        def attempt(steps: list[Action]) -> Replay:
             with self.context.lend(self.context.subject.build) as database:
                 left = deadline - time.monotonic()
                 tried = replay(steps, self.declaration, database, self.context, left) if left > 0 else None
@@ -94,7 +94,7 @@ class _Run:
             return trace, True
         return trace, False
 
-    def _judge(self, trace: Trace, shrinking: str = "", *remarks: str) -> None:
+    def _judge(self, trace: Replay, shrinking: str = "", *remarks: str) -> None:
         if not (fault := trace.fault):
             self._require_effects(trace)
             return
@@ -108,7 +108,7 @@ class _Run:
         cause = Cause.STOPPED if fault.sqlstate == STOPPED else None
         self.outcome.fail(headline, details, line_of(self.path, fault.source), cause)
 
-    def _explained(self, fault: Fault) -> tuple[str, list[str]]:
+    def _explained(self, fault: Failure) -> tuple[str, list[str]]:
         message = fault.message
         if fault.sqlstate == BROKEN:
             rows = [
@@ -128,7 +128,7 @@ class _Run:
             )
         return f"a write failed: {message.text}", details
 
-    def _require_effects(self, trace: Trace) -> None:
+    def _require_effects(self, trace: Replay) -> None:
         """Invariants that held over writes that did nothing prove nothing."""
         declared = {table.name: "no write changed a row of" for table in self.declaration.tables}
         declared |= dict.fromkeys(self.declaration.calls, "this call never succeeded:")
@@ -139,7 +139,7 @@ class _Run:
                 self.outcome.fail(f"{complaint} {source}", [why], line_of(self.path, source))
 
 
-def _writes(trace: Trace) -> int:
+def _writes(trace: Replay) -> int:
     return sum(isinstance(step, Write | Call) for step in trace.steps)
 
 

@@ -36,7 +36,7 @@ Refusal = Annotated[str, shaped(r"^[0-9A-Za-z]{2}([0-9A-Za-z]{3})?$", "a SQLSTAT
 Pool = Annotated[list[Value], Meta(min_length=1)]
 
 
-class Target(Table):
+class WrittenTable(Table):
     name: str
     columns: Annotated[dict[str, str | Pool], Meta(min_length=1)]
     key: list[str] = []
@@ -55,7 +55,7 @@ class Invariant(Table):
 
 class Declaration(Table):
     invariants: Annotated[list[Invariant], Meta(min_length=1)]
-    tables: list[Target] = []
+    tables: list[WrittenTable] = []
     calls: list[str] = []
     values: dict[str, Pool] = {}
     setup: str = ""

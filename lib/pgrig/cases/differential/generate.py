@@ -4,8 +4,17 @@ from collections.abc import Iterator
 from itertools import count
 from random import Random
 
-from pgrig.cases.differential.declaration import Declaration, Kind, Null, Target, Value, fill
-from pgrig.cases.differential.steps import Call, Compare, Control, Row, Step, Write, quoted, well_formed
+from pgrig.cases.differential.declaration import Declaration, Kind, Null, Value, WrittenTable, fill
+from pgrig.cases.differential.steps import (
+    Action,
+    Call,
+    Cells,
+    Compare,
+    Transaction,
+    Write,
+    quoted,
+    well_formed,
+)
 
 # Adding outweighs removing, so that tables fill enough for their rows to meet.
 _WEIGHTS: dict[Kind, int] = {
@@ -22,59 +31,63 @@ _TRANSACTION_CHANCE = 0.12
 _SAVEPOINT_CHANCE = 0.4
 
 
-def generate(declaration: Declaration, seed: int) -> list[Step]:
+def generate(declaration: Declaration, seed: int) -> list[Action]:
     """Every invariant is compared first, and again after each statement."""
     comparisons = [Compare(invariant) for invariant in declaration.invariants]
-    steps: list[Step] = [*comparisons]
-    for statement in _Dealer(declaration, seed).statements():
+    steps: list[Action] = [*comparisons]
+    for statement in _Generator(declaration, seed).statements():
         # A query right after BEGIN would take the transaction's snapshot away from its first write.
-        steps += [statement] if statement == Control("begin") else [statement, *comparisons]
+        steps += [statement] if statement == Transaction("begin") else [statement, *comparisons]
     return well_formed(steps)
 
 
-class _Dealer:
+class _Generator:
     def __init__(self, declaration: Declaration, seed: int) -> None:
         self.declaration = declaration
         self.random = Random(seed)
-        self.deck: list[tuple[Target, Kind] | str] = []
+        self.pending: list[tuple[WrittenTable, Kind] | str] = []
         self.savepoints = (f"s{n}" for n in count(1))
 
-    def statements(self) -> Iterator[Step]:
+    def statements(self) -> Iterator[Action]:
         left = self.declaration.writes
         while left:
             if self.random.random() < _TRANSACTION_CHANCE:
                 size = min(left, self.random.randint(1, 5))
-                yield Control("begin")
+                yield Transaction("begin")
                 yield from self._block(size)
-                yield Control(self.random.choice(["commit", "commit", "commit", "rollback"]))
+                yield Transaction(self.random.choice(["commit", "commit", "commit", "rollback"]))
             else:
                 size = 1
                 yield self._write()
             left -= size
 
-    def _block(self, writes: int) -> Iterator[Step]:
+    def _block(self, writes: int) -> Iterator[Action]:
         while writes:
             if self.random.random() < _SAVEPOINT_CHANCE:
                 size, name = self.random.randint(1, writes), next(self.savepoints)
-                yield Control("savepoint", name)
+                yield Transaction("savepoint", name)
                 yield from self._block(size)
-                yield Control(self.random.choice(["rollback to", "release"]), name)
+                yield Transaction(self.random.choice(["rollback to", "release"]), name)
             else:
                 size = 1
                 yield self._write()
             writes -= size
 
-    def _write(self) -> Step:
+    def _write(self) -> Action:
         """Dealt from a shuffled deck, so that no seed leaves out a kind of write for long."""
-        if not self.deck:
-            self.deck += self.declaration.calls * _CALL_WEIGHT
+        if not self.pending:
+            self.pending += self.declaration.calls * _CALL_WEIGHT
             for table in self.declaration.tables:
-                self.deck += [(table, k) for k, n in _WEIGHTS.items() if table.allows(k) for _ in range(n)]
-            self.random.shuffle(self.deck)
-        card = self.deck.pop()
-        return Call(card, fill(card, self._argument)) if isinstance(card, str) else self._table_write(*card)
+                self.pending += [(table, k) for k, n in _WEIGHTS.items() if table.allows(k) for _ in range(n)]
+            self.random.shuffle(self.pending)
+        choice = self.pending.pop()
+        return (
+            Call(choice, fill(choice, self._argument))
+            if isinstance(choice, str)
+            else self._table_write(*choice)
+        )
 
-    def _table_write(self, table: Target, kind: Kind) -> Write:
+    def _table_write(self, table: WrittenTable, kind: Kind) -> Write:
         columns = list(table.columns)
         key = table.key or columns
         if kind == "truncate":
@@ -92,7 +105,7 @@ class _Dealer:
         chosen = self.random.sample(columns, self.random.randint(1, len(columns)))
         return [column for column in columns if column in chosen]
 
-    def _row(self, table: Target, columns: list[str]) -> Row:
+    def _row(self, table: WrittenTable, columns: list[str]) -> Cells:
         return {column: _text(self._value(table.columns[column])) for column in columns}
 
     def _value(self, pool: str | list[Value]) -> Value:

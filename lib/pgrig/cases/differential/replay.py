@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pgrig.cases import evidence
 from pgrig.cases.base import Context
 from pgrig.cases.differential.declaration import Declaration
-from pgrig.cases.differential.steps import Call, Compare, Step, Write, terminated
+from pgrig.cases.differential.steps import Action, Call, Compare, Write, terminated
 from pgrig.postgres import psql
 from pgrig.postgres.database import Database
 from pgrig.scratch import Scratch
@@ -23,12 +23,12 @@ _CONSTRAINT_STATES = ("23", "21000")
 
 
 @dataclass(frozen=True)
-class Fault:
-    step: Step | None  # None for the set-up
+class Failure:
+    step: Action | None  # None for the set-up
     sqlstate: str
     message: psql.Message
 
-    def is_like(self, other: "Fault") -> bool:
+    def is_like(self, other: "Failure") -> bool:
         return self.sqlstate == other.sqlstate and self.source == other.source
 
     @property
@@ -37,26 +37,26 @@ class Fault:
 
 
 @dataclass
-class Trace:
+class Replay:
     """What came of some steps, up to and including the first fault."""
 
-    steps: list[Step] = field(default_factory=list)
-    fault: Fault | None = None
+    steps: list[Action] = field(default_factory=list)
+    fault: Failure | None = None
     refused: set[int] = field(default_factory=set)  # positions in `steps`
     refusals: dict[str, psql.Message] = field(default_factory=dict)  # the last of each table and call
     effective: set[str] = field(default_factory=set)  # the tables that changed, and calls that succeeded
     comparisons: int = 0
 
 
-class _Faulted(Exception):
+class _Failed(Exception):
     """Ends psql, which has been given the steps that follow."""
 
 
 def replay(
-    steps: list[Step], declaration: Declaration, database: Database, context: Context, timeout: float
-) -> Trace:
-    reader = _Reader(steps, declaration)
-    with Scratch() as scratch, suppress(_Faulted):
+    steps: list[Action], declaration: Declaration, database: Database, context: Context, timeout: float
+) -> Replay:
+    reader = _Progress(steps, declaration)
+    with Scratch() as scratch, suppress(_Failed):
         with (path := scratch.path / "differential.sql").open("w", encoding="utf-8") as file:
             print(*_opening(declaration), _GO_ON, f"\\warn {_MARK} 00000 0", sep="\n", file=file)
             file.writelines(f"{step.sql}\n\\warn {_MARK} :SQLSTATE :ROW_COUNT\n" for step in steps)
@@ -74,7 +74,7 @@ def replay(
     return reader.trace
 
 
-def script(trace: Trace, declaration: Declaration) -> list[str]:
+def script(trace: Replay, declaration: Declaration) -> list[str]:
     """The lines of a psql script that ends in the trace's fault, with a status that says so."""
     *steps, last = trace.steps
     before = [step.sql for step in steps if not isinstance(step, Compare)]
@@ -92,12 +92,12 @@ def _opening(declaration: Declaration) -> list[str]:
     return [_STOP, *([setup if ends_in_command else terminated(setup)] if setup else [])]
 
 
-class _Reader:
+class _Progress:
     """A sink for psql's standard error, on which a mark follows the set-up and each step."""
 
-    def __init__(self, steps: list[Step], declaration: Declaration) -> None:
-        self.trace = Trace()
-        self._pending: list[Step | None] = [*reversed(steps), None]
+    def __init__(self, steps: list[Action], declaration: Declaration) -> None:
+        self.trace = Replay()
+        self._pending: list[Action | None] = [*reversed(steps), None]
         self._refusals = tuple(state.upper() for state in declaration.refusals)
         self._messages = psql.Messages()
 
@@ -106,19 +106,19 @@ class _Reader:
             case [mark, sqlstate, rows] if mark == _MARK and self._pending:
                 self._end_step(sqlstate, changed=rows != "0")
                 if self.trace.fault and self._pending:
-                    raise _Faulted
+                    raise _Failed
             case _:
                 self._messages.feed(line)
 
     def finish(self, outcome: psql.Outcome) -> None:
         if outcome.overrun and not self.trace.fault:
             step = self._take() if self._pending else None
-            self.trace.fault = Fault(step, STOPPED, psql.Message(outcome.overrun))
+            self.trace.fault = Failure(step, STOPPED, psql.Message(outcome.overrun))
         elif self._pending:
             message = self._error() or psql.Message("psql never came to its end; is a quote left open?")
-            self.trace.fault = Fault(self._take(), LOST, message)
+            self.trace.fault = Failure(self._take(), LOST, message)
 
-    def _take(self) -> Step | None:
+    def _take(self) -> Action | None:
         if step := self._pending.pop():
             self.trace.steps.append(step)
         return step
@@ -142,7 +142,7 @@ class _Reader:
             trace.refused.add(len(trace.steps) - 1)
             trace.refusals[step.source] = error
         else:
-            trace.fault = Fault(step, sqlstate, error)
+            trace.fault = Failure(step, sqlstate, error)
 
     def _is_refusal(self, sqlstate: str, error: psql.Message) -> bool:
         """A random row may break a constraint. A function or trigger that breaks one has a bug."""

@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Iterator
 
-from pgrig.cases.differential.replay import Trace
-from pgrig.cases.differential.steps import Compare, Step, Write, well_formed
+from pgrig.cases.differential.replay import Replay
+from pgrig.cases.differential.steps import Action, Compare, Write, well_formed
 
 
-def shrink(trace: Trace, attempt: Callable[[list[Step]], Trace]) -> Iterator[Trace]:
+def shrink(trace: Replay, attempt: Callable[[list[Action]], Replay]) -> Iterator[Replay]:
     """Yield ever simpler traces with the same fault. In the last, no one step or row can be left out."""
     return _Shrinker(trace, attempt).run()
 
 
 class _Shrinker:
-    def __init__(self, trace: Trace, attempt: Callable[[list[Step]], Trace]) -> None:
+    def __init__(self, trace: Replay, attempt: Callable[[list[Action]], Replay]) -> None:
         self.best, self._attempt = trace, attempt
         self._tried: set[tuple[str, ...]] = set()
 
-    def run(self) -> Iterator[Trace]:
+    def run(self) -> Iterator[Replay]:
         *before, last = self.best.steps
         # Refused writes and earlier comparisons seldom matter, so all of them get to go at once.
         done = [step for n, step in enumerate(before) if n not in self.best.refused]
@@ -29,7 +29,7 @@ class _Shrinker:
             yield from self._drop_steps()
             yield from self._simplify_writes()
 
-    def _drop_steps(self) -> Iterator[Trace]:
+    def _drop_steps(self) -> Iterator[Replay]:
         size = len(self.best.steps) - 1
         while size:
             start = 0
@@ -40,7 +40,7 @@ class _Shrinker:
                     start += size if size > 2 else 1  # any two neighbours may undo each other
             size = 2 if size == 3 else size // 2
 
-    def _simplify_writes(self) -> Iterator[Trace]:
+    def _simplify_writes(self) -> Iterator[Replay]:
         at = 0
         while at < len(steps := self.best.steps):
             options = step.simpler() if isinstance(step := steps[at], Write) else ()
@@ -49,7 +49,7 @@ class _Shrinker:
             else:
                 at += 1
 
-    def _accepts(self, candidate: list[Step]) -> bool:
+    def _accepts(self, candidate: list[Action]) -> bool:
         steps = well_formed(candidate)
         if (text := tuple(step.sql for step in steps)) in self._tried:
             return False
@@ -61,5 +61,5 @@ class _Shrinker:
         return True
 
 
-def _bare(steps: list[Step]) -> list[Step]:
+def _bare(steps: list[Action]) -> list[Action]:
     return [step for step in steps if not isinstance(step, Compare)]

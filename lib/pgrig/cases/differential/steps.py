@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from textwrap import indent
 
-from pgrig.cases.differential.declaration import Invariant, Kind, Target
+from pgrig.cases.differential.declaration import Invariant, Kind, WrittenTable
 from pgrig.postgres.database import literal
 
 BROKEN = "RIG01"  # the SQLSTATE of an invariant that ran and did not hold
 MAX_SHOWN_ROWS = 10
 
-Row = dict[str, str | None]
+Cells = dict[str, str | None]
 
 _UNPRINTABLE = re.compile(r"[\x01-\x1f\x7f-\x9f\u2028\u2029]")
 _CHECK = """\
@@ -39,10 +39,10 @@ end {tag};"""
 class Write:
     """A statement on one table. `rows` are those that it adds, or patterns for those that it changes."""
 
-    table: Target
+    table: WrittenTable
     kind: Kind
-    rows: tuple[Row, ...]
-    change: Row | None = None  # what a row that it finds is set to
+    rows: tuple[Cells, ...]
+    change: Cells | None = None  # what a row that it finds is set to
 
     @property
     def source(self) -> str:
@@ -101,7 +101,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Control:
+class Transaction:
     """BEGIN, COMMIT, ROLLBACK, or one of the three savepoint commands."""
 
     source: str
@@ -132,25 +132,25 @@ class Compare:
         )
 
 
-Step = Write | Call | Control | Compare
+Action = Write | Call | Transaction | Compare
 
 
-def well_formed(steps: Iterable[Step]) -> list[Step]:
+def well_formed(steps: Iterable[Action]) -> list[Action]:
     """Without the steps that make no sense where they stand, such as a COMMIT that lost its BEGIN."""
-    kept: list[Step] = []
+    kept: list[Action] = []
     inside = False
     savepoints: list[str] = []
     for step in steps:
         match step:
-            case Control("begin") if not inside:
+            case Transaction("begin") if not inside:
                 inside = True
-            case Control("commit" | "rollback") if inside:
+            case Transaction("commit" | "rollback") if inside:
                 inside, savepoints = False, []
-            case Control("savepoint", name) if inside:
+            case Transaction("savepoint", name) if inside:
                 savepoints.append(name)
-            case Control("rollback to" | "release" as verb, name) if name in savepoints:
+            case Transaction("rollback to" | "release" as verb, name) if name in savepoints:
                 del savepoints[savepoints.index(name) + (verb == "rollback to") :]
-            case Control():
+            case Transaction():
                 continue
             case Compare(invariant) if inside and invariant.deferred:
                 continue
@@ -178,7 +178,7 @@ def _copy_field(text: str | None) -> str:
     return _UNPRINTABLE.sub(lambda found: "".join(f"\\{byte:03o}" for byte in found[0].encode()), escaped)
 
 
-def _matching(patterns: Iterable[Row]) -> str:
+def _matching(patterns: Iterable[Cells]) -> str:
     def test(column: str, value: str | None) -> str:
         return f"{column} is null" if value is None else f"{column} = {quoted(value)}"
 

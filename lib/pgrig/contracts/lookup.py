@@ -5,17 +5,17 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from pgrig.contracts.assertions import Assertions
 from pgrig.contracts.finding import Missing
-from pgrig.contracts.model import Assertions
 from pgrig.contracts.names import Name, find, function_name, is_qualified, relation_name
 from pgrig.files import packaged
 from pgrig.postgres.database import identifier, literal
 from pgrig.postgres.session import Session
 
-Facts = dict[str, Any]
+Properties = dict[str, Any]
 
 
-class Catalog:
+class Lookup:
     """Use it inside one of the session's transactions."""
 
     def __init__(self, session: Session, wanted: Assertions) -> None:
@@ -33,17 +33,17 @@ class Catalog:
         functions += wanted.security.public_execute if wanted.security else []
         either = [it.object for it in wanted.ownership] + [it.object for it in wanted.privileges]
         self.relations = dict(self._read("relations", tables + either))
-        self._functions: defaultdict[Name, list[Facts]] = defaultdict(list)
+        self._functions: defaultdict[Name, list[Properties]] = defaultdict(list)
         for name, facts in self._read("functions", functions + either):
             self._functions[name].append(facts)
         self._learn_ahead(wanted)
 
-    def relation(self, text: str) -> Facts:
+    def relation(self, text: str) -> Properties:
         if not (found := self.relations.get(relation_name(text))):
             raise Missing(f"there is no relation {text}")
         return found
 
-    def overloads(self, text: str) -> list[Facts]:
+    def overloads(self, text: str) -> list[Properties]:
         name, arguments = function_name(text)
         found = self._functions[name]
         if arguments is None:
@@ -52,13 +52,13 @@ class Catalog:
             it for it in found if it["types"] == [(self.type(word) or (0, 0))[0] for word in arguments]
         ]
 
-    def functions(self, text: str) -> list[Facts]:
+    def functions(self, text: str) -> list[Properties]:
         if not (found := self.overloads(text)):
             others = ", ".join(it["signature"] for it in self._functions[function_name(text)[0]])
             raise Missing(f"there is no function {text}" + (f", only {others}" if others else ""))
         return found
 
-    def schema(self, word: str) -> Facts:
+    def schema(self, word: str) -> Properties:
         if not (found := find(word, self._schemas)):
             raise Missing(f"there is no schema {word}; name any other object with its schema")
         return found
@@ -125,11 +125,11 @@ class Catalog:
         }
 
     @cached_property
-    def _schemas(self) -> dict[str, Facts]:
+    def _schemas(self) -> dict[str, Properties]:
         rows = self.session.rows("select nspname, oid, pg_get_userbyid(nspowner) from pg_namespace")
         return {name: {"oid": oid, "owner": owner} for name, oid, owner in rows}
 
-    def _read(self, kind: str, texts: Iterable[str]) -> list[tuple[Name, Facts]]:
+    def _read(self, kind: str, texts: Iterable[str]) -> list[tuple[Name, Properties]]:
         names = {function_name(text)[0] for text in set(texts) if is_qualified(text)}
         rows = (
             self.session.rows(packaged(__file__, f"{kind}.sql"), *map(list, zip(*names, strict=True)))

@@ -44,7 +44,7 @@ _LONG_KEYS = (
 _KEYS = {key.replace("-", ""): key for key in _LONG_KEYS}
 
 
-class Source(Table):
+class UrlVariable(Table):
     url_env: Text
 
     def __post_init__(self) -> None:
@@ -69,7 +69,7 @@ class Existing(Table, kw_only=True):
             raise ValueError("what must not exist can have no other properties; remove them")
 
 
-class Column(Existing):
+class TableColumn(Existing):
     name: Text
     type: Text | None = None
     nullable: bool | None = None
@@ -81,7 +81,7 @@ class Column(Existing):
 class Relation(Existing):
     name: Text
     kind: Literal["table", "view", "materialized view", "foreign table", "sequence"] = "table"
-    columns: list[Column] = []
+    columns: list[TableColumn] = []
     rls: bool | None = None
     force_rls: bool | None = None
     policies: list[Text] | None = None  # all that it may have
@@ -220,7 +220,7 @@ class Assertions(Table):
 
 class Contract(Table):
     verify: Assertions = field(default_factory=Assertions)
-    database: Source | None = None
+    database: UrlVariable | None = None
     migration: Migration | None = None
     timeout: Seconds = 30  # for each query and probe
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from pgrig.errors import SourceError
-from pgrig.sql.script import Script, mask, normal_form
+from pgrig.sql.parsing import Script, mask, normal_form
 
 STATEMENTS = [
     "select 'é;€', \"a;b\";",

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pgrig import process
 from pgrig.config.table import argv_of
-from pgrig.contracts.catalog import Catalog
+from pgrig.contracts.assertions import Cleanliness, Contract, Migration, Probe
 from pgrig.contracts.finding import Finding, compare
-from pgrig.contracts.model import Cleanliness, Contract, Migration, Probe
+from pgrig.contracts.lookup import Lookup
 from pgrig.contracts.names import find
 from pgrig.contracts.objects import check_objects
 from pgrig.contracts.privileges import check_privileges
@@ -64,12 +64,12 @@ class Verification:
                     " pg_catalog.current_setting('server_version')"
                 )[0]
                 self.database = {"name": name, "user": user, "serverVersion": version}
-                catalog = Catalog(session, contract.verify)
-                self.findings += check_objects(catalog, contract.verify)
-                self.findings += check_privileges(catalog, contract.verify.privileges)
+                lookup = Lookup(session, contract.verify)
+                self.findings += check_objects(lookup, contract.verify)
+                self.findings += check_privileges(lookup, contract.verify.privileges)
                 if contract.verify.security:
-                    self.findings += check_security(catalog, contract.verify.security, self.subject)
-                roles = catalog.roles if contract.verify.probes else {}
+                    self.findings += check_security(lookup, contract.verify.security, self.subject)
+                roles = lookup.roles if contract.verify.probes else {}
             for probe in contract.verify.probes:
                 target = probe.name or f"{probe.role}: {' '.join(probe.sql.split())}"
                 self.findings.append(Finding("probe", target, list(_probe(session, probe, roles))))
