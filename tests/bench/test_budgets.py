@@ -21,7 +21,6 @@ def read(tmp_path, content):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
-        CLEAN.encode("utf-16"),
         CLEAN.upper(),
         CLEAN.replace("\n", "\t\t\n\t\t\n"),
         CLEAN.replace("\t", ";").replace("1.5", "1,5"),
@@ -29,9 +28,7 @@ def read(tmp_path, content):
         CLEAN.replace("lookup", '"lookup"').replace("1.5", " 1.50E+00 "),
         CLEAN.replace("p95_ms", "P95 (ms)").replace("\t3\t", "\t3"),
         "Budgets\t\t\n\n# scale, workload, and, so, on\n" + CLEAN,
-        "note\tbuffers\tp95_ms\tworkload\tscale\nné\t20\t1.5\tlookup\tsmall\n\t\t3\tlookup\tlarge".encode(
-            "cp1252"
-        ),
+        "note\tbuffers\tp95_ms\tworkload\tscale\nné\t20\t1.5\tlookup\tsmall\n\t\t3\tlookup\tlarge",
     ],
 )
 def test_a_spreadsheets_file_reads_the_same(tmp_path, content):
@@ -55,6 +52,8 @@ def test_a_spreadsheets_file_reads_the_same(tmp_path, content):
         (CLEAN + "small\tlookup\t9", ":4: a second budget"),
         (CLEAN.replace("buffers", "bufers"), ":1: the header"),
         (CLEAN.removeprefix(HEADER), ":1: the header"),
+        (CLEAN.encode("utf-16"), ":1: this is not UTF-8"),
+        ((CLEAN + "# né").encode("cp1252"), ":4: this is not UTF-8"),
         (CLEAN.replace("\t", " "), ":1: no header"),
     ],
 )

@@ -292,6 +292,7 @@ def test_a_mistake_in_a_declaration_is_located(tmp_path, text, complaint):
 def test_placeholders_leave_casts_strings_and_slices_alone():
     call = "select :a::b, 'x:a', E'\\':a', \":a\", v[1:a] /* :a */, :a -- :a"
     assert fill(call, str.upper) == "select A::b, 'x:a', E'\\':a', \":a\", v[1:a] /* :a */, A -- :a"
+    assert fill("do $x$ call f(:a, ':a') $x$", str.upper) == "do $x$ call f(A, ':a') $x$"
 
 
 def test_runs_have_every_kind_of_step_and_any_part_of_one_is_valid_sql(tmp_path, cluster):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from pgrig.postgres.script import sources, split
+from pgrig.postgres.script import sources, split, substitute, tokens
 
 STATEMENTS = [
     "select ';'",
@@ -39,3 +39,15 @@ def test_includes_are_followed_once(tmp_path):
     (tmp_path / "a.sql").write_text("\\ir 'sub dir/b.sql'\n-- \\i never.sql\n")
     (tmp_path / "sub dir/b.sql").write_text("\\i a.sql\n")
     assert [path.name for path in sources(tmp_path / "a.sql", tmp_path)] == ["a.sql", "b.sql"]
+
+
+def test_any_text_is_its_tokens():
+    chance = random.Random(3)
+    for _ in range(2000):
+        text = "".join(chance.choices(["'", '"', "$$", "/*", "*/", "--", "\\", "\n", ":", "e", " "], k=9))
+        assert "".join(token for _, token in tokens(text)) == text
+
+
+def test_variables_are_replaced_only_where_psql_would():
+    quiet = "::a ':a' $$ :a $$ /* /* */ :a */ -- :a"
+    assert substitute(f":a :'a' {quiet}", str.upper) == f"A 'A' {quiet}"

@@ -2,13 +2,29 @@ from pathlib import Path
 
 import pytest
 
-from pgrig.snapshot.catalog import CatalogSource
-from pgrig.snapshot.diff import Difference, Snapshot, compare
+from pgrig.snapshot.catalog import CatalogSource, ObjectAddress
+from pgrig.snapshot.diff import Snapshot, compare
+from pgrig.snapshot.difference import Existence, Position, Values
+from pgrig.snapshot.forms import Secret
+from pgrig.snapshot.layout import Attribute
+from pgrig.snapshot.privileges import Grant
 from pgrig.snapshot.rows import read_data
 
 HERE = Path(__file__).parent
 LINES = (HERE / "changes.txt").read_text().splitlines()
 CHANGES = [line.split(" | ") for line in LINES if not line.startswith("#")]
+HOLDERS = [
+    "alter table x add constraint c check ({})",
+    "alter table x add constraint c exclude (n with =) where ({})",
+    "alter table x add g bool generated always as ({}) stored",
+    "create policy p on x using (exists (select from x where {0})) with check ({0})",
+    "create index i on x (({0})) where {0}",
+    "create view w as select a from x where {}",
+    "create rule r as on delete to x do also delete from t where exists (select from x where {})",
+    "create table y (like x) partition by list (({}))",
+    "create publication only_x for table x where ({})",
+    "create function g(a varchar, b varchar, n bigint) returns bool return {}",
+]
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +67,8 @@ def test_a_missing_table_is_one_finding(after, unchanged):
     added = after(
         "create table extra(id serial primary key, memo text check (memo > '')); insert into extra values (1)"
     )
-    assert compare(added, unchanged) == [Difference("table public.extra", "existence", "present", "missing")]
+    address = ObjectAddress("table public.extra", "pg_class", "table", "public.extra")
+    assert compare(added, unchanged) == [Existence(address, "existence", True, False)]
 
 
 @pytest.mark.parametrize(
@@ -86,11 +103,22 @@ def test_a_missing_table_is_one_finding(after, unchanged):
             "alter table x alter a type varchar(9)",
             "create table x(a varchar(9) check (a between 'a' and 'z' and a in ('x', 'y,]')))",
         ),
+        (
+            "create trigger w before update on t for each row when (new.code in ('x', 'y'))"
+            " execute function tf()",
+            "create trigger w before update on t for each row when (new.code = any ('{x,y}'::text[]))"
+            " execute function tf()",
+        ),
+        (
+            "create domain d as varchar check (value in ('x', 'y'))",
+            "create domain d as varchar check (value = any ('{x,y}'::text[]))",
+        ),
+        ("create table x(a int default 60 * 60)", "create table x(a int default 3600)"),
         ("select nextval('seq')", "alter sequence seq restart 2"),
     ],
 )
-def test_two_ways_to_the_same_end(after, one, other):
-    assert compare(after(one), after(other)) == []
+def test_two_ways_to_the_same_end(after, database, one, other):
+    assert compare(after(one), after(other), database=database) == []
 
 
 @pytest.mark.parametrize(
@@ -99,11 +127,77 @@ def test_two_ways_to_the_same_end(after, one, other):
         ("create table x(a int {})", "check (a > 0) check (a < 9)", "check (a < 9) check (a > 1)"),
         ("create table x(a bool, b bool check ({}))", "(a or b) and a", "a or (b and a)"),
         ("create table x(a varchar check (a in ({})))", "'a b', 'c'", "'a  b', 'c'"),
+        ("create domain d as text default 'a'; create table x(a d {})", "default null", ""),
+        ("create domain d as varchar(2); create table x(a d default {})", "'ab'", "'abc'"),
+        ("create table x(a varchar(2) default {})", "'ab'", "'abc'"),
+        ("create table x(a text default {})", "'abc'::varchar(2)", "'abc'"),
+        ("create table x(a text default {})", "''", "null"),
+        ("create table x(a numeric default {})", "1 / 2", "1 / 2.0"),
+        ("create table x(a int default {})", "1 / 0", "2 / 0"),
+        ("create table x(a int default {})", "f(1)", "1"),
+        ("create table x(a int check ({} > 0))", "a * 2", "a * 2::bigint"),
+        ("create table x(a int check ({} > 0))", "a - (a - 1)", "a - a - 1"),
+        ("create table x(a int check ({}))", "a::text > '9'", "a > '9'"),
+        ("create table x(a char(3) check ({}))", "a = 'a '", "a::text = 'a '"),
+        ("create table x(a text check (a > 'm' {}))", 'collate "C"', 'collate "POSIX"'),
+        ("create view x as select sum(1) over ({})", "rows 1 preceding", "rows 2 preceding"),
         ("alter function f set app.answer = {}", "'on'", "'yes'"),
     ],
 )
-def test_near_misses_are_drift(after, sql, one, other):
-    assert compare(after(sql.format(one)), after(sql.format(other)))
+def test_near_misses_are_drift(after, database, sql, one, other):
+    assert compare(after(sql.format(one)), after(sql.format(other)), database=database)
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_every_kind_of_expression_is_folded_and_keeps_its_meaning(after, database, holder):
+    def made(expression):
+        return after("create table x(a varchar, b varchar, n bigint);" + holder.format(expression))
+
+    written = made("n between 1 and 5 and a in ('x', 'y') or b = 'z'")
+    printed = "((n >= 1 and n <= 5) and a::text = any (array['x'::varchar::text, '{}'::text])) or b = 'z'"
+    reparsed = made(printed.format("y"))
+    assert compare(written, reparsed)
+    assert compare(written, reparsed, database=database) == []
+    for other in (printed.format("Y"), "n between 1 and 5 and (a in ('x', 'y') or b = 'z')"):
+        assert compare(written, made(other), database=database)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rest"),
+    [
+        ("varchar(9)", "text", "default 'x' check (a in ('x', 'it''s', E'\\\\', ''))"),
+        ("text", "varchar(9)", "default 'x' check (a not in ('x', 'y') and a like 'x%')"),
+        ("varchar(9)", "text", "default null"),
+        ("varchar(9)", "varchar(20)", "check (array[a, 'x']::varchar[]::text[] <> '{}')"),
+        ("int", "bigint", "default 0 check (a in (0, 1, 2))"),
+        ("int", "numeric", "default 1 check (a in (0, 1, -2) and a > -5)"),
+        ("varchar(40)", "text", "default gen_random_uuid()"),
+    ],
+)
+def test_a_type_change_ends_where_a_fresh_table_does(after, database, old, new, rest):
+    altered = after(f"create table x(a {old} {rest}); alter table x alter a type {new}")
+    assert compare(after(f"create table x(a {new} {rest})"), altered, database=database) == []
+
+
+def test_a_difference_has_an_address_and_typed_values(after, unchanged):
+    changed = after(
+        "grant select (memo) on t to snap_a with grant option; select setval('seq', 7);"
+        "alter foreign data wrapper fdw options (add password 'hunter2'); alter function f stable strict;"
+        "comment on function pg_sleep(float8) is 'new'"
+    )
+    found = {(it.address.type, it.attribute): it for it in compare(unchanged, changed)}
+    column = found["table column", "privileges"]
+    assert (column.address.identity, column.address.parent.identity) == ("public.t.memo", "public.t")
+    (privileges,) = column.right
+    assert privileges.grants == (Grant("snap_a", privileges.owner, "SELECT", True),)
+    assert column.is_only_privilege("SELECT")
+    assert not column.is_only_privilege("MAINTAIN")
+    position = found["sequence", "next value"]
+    assert (type(position), position.left, position.right) == (Position, 1, 8)
+    assert found["function", "strict"].right == ("true",)
+    assert found["function", "comment"].address.identity == "pg_catalog.pg_sleep(double precision)"
+    assert ("password", Secret("hunter2")) in found["foreign-data wrapper", "options"].right[0]
+    assert "hunter" not in repr(found)
 
 
 def test_findings_give_the_values(after):
@@ -122,7 +216,7 @@ def test_values_that_vary_by_chance_hide_no_others(after):
     assert compare(first, third, second) == []
     comment, rows = compare(first, after(sql.format(1, "built")), second)
     assert comment.attribute == "comment"
-    assert rows.left.splitlines() == ["2 rows, 1 only here", "(k=version, v=2)"]
+    assert str(rows.left).splitlines() == ["2 rows, 1 only here", "(k=version, v=2)"]
 
 
 def test_only_recent_timestamps_read_alike(after, connection):
@@ -142,5 +236,6 @@ def test_a_time_relative_to_the_install_counts_to_the_hour(after, connection):
 
 
 def test_a_body_is_shown_as_a_diff():
-    lines = Difference("function f()", "body", "a\nb\nc", "a\nx\nc").lines("fresh", "upgraded")
+    address = ObjectAddress("function f()", "pg_proc", "function", "f()")
+    lines = Values(address, "body", ("a\nb\nc",), ("a\nx\nc",), Attribute()).lines("fresh", "upgraded")
     assert lines == ["--- fresh", "+++ upgraded", "@@ -1,3 +1,3 @@", " a", "-b", "+x", " c"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pgrig.config.upgrade import Intended
 from pgrig.project import CONFIG_NAME
 from pgrig.results import Check, Result, Status
-from pgrig.snapshot.diff import Difference
+from pgrig.snapshot.difference import Difference
 
 
 @dataclass

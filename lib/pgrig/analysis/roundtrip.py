@@ -23,12 +23,9 @@ from pgrig.postgres.database import Database, literal
 from pgrig.results import Result, Status
 from pgrig.scratch import server_account
 from pgrig.snapshot.catalog import CatalogSource
-from pgrig.snapshot.diff import POSITION, ROWS, Difference, Snapshot, compare, compare_catalogs, compare_data
+from pgrig.snapshot.diff import Snapshot, compare, compare_catalogs, compare_data
+from pgrig.snapshot.difference import Difference, Position, Rows, Values
 from pgrig.snapshot.rows import Period
-
-# Postgres prints some expressions in a form that, parsed again, prints with other casts and brackets.
-_DEPARSED = {"definition", "default", "using", "with check", "row filter", "partition key", "arguments"}
-_CASTS_AND_BRACKETS = re.compile(r"('[^']*')|::(?:character varying|text|bpchar)(?:\[\])?|[()]")
 
 
 class _Member(NamedTuple):
@@ -62,7 +59,7 @@ class Roundtrip:
             second.begin()
             second.show(self._files(self.builder))
             _dump_and_restore(first.database, second.database, roles, self.folder)
-            return compare(before, self._snapshot(second.database))
+            return compare(before, self._snapshot(second.database), database=second.database)
 
         return self._result("pg_dump and restore", journey)
 
@@ -80,9 +77,11 @@ class Roundtrip:
                 _pg_upgrade(old.database.cluster, cluster, self.builder.project.config.timeout)
                 cluster.start()
                 after = self._snapshot(cluster.database())
-            found = compare_catalogs(wanted.catalog, after.catalog)
+                found = compare_catalogs(wanted.catalog, after.catalog, cluster.database())
+            if majors[0] < 17:  # GRANT ALL gives MAINTAIN since 17, and pg_upgrade does not add it
+                found = [d for d in found if not (isinstance(d, Values) and d.is_only_privilege("MAINTAIN"))]
             self._members.clear()  # pg_upgrade moves every table, marked for dumping or not
-            return [d for d in found if not _only_maintain(d)] + compare_data(before.data, after.data)
+            return found + compare_data(before, after)
 
         majors = self.builder.installation.major, newer.installation.major
         return self._result(f"pg_upgrade from {majors[0]} to {majors[1]}", journey)
@@ -91,7 +90,7 @@ class Roundtrip:
         started = time.monotonic()
         result = Result(name, Status.PASS, label="same")
         try:
-            differences = [difference for difference in journey(result) if not _only_reparsed(difference)]
+            differences = journey(result)
         except _Broken as error:
             headline, *details = (line.strip() for line in str(error).splitlines())
             result.label = None
@@ -125,7 +124,9 @@ class Roundtrip:
             query = packaged(__file__, "members.sql")
             rows = connection.execute(query, [self.builder.extension.name])
             self._members = {name: _Member(relation, condition) for name, relation, condition in rows}
-        tables = {name: it for name, it in self._members.items() if name.startswith("table ")}
+        tables = {
+            name: it for name, it in self._members.items() if snapshot.catalog.address(name).type == "table"
+        }
         unproven = [it.relation for name, it in tables.items() if name not in snapshot.data.tables]
         if not snapshot.data.tables or (tables and len(unproven) == len(tables)):
             result.notices.append(
@@ -143,7 +144,7 @@ class Roundtrip:
 
     def _advice(self, difference: Difference) -> list[str]:
         member = self._members.get(difference.object)
-        if not member or difference.attribute not in (ROWS, POSITION):
+        if not member or not isinstance(difference, Rows | Position):
             return []
         call = f"select pg_extension_config_dump({literal(member.relation).removeprefix('E')}, '');"
         if member.condition is None:
@@ -230,14 +231,3 @@ def _pg_upgrade_report(new: Cluster, output: str) -> str:
         line for line in output.splitlines()[1:] if line.strip(" -") and not line.rstrip().endswith(" ok")
     ]
     return "\n".join(["pg_upgrade failed:", *(errors or said + lines("*.txt")[:20])])
-
-
-def _only_reparsed(difference: Difference) -> bool:
-    ours, theirs = (_CASTS_AND_BRACKETS.sub(r"\1", text) for text in (difference.left, difference.right))
-    return difference.attribute in _DEPARSED and ours == theirs
-
-
-def _only_maintain(difference: Difference) -> bool:
-    """GRANT ALL gives MAINTAIN since 17, and pg_upgrade does not add it to what was granted before."""
-    ours, theirs = (re.sub(r", MAINTAIN[A-Z ]*", "", text) for text in (difference.left, difference.right))
-    return difference.attribute.endswith("privileges") and ours == theirs

@@ -1,54 +1,89 @@
 """Where a seeded fresh install is the wrong measure of a seeded upgrade."""
 
-import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from pgrig.snapshot.diff import EXISTENCE, ROWS, Difference
-from pgrig.snapshot.rows import Stamps, surplus_rows
-
-_NAME = r'(?:"[^"]+"|[\w$]+)'
-_VIEW_WITH_STAR = re.compile(
-    rf"\bview\s+(?:if\s+not\s+exists\s+)?(?:{_NAME}\.)?({_NAME})[^;]*?(?:\*|\bas\s+table\b)", re.IGNORECASE
-)
-_VIEW = re.compile(rf"(?:column .+ of )?((?:materialized )?view {_NAME}\.({_NAME}))")
+from pgrig.errors import SourceError
+from pgrig.postgres import script
+from pgrig.snapshot.catalog import Catalog
+from pgrig.snapshot.difference import Difference, Existence, Values
+from pgrig.snapshot.rows import Stamps, Surplus, surplus_rows
 
 
-def overwritten(installed: Stamps, seeded: Stamps, upgraded: Stamps) -> Iterator[Difference]:
+@dataclass(frozen=True)
+class Overwritten(Difference):
+    left: str  # a column
+    right: Surplus  # the values that the seed wrote there, and that are gone
+
+    def _texts(self) -> tuple[str, str]:
+        changed = f"the update changed {self.right.count:,} of them, such as {self.right.samples[0]}"
+        return f"{self.left} has the values that the seed wrote", changed
+
+
+def overwritten(
+    installed: Stamps, seeded: Stamps, upgraded: Stamps, catalog: Catalog
+) -> Iterator[Difference]:
     """Users' UUIDs and times that the update replaced. It may replace as many as were installed."""
-    for place in seeded.keys() & upgraded.keys():
+    for place in sorted(seeded.keys() & upgraded.keys()):
         lost, _ = surplus_rows(seeded[place], upgraded[place], None)
         if lost.count > (installed[place].count if place in installed else 0):
             table, column = place
-            changed = f"the update changed {lost.count:,} of them, such as {lost.samples[0]}"
-            yield Difference(table, ROWS, f"{column} has the values that the seed wrote", changed)
+            yield Overwritten(catalog.address(table), "rows", column, lost)
 
 
 def without_widened_views(found: list[Difference], seeds: list[Path]) -> list[Difference]:
-    """A user's view with `*` keeps the columns that its table had on the day, which no upgrade can mend."""
-    if not (views := {it: match for it in found if (match := _VIEW.fullmatch(it.object))}):
+    """A user's view with `*` keeps the columns that its table had when it was made. No upgrade mends that."""
+    views = [it for it in found if it.address.type in ("view", "materialized view")]
+    changed = [it for it in views if isinstance(it, Values) and it.attribute == "definition"]
+    if not (changed and seeds):
         return found
-    texts = (seed.read_text(encoding="utf-8", errors="replace") for seed in seeds)
-    starred = {_folded(name) for text in texts for name in _VIEW_WITH_STAR.findall(text)}
-    widened = {
-        match[1]
-        for it, match in views.items()
-        if it.attribute == "definition"
-        and _folded(match[2]) in starred
-        and _lines(it.right) < _lines(it.left)
-    }
+    from pgrig.sql.expression import tree
 
-    def follows(it: Difference) -> bool:
-        is_new_column = it.attribute == EXISTENCE and it.right == "missing"
-        return it in views and views[it][1] in widened and (is_new_column or it.attribute == "definition")
+    statements = (it.text for seed in seeds for it in script.statements(seed, seed.parent))
+    starred = {name for text in statements for name in _starred_views(script.substitute(text, lambda _: "x"))}
+    widened = set()
+    for it in changed:
+        with suppress(ValueError):
+            view = tree(f"drop view {it.address.identity}")[0]["stmt"]["DropStmt"]["objects"][0]
+            schema, name = (part["String"]["sval"] for part in view["List"]["items"])
+            if starred & {(schema, name), (None, name)} and _is_wider(tree(it.left[0]), tree(it.right[0])):
+                widened.add(it.address.name)
 
-    return [it for it in found if not follows(it)]
+    def is_explained(it: Difference) -> bool:
+        if isinstance(it, Existence) and it.left and it.address.catalog == "pg_class" and it.address.parent:
+            return it.address.parent.name in widened and it.address.type.endswith("view column")
+        return it in changed and it.object in widened
+
+    return [it for it in found if not is_explained(it)]
 
 
-def _folded(name: str) -> str:
-    return name[1:-1] if name.startswith('"') else name.lower()
+def _starred_views(sql: str) -> Iterator[tuple[str | None, str]]:
+    """The schema and name of each view that it creates with `*`, also in a DO block or an EXECUTE."""
+    from pgrig.sql.expression import find_all, tree
+    from pgrig.sql.parsing import Script, string_value
+
+    if "view" not in sql.lower():
+        return
+    with suppress(SourceError):
+        for statement in Script(sql).statements:
+            for token in statement.tokens:
+                yield from _starred_views(string_value(token) or "")
+                with suppress(ValueError):
+                    made = tree(sql[token.start : statement.end]) if token.word == "create" else []
+                    if list(find_all(made, "A_Star")):
+                        for view in (*find_all(made, "view"), *find_all(made, "rel")):
+                            yield view.get("schemaname"), view["relname"]
 
 
-def _lines(definition: str) -> set[str]:
-    """Postgres prints each column of a view on a line of its own."""
-    return {line.strip(" ,").removeprefix("SELECT ") for line in definition.splitlines()}
+def _is_wider(wide: Any, narrow: Any) -> bool:
+    """Whether two parse trees are equal but for further columns in the first's select lists."""
+    if isinstance(wide, list) and isinstance(narrow, list):
+        if wide and "ResTarget" in wide[0]:
+            return all(any(_is_wider(column, wanted) for column in wide) for wanted in narrow)
+        return len(wide) == len(narrow) and all(map(_is_wider, wide, narrow))
+    if isinstance(wide, dict) and isinstance(narrow, dict):
+        return wide.keys() == narrow.keys() and all(_is_wider(wide[key], narrow[key]) for key in wide)
+    return bool(wide == narrow)

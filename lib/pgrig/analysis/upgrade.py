@@ -21,7 +21,8 @@ from pgrig.extension.releases import files_for
 from pgrig.postgres.database import identifier
 from pgrig.results import Check, Result, Status
 from pgrig.snapshot.catalog import CatalogSource
-from pgrig.snapshot.diff import Difference, Snapshot, compare, reading
+from pgrig.snapshot.diff import Snapshot, compare, reading
+from pgrig.snapshot.difference import Difference
 from pgrig.snapshot.rows import Stamps, read_stamps
 
 SAME = "same"
@@ -31,7 +32,6 @@ NO_PATH = "NO PATH"
 NOT_INSTALLED = "OLD VERSION DOES NOT INSTALL"
 NOT_COMPARED = "NOTHING TO COMPARE"
 
-_CLOCK = re.compile(r"\d\d:\d\d:\d\d|\d{10}")
 _LIBRARY_FAULT = re.compile(r"could not (find function|access file)")
 
 
@@ -143,7 +143,7 @@ class UpgradeCheck:
         lab.show(files_for(self._extension, route.scripts or []) | (released or {}))
         self._update(route, lab, old_requires, result)
         upgraded = self._snapshot(lab, fresh)
-        lost = sorted(overwritten(installed, seeded, self._stamps(lab, fresh)))
+        lost = sorted(overwritten(installed, seeded, self._stamps(lab, fresh), upgraded.catalog))
         found = self._differences(upgraded, fresh, lab, result)
         reported = {(it.object, it.attribute) for it in found}
         found += [it for it in lost if (it.object, it.attribute) not in reported]
@@ -163,7 +163,7 @@ class UpgradeCheck:
         assert self._unseeded
         bare, seeded = self._unseeded.first.result(), self._fresh.first.result()
         return seeded.data.sizes().items() <= bare.data.sizes().items() and not any(
-            not it.object.startswith("materialized view ") for it in compare(bare, seeded)
+            it.address.type != "materialized view" for it in compare(bare, seeded)
         )
 
     def _with_released_scripts(
@@ -224,16 +224,16 @@ class UpgradeCheck:
 
     def _differences(self, upgraded: Snapshot, fresh: _Fresh, lab: Lab, result: Result) -> list[Difference]:
         first = fresh.first.result()
-        found = compare(first, upgraded)
+        found = compare(first, upgraded, database=lab.database)
         if not (doubtful := [difference for difference in found if difference.may_be_chance]):
             return found
         with fresh.repeating:
             if not fresh.repeat:
-                if any(_CLOCK.search(difference.left) for difference in doubtful):
+                if any(difference.may_hold_a_time for difference in doubtful):
                     # A clock of whole seconds must tick.
                     time.sleep(max(0, fresh.done + 1 - time.monotonic()))
                 fresh.repeat = self._install_fresh(lab, fresh)
-        certain = compare(first, upgraded, fresh.repeat)
+        certain = compare(first, upgraded, fresh.repeat, database=lab.database)
         for difference in sorted(set(found) - set(certain)):
             place = f"{difference.object}: {difference.attribute}"
             result.notices.append(f"{place}: values that differ between two fresh installs were not compared")

@@ -3,7 +3,6 @@
 import csv
 import difflib
 import io
-import json
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from pgrig.bench.record import Budget
 from pgrig.errors import SourceError
+from pgrig.files import read_text
 
 _COLUMNS = ("scale", "workload", "p95_ms", "buffers", "design")
 _NEEDED = _COLUMNS[:3]
@@ -42,14 +42,11 @@ def read_budgets(
 
 
 def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
-    data = path.read_bytes()
-    # Excel's tab-separated "Unicode text" is UTF-16. What does not decode can only be in a note.
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    header = re.search(r'(?im)^(?![ "]*#)(?=.*scale)(?=.*workload).*', text)
-    delimiter = max("\t;,", key=(header[0] if header else "").count)
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
+    text = read_text(path)
+    lines = (line for line in text.lower().split("\n") if not line.lstrip(' "').startswith("#"))
+    header = next((line for line in lines if "scale" in line and "workload" in line), "")
+    delimiter = max("\t;,", key=header.count)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
@@ -96,7 +93,7 @@ def _number(path: Path, line: int, column: str, row: dict[str, str]) -> float | 
     text = row.get(column, "")
     if not text:
         return None
-    # Buffers are whole, so a point before three digits can only part thousands.
+    # 1,500 may be 1.5 or 1500. So may 1.500, in a column of whole numbers such as buffers.
     if re.fullmatch(r"[1-9]\d{0,2}" + ("[,.]" if column == "buffers" else ",") + r"\d{3}", text):
         raise SourceError(path, line, f"{column} {text!r} is ambiguous; write it with no thousands separator")
     if not re.fullmatch(r"(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?", text):

@@ -1,5 +1,6 @@
 """pgbench's transaction logs: `client number latency script seconds microseconds [retries]`."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,12 +33,12 @@ class _Client:
 def read_logs(paths: Iterable[Path], warm_up: int) -> Sample:
     """Merges the threads' logs, leaving out the first `warm_up` transactions of each client."""
     sample = Sample()
-    clients: dict[bytes, _Client] = {}
+    clients: defaultdict[bytes, _Client] = defaultdict(_Client)
     for path in paths:
         with path.open("rb") as log:
             for line in log:
                 name, _, latency, _, seconds, microseconds, *retries = line.split()
-                client = clients.get(name) or clients.setdefault(name, _Client())
+                client = clients[name]
                 client.seen += 1
                 sample.logged += 1
                 sample.retried += bool(retries and int(retries[-1]))

@@ -11,10 +11,10 @@ from pgrig.bench.logs import Sample, read_logs
 from pgrig.errors import SourceError, locate
 from pgrig.files import read_text
 from pgrig.postgres.database import Database
+from pgrig.postgres.script import token_at
 from pgrig.scratch import Scratch
 from pgrig.sql.parsing import Script, Statement
 
-_META_COMMAND = re.compile(r"\\[ga]set\b.*|\\;|^[ \t]*\\(?:.*\\\n)*.*", re.MULTILINE)
 _BEGINS = ("begin", "start")
 _ENDS = ("commit", "end", "rollback", "abort")
 _SHOWN_LINES = 8
@@ -33,8 +33,7 @@ class WorkloadScript:
     @classmethod
     def read(cls, path: Path) -> "WorkloadScript":
         text = read_text(path)
-        sql = _META_COMMAND.sub(lambda meta: ";" + re.sub(".", " ", meta[0][1:]), text)
-        if not (statements := Script(sql, path).statements):
+        if not (statements := Script(_without_meta_commands(text), path).statements):
             raise SourceError(path, None, "has no SQL to measure")
         return cls(path, text, tuple(filter(_is_boundary, statements)))
 
@@ -50,6 +49,22 @@ class WorkloadScript:
         begins = (it.tokens for it in self.boundaries if it.tokens[0].word in _BEGINS)
         begin = " ".join(token.text for token in next(begins, ())).rstrip("; ") or "begin"
         return f"{begin}; {text}\n;rollback;\n"
+
+
+def _without_meta_commands(text: str) -> str:
+    """Text of the same length, with a semicolon and blanks in the place of each backslash command."""
+    sql = ""
+    while (start := len(sql)) < len(text):
+        kind, end = token_at(text, start)
+        if kind != "command":
+            sql += text[start:end]
+        elif text.startswith("\\;", start):
+            sql += "; "
+        else:
+            while text.startswith("\\\n", end - 1):  # the command goes on in the next line
+                end = (text + "\n").index("\n", end + 1)
+            sql += ";" + re.sub(".", " ", text[start + 1 : end])
+    return sql
 
 
 def _is_boundary(statement: Statement) -> bool:

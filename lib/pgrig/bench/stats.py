@@ -22,7 +22,7 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
 
 
 def paired_ratio(ours: Sample, theirs: Sample) -> float:
-    """The median over transactions that drew the same values: a stall on either side is an outlier."""
+    """The median ratio of transactions that drew the same random values, so that a stall does not count."""
     ratios = [
         latency / theirs.leading[turn] for turn, latency in ours.leading.items() if turn in theirs.leading
     ]

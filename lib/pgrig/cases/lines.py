@@ -20,8 +20,6 @@ _ECHO = re.compile(r"\\q?echo\s+('?)(.*)\1")
 _ESCAPED_IN_LOG = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _OPENING = re.compile(r"/?\*+ QUERY \*+/?")
 _CLOSING = re.compile(r"/?\*{24,}/?")
-_VARIABLE = re.compile(r"""(?<!:):(?:'\w+'|"\w+"|\{\?\w+\}|[^\W\d]\w*)""")
-_LAYOUT = re.compile(r"--[^\n]*|/\*.*?\*/|\s+", re.DOTALL)
 
 
 def place_points(points: list[Point], query_log: Path, path: Path, cwd: Path) -> None:
@@ -35,11 +33,14 @@ def place_points(points: list[Point], query_log: Path, path: Path, cwd: Path) ->
     position = 0
     for point in points:
         wanted = " ".join(_ESCAPED_IN_LOG.split(point.text)[0].split())
-        for index in range(position, min(position + _LOOKAHEAD, len(printed))):  # what \echo prints is absent
+        for index in range(
+            position, min(position + _LOOKAHEAD, len(printed))
+        ):  # \echo's lines are not logged
             row, statement = printed[index]
             if wanted in row:
                 point.check.path, point.check.line = locate(statement.path), statement.line
-                printed[position := index] = row.replace(wanted, "", 1), statement
+                printed[index] = row.replace(wanted, "", 1), statement
+                position = index
                 break
     if unplaced := [point for point in points if point.check.line is None]:
         _place_echoes(unplaced, path, cwd)
@@ -73,7 +74,7 @@ def _rows(query_log: Path, path: Path, cwd: Path) -> Iterator[tuple[str, script.
     for query, row in _entries(query_log):
         if query:
             ahead.extend(islice(source, _LOOKAHEAD - len(ahead)))
-            bare = _LAYOUT.sub("", query).rstrip(";")
+            bare = _bare(query).rstrip(";")
             # No match means \gexec or the like, which belongs to the statement before.
             if found := next((it for it in ahead if _could_send(it.text, bare)), None):
                 while (current := ahead.popleft()) is not found:
@@ -99,9 +100,17 @@ def _entries(query_log: Path) -> Iterator[tuple[str, str]]:
                 query.append(line)
 
 
+def _bare(sql: str) -> str:
+    """Without comments and white space, which psql does not log as they were written."""
+    if "--" in sql or "/*" in sql:
+        sql = "".join(token for kind, token in script.tokens(sql) if kind != "comment")
+    return "".join(sql.split())
+
+
 @lru_cache(2 * _LOOKAHEAD)
 def _fixed_parts(statement: str) -> list[str]:
-    return [_LAYOUT.sub("", part) for part in _VARIABLE.split(_LAYOUT.sub(" ", statement))]
+    """The text around its psql variables."""
+    return _bare(script.substitute(statement, lambda _: "\0")).split("\0")
 
 
 def _could_send(statement: str, query: str) -> bool:

@@ -187,7 +187,7 @@ class Probe(Table):
         statements(self.sql)
         if self.setup:
             statements(self.setup)
-        if self.sqlstate if self.allowed else self.rows is not None:
+        if (self.allowed and self.sqlstate) or (not self.allowed and self.rows is not None):
             raise ValueError("`rows` goes with allowed = true, and `sqlstate` with allowed = false")
 
 

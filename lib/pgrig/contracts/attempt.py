@@ -83,7 +83,7 @@ def _run(session: Session, text: str) -> Attempt:
 
 
 def _undefined(session: Session, text: str) -> Refused | None:
-    """A closed schema denies even names that are not in it. The connecting user may see that they are not."""
+    """The error for a name that does not exist. A role with no USAGE on its schema is only told "denied"."""
     try:
         _run(session, f"explain {text}")
     except Refused as error:

@@ -3,14 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pgrig.contracts.assertions import Assertions
 from pgrig.contracts.finding import Missing
 from pgrig.contracts.names import Name, find, function_name, is_qualified, relation_name
 from pgrig.files import packaged
-from pgrig.postgres.database import identifier, literal
+from pgrig.postgres.database import literal
 from pgrig.postgres.session import Session
+
+if TYPE_CHECKING:
+    from pgrig.sql.expression import Expressions
 
 Properties = dict[str, Any]
 
@@ -21,7 +24,6 @@ class Lookup:
     def __init__(self, session: Session, wanted: Assertions) -> None:
         self.session = session
         self._types: dict[str, tuple[int, int] | None] = {}
-        self._plans: dict[tuple[str, str], list[bytes]] = {}
         session.rows(
             "select pg_catalog.set_config('search_path', pg_catalog.concat_ws(',', 'pg_catalog',"
             " nullif(pg_catalog.current_setting('search_path'), '')), true);"
@@ -73,16 +75,11 @@ class Lookup:
         self._learn_types([text])
         return self._types[text]
 
-    def same_expression(self, table: str, have: str, want: str) -> bool:
-        """By the planner's tree, which has the casts that Postgres adds; failing that, the parser's."""
-        from pgrig.sql.expression import collations, expression_tree
+    @cached_property
+    def expressions(self) -> "Expressions":
+        from pgrig.sql.expression import Expressions  # pglast is slow to import
 
-        if have == want:
-            return True
-        self._learn_plans([(table, have), (table, want)])
-        if (plan := self._plans[table, want]) and plan == self._plans[table, have]:
-            return collations(have) == collations(want)  # a plan does not show them
-        return expression_tree(have) == expression_tree(want)
+        return Expressions(self.session.each)
 
     def _learn_types(self, texts: Iterable[str]) -> None:
         new = [text for text in set(texts) if text not in self._types]
@@ -97,12 +94,6 @@ class Lookup:
                 is_domain = found.get_value(0, 1) == b"d"
                 self._types[text] = int(found.get_value(0, 0) or 0), -1 if is_domain else cast.fmod(0)
 
-    def _learn_plans(self, expressions: Iterable[tuple[str, str]]) -> None:
-        new = [it for it in set(expressions) if it not in self._plans]
-        for key, plan in zip(new, self.session.each([_explain(*it) for it in new]), strict=True):
-            lines = [plan.get_value(row, 0) or b"" for row in range(plan.ntuples)] if plan else []
-            self._plans[key] = [line for line in lines if not line.startswith(b"Query Identifier")]
-
     def _learn_ahead(self, wanted: Assertions) -> None:
         """In a few exchanges, what the checks would otherwise ask one by one."""
         self._learn_types(column.type for table in wanted.tables for column in table.columns if column.type)
@@ -115,8 +106,9 @@ class Lookup:
         for table, kind, name, key, want in asked:
             facts = find(name, self.relations.get(relation_name(table), {}).get(kind, {}))
             if facts and facts[key] and isinstance(want, str) and want != facts[key]:
-                expressions += [(table, facts[key]), (table, want)]
-        self._learn_plans(expressions)
+                expressions += [(relation_name(table), text) for text in (facts[key], want)]
+        if expressions:
+            self.expressions.prepare(expressions)
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -131,17 +123,7 @@ class Lookup:
 
     def _read(self, kind: str, texts: Iterable[str]) -> list[tuple[Name, Properties]]:
         names = {function_name(text)[0] for text in set(texts) if is_qualified(text)}
-        rows = (
-            self.session.rows(packaged(__file__, f"{kind}.sql"), *map(list, zip(*names, strict=True)))
-            if names
-            else []
-        )
+        if not names:
+            return []
+        rows = self.session.rows(packaged(__file__, f"{kind}.sql"), *map(list, zip(*names, strict=True)))
         return [(Name(schema, name), facts) for schema, name, facts in rows]
-
-
-def _explain(table: str, expression: str) -> str:
-    """Over rows of the table's type, which need no privilege on the table."""
-    schema, name = map(identifier, relation_name(table))
-    return (
-        f"explain (verbose, costs off) select (\n{expression}\n) from unnest(null::{schema}.{name}[]) {name}"
-    )

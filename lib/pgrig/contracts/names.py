@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple, TypeVar
 
+from pgrig.postgres.script import tokens
+
 T = TypeVar("T")
 
-_PART = r'"(?:[^"]|"")+"|[^\s".,()]+'
-_QUALIFIED = re.compile(rf"\s*({_PART})\s*\.\s*({_PART})\s*(?:\((.*)\)\s*)?", re.DOTALL)
+_PART = re.compile(r'"(?:[^"]|"")+"|[^\s".,()]+')
 _QUOTED = re.compile(r'"(?:[^"]|"")+"')
-_LIST_ITEM = re.compile(r'(?:"[^"]*"|\([^)]*\)|[^,])+')
 _FOLD = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _MAX_BYTES = 63
 
@@ -28,7 +28,19 @@ def folded(word: str) -> str:
 
 
 def split_list(text: str) -> list[str]:
-    return [item.strip() for item in _LIST_ITEM.findall(text) if item.strip()]
+    return [item for item in _split(text, ",") if item]
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """At each separator outside quotes and brackets."""
+    items, depth = [""], 0
+    for _, token in tokens(text):
+        if token == separator and not depth:
+            items.append("")
+        else:
+            items[-1] += token
+        depth += (token == "(") - (token == ")")
+    return [item.strip() for item in items]
 
 
 def relation_name(text: str) -> Name:
@@ -41,13 +53,19 @@ def relation_name(text: str) -> Name:
 @cache
 def function_name(text: str) -> tuple[Name, list[str] | None]:
     """With its argument types, or None if it has no brackets and so stands for every overload."""
-    if not (found := _QUALIFIED.fullmatch(text)):
+    head, *brackets = _split(text, "(")
+    parts = _split(head, ".")
+    is_closed = not brackets or (len(brackets) == 1 and brackets[0].endswith(")"))
+    if len(parts) != 2 or not all(map(_PART.fullmatch, parts)) or not is_closed:
         raise ValueError(f"""'{text}' is not a name with its schema, such as public.users or app."Users\"""")
-    return Name(folded(found[1]), folded(found[2])), None if found[3] is None else split_list(found[3])
+    return Name(*map(folded, parts)), split_list(brackets[0][:-1]) if brackets else None
 
 
 def is_qualified(text: str) -> bool:
-    return bool(_QUALIFIED.fullmatch(text))
+    try:
+        return bool(function_name(text))
+    except ValueError:
+        return False
 
 
 def find(word: str, among: Mapping[str, T]) -> T | None:

@@ -116,9 +116,9 @@ def _policy(lookup: Lookup, want: assertions.Policy) -> Iterator[str]:
 def _expression(
     lookup: Lookup, table: str, what: str, have: str | None, want: assertions.Expression
 ) -> Iterator[str]:
-    if want is not UNSET and not (
-        have and isinstance(want, str) and lookup.same_expression(table, have, want)
-    ):
+    if want is UNSET or have == want:
+        return
+    if not (have and isinstance(want, str) and lookup.expressions.same_on(relation_name(table), have, want)):
         yield from compare(what, have or "(none)", want or "(none)")
 
 
@@ -134,7 +134,9 @@ def _function(lookup: Lookup, want: assertions.Function) -> Iterator[str]:
                 problems += compare("search_path", path or "(not set)", wanted or '""')
         elif wanted is not UNSET and (path is not None) != bool(wanted):
             problems += compare("search_path", path or "(not set)", "(set)" if wanted else "(not set)")
-        yield from [f"{have['signature']}:", *problems] if problems and overloads[1:] else problems
+        if problems and len(overloads) > 1:
+            yield f"{have['signature']}:"
+        yield from problems
 
 
 def _ownership(lookup: Lookup, want: assertions.Ownership) -> Iterator[str]:

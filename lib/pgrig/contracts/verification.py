@@ -53,7 +53,7 @@ class Verification:
     ) -> None:
         contract = self.contract
         if migrate and contract.migration:
-            self._look_first(on_connect)
+            self._check_server(on_connect)
             self._migrate(contract.migration, output)
         with connected(self.connect, contract.timeout) as session:
             on_connect(session)
@@ -76,7 +76,7 @@ class Verification:
             if contract.verify.cleanliness:
                 self.findings.append(_cleanliness(session, contract.verify.cleanliness))
 
-    def _look_first(self, on_connect: Callable[[Session], object]) -> None:
+    def _check_server(self, on_connect: Callable[[Session], object]) -> None:
         """Nothing is migrated on a server that could not then be verified."""
         for other in ({}, {"dbname": "postgres"}):
             try:
@@ -109,7 +109,7 @@ class Verification:
             status = process.stream(
                 argv_of(migration.command), note, cwd=self.cwd, env=self.env, timeout=migration.timeout
             )
-            problem = status and process.ending(status)
+            problem = process.ending(status) if status else ""
         except PgrigError as error:
             problem = str(error)
         if problem:

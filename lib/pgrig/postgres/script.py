@@ -1,7 +1,7 @@
 """psql scripts as psql reads them: statements, backslash commands and included files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,16 +11,17 @@ _INCLUDE = re.compile(r"""\\(i|ir|include|include_relative)[ \t]+(?:'((?:[^'\n]|
 LINE_COMMENT = re.compile(r"^[ \t]*--.*", re.MULTILINE)
 _TOKEN = re.compile(
     r"""
-      (?P<blank>   \s+ | --[^\n]* )
-    | (?P<comment> /\* )
-    | (?P<dollar>  \$(?:[^\W\d]\w*)?\$ )
-    | (?P<command> \\[^\n]* )
-    | [eE]'[^'\\]*(?:(?:\\.|'')[^'\\]*)*' | '[^']*' | "[^"]*" | \w[\w$]* | .
+      (?P<blank>    \s+ )
+    | (?P<comment>  --[^\n]* | /\* )
+    | (?P<dollar>   \$(?:[^\W\d]\w*)?\$ )
+    | (?P<command>  \\[^\n]* )
+    | (?P<variable> :(?: [^\W\d]\w* | '\w+' | "\w+" | \{\?\w+\} ) )
+    | [eE]'[^'\\]*(?:(?:\\.|'')[^'\\]*)*' | '[^']*' | "[^"]*" | \w[\w$]* | :: | .
     """,
     re.VERBOSE | re.DOTALL,
 )
 _COPIED = re.compile(r"""\\copy\s[^\n]*?\sfrom\s+(?!program\b|p?stdin\b)(?:'([^'\n~]+)'|([\w./-]+))""", re.I)
-# Every way in which psql reaches outside a script, and those of the server that leave no other sign.
+# The psql commands and server functions through which a script can read something that is not its text.
 _READS_MORE = re.compile(
     r"\\(!|cd\b|lo_import|[gs]etenv|prompt|e(dit|f|v)?\s|(i|ir|include\w*)\s[^\n]*[:~]|(gx?|o|out)\s[^\n]*\|)"
     r"|\\[^\n]*`|\b(pg_read_\w*file|lo_import|file_fdw|dblink)\b",
@@ -66,7 +67,7 @@ def sources(path: Path, cwd: Path) -> dict[Path, str]:
 
 
 def copied_files(text: str, cwd: Path) -> list[Path]:
-    """Those that it loads with \\copy."""
+    """The files that a script loads with \\copy."""
     return [cwd / (it[1] or it[2]) for it in _COPIED.finditer(text)] if "\\" in text else []
 
 
@@ -84,7 +85,9 @@ def statements(path: Path, cwd: Path, within: tuple[Path, ...] = ()) -> Iterator
     """In the order that psql meets them, with those of included files in their place."""
     for statement in split(read(path), path):
         yield statement
-        for command in _INCLUDE.finditer(statement.text) if statement.text.startswith("\\") else ():
+        if not statement.text.startswith("\\"):
+            continue
+        for command in _INCLUDE.finditer(statement.text):
             if (target := _included(command, path, cwd)) not in (*within, path):
                 yield from statements(target, cwd, (*within, path))
 
@@ -100,42 +103,52 @@ def split(text: str, path: Path) -> Iterator[PsqlStatement]:
         counted = begin
         return PsqlStatement(path, line, text[begin:end].strip())
 
-    while token := _TOKEN.match(text, position):
-        kind, position = token.lastgroup, token.end()
-        if kind == "comment":
-            position = _after_comment(text, position)
-        elif kind == "command" or (token[0] == ";" and depth <= 0):
-            ended = [] if start is None else [cut(start, token.start())]
-            ended += [cut(*token.span())] if kind == "command" else []
+    while position < len(text):
+        begin = position
+        kind, position = token_at(text, begin)
+        token = text[begin:position]
+        if kind == "command" or (token == ";" and depth <= 0):
+            ended = [] if start is None else [cut(start, begin)]
+            if kind == "command":
+                ended.append(cut(begin, position))
             yield from ended
             start, depth = None, 0
             if ended and _COPY_IN.match(ended[-1].text):
                 position = data_end.end() if (data_end := _COPY_END.search(text, position)) else len(text)
-        elif kind != "blank":
-            start = token.start() if start is None else start
-            depth += (token[0] == "(") - (token[0] == ")")
-            if kind == "dollar":
-                position = _after_body(text, token)
+        elif kind not in ("blank", "comment"):
+            start = begin if start is None else start
+            depth += (token == "(") - (token == ")")
     if start is not None:
         yield cut(start, len(text))
 
 
+def token_at(text: str, start: int) -> tuple[str | None, int]:
+    """The kind of the token that starts there, which is its group's name in _TOKEN, and its end."""
+    token = _TOKEN.match(text, start)
+    assert token
+    if token.lastgroup == "dollar":
+        closing = text.find(token[0], token.end())
+        return "dollar", closing + len(token[0]) if closing >= 0 else len(text)
+    return token.lastgroup, _after_comment(text, token.end()) if token[0] == "/*" else token.end()
+
+
+def tokens(text: str) -> Iterator[tuple[str | None, str]]:
+    """The kind and text of each. Joined, they give the text back."""
+    start = 0
+    while start < len(text):
+        kind, end = token_at(text, start)
+        yield kind, text[start:end]
+        start = end
+
+
 def line_comments(text: str) -> Iterator[str]:
     """The `--` comments outside strings, quoted bodies and block comments."""
-    position = 0
-    while token := _TOKEN.match(text, position):
-        position = token.end()
-        if token.lastgroup == "comment":
-            position = _after_comment(text, position)
-        elif token.lastgroup == "dollar":
-            position = _after_body(text, token)
-        elif token[0].startswith("--"):
-            yield token[0]
+    return (token for _, token in tokens(text) if token.startswith("--"))
 
 
-def _after_body(text: str, opening: re.Match[str]) -> int:
-    closing = text.find(opening[0], opening.end())
-    return closing + len(opening[0]) if closing >= 0 else len(text)
+def substitute(text: str, value: Callable[[str], str]) -> str:
+    """Replace each psql variable. `value` is given all that follows its colon."""
+    return "".join(value(token[1:]) if kind == "variable" else token for kind, token in tokens(text))
 
 
 def _after_comment(text: str, position: int) -> int:

@@ -1,5 +1,6 @@
 """Reads a database's catalog: all made since initdb, and whatever of initdb's was altered or dropped."""
 
+import json
 import re
 import threading
 from collections.abc import Callable
@@ -19,6 +20,20 @@ Connect = Callable[[], Connection[Any]]
 _TEMPORARY = re.compile(r"\bpg_(?:toast_)?temp(?:_\d+)?\.")
 
 
+@dataclass(frozen=True)
+class ObjectAddress:
+    """`name` is what reports call it. `type` and `identity` are pg_identify_object's.
+
+    Those two are empty for what Postgres gives no address, such as a role's settings in one database.
+    """
+
+    name: str
+    catalog: str
+    type: str
+    identity: str
+    parent: "ObjectAddress | None" = None
+
+
 @dataclass
 class Catalog:
     """For each reader, the rows of each object. `originals` has initdb's rows for objects since changed."""
@@ -26,6 +41,18 @@ class Catalog:
     facts: dict[Reader, Facts] = field(default_factory=dict)
     originals: dict[Reader, Facts] = field(default_factory=dict)
     parents: dict[str, str] = field(default_factory=dict)
+    addresses: dict[str, str] = field(default_factory=dict)  # as JSON, since few are ever looked at
+
+    def address(
+        self, name: str, other: "Catalog | None" = None, below: tuple[str, ...] = ()
+    ) -> ObjectAddress:
+        """From `other` if only that has the object. Two objects can be each other's parents."""
+        if other and name not in self.addresses:
+            return other.address(name)
+        catalog, found = json.loads(self.addresses.get(name, '["", {}]'))
+        above = self.parents.get(name)
+        parent = self.address(above, None, (*below, name)) if above and above not in below else None
+        return ObjectAddress(name, catalog, found.get("type") or "", found.get("identity") or "", parent)
 
 
 class CatalogSource:
@@ -53,13 +80,13 @@ class CatalogSource:
         catalog = Catalog()
         for reader in layout.readers:
             used, _ = census[reader.part.catalog]
-            catalog.facts[reader] = _read(connection, reader, catalog.parents) if used else {}
+            catalog.facts[reader] = _read(connection, reader, catalog) if used else {}
         altered = [r for r in layout.readers if census[r.part.catalog][1] != self._stamps[r.part.catalog]]
         if altered:
             with _untouched(template1) as template:
                 for reader in altered:
-                    now = _read(connection, reader, {}, built_in=True)
-                    before = _read(template, reader, {}, built_in=True)
+                    now = _read(connection, reader, catalog, built_in=True)
+                    before = _read(template, reader, catalog, built_in=True)
                     changed = [it for it in now.keys() | before.keys() if now.get(it) != before.get(it)]
                     catalog.originals[reader] = {name: before.get(name, []) for name in changed}
                     current = {name: now.get(name, []) for name in changed}
@@ -82,16 +109,15 @@ def _untouched(template1: Connect) -> Connection[Any]:
     return template
 
 
-def _read(
-    connection: Connection[Any], reader: Reader, parents: dict[str, str], *, built_in: bool = False
-) -> Facts:
+def _read(connection: Connection[Any], reader: Reader, catalog: Catalog, *, built_in: bool = False) -> Facts:
     facts: Facts = {}
     for row in connection.execute(reader.query(built_in=built_in)).fetchall():
-        name, parent = row[:2]
+        name, parent, address = row[:3]
         # A session that has just ended may still be dropping its temporary objects.
         if name is None or ("pg_t" in name and _TEMPORARY.search(name)):
             continue
-        facts.setdefault(name, []).append(row[2:])
-        if parent:
-            parents[name] = parent
+        facts.setdefault(name, []).append(row[3:])
+        catalog.addresses.setdefault(name, address)
+        if parent and not built_in:
+            catalog.parents[name] = parent
     return facts

@@ -1,30 +1,33 @@
-"""A snapshot of a database, and the differences between two."""
+"""A snapshot of a database, and the comparison of two."""
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psycopg
 
 from pgrig.errors import PgrigError
+from pgrig.files import packaged
 from pgrig.postgres.database import Database
-from pgrig.snapshot.catalog import Catalog, CatalogSource, Row
-from pgrig.snapshot.forms import FORMS
-from pgrig.snapshot.layout import Attribute, Reader
-from pgrig.snapshot.rows import Data, Period, StoredRows, Surplus, read_data, surplus_rows
+from pgrig.postgres.session import Session, connected
+from pgrig.snapshot.catalog import Catalog, CatalogSource, ObjectAddress, Row
+from pgrig.snapshot.difference import Difference, Existence, Multiplicity, Position, Rows, Values
+from pgrig.snapshot.forms import FORMS, SameSql
+from pgrig.snapshot.layout import Reader
+from pgrig.snapshot.privileges import Privileges
+from pgrig.snapshot.rows import Data, Period, read_data, surplus_rows
 
-EXISTENCE = "existence"
-ROWS = "rows"
-POSITION = "next value"
-_MOST_LINES_TO_ALIGN = 3000
+if TYPE_CHECKING:
+    from pgrig.sql.expression import Expressions
+
+_FOLDING_TIMEOUT = 60
 _NUMBERED = re.compile(r'(_(?:check|key|fkey|excl|idx|stat))\d*(?="?(?: |$))')
-_NUMBER = re.compile(r"[0-9a-f][0-9a-f.]*")
 
 
 @dataclass(frozen=True)
@@ -58,79 +61,77 @@ def reading(database: Database) -> Iterator[psycopg.Connection[Any]]:
         raise PgrigError(f"could not read the database in order to compare it: {error}") from error
 
 
-@dataclass(frozen=True, order=True)
-class Difference:
-    object: str
-    attribute: str
-    left: str
-    right: str
+def compare(
+    left: Snapshot, right: Snapshot, again: Snapshot | None = None, *, database: Database | None = None
+) -> list[Difference]:
+    """`again` is the left side made a second time: what differs between those two is chance, not drift.
 
-    @property
-    def may_be_chance(self) -> bool:
-        """Whether a clock or a random number could be all that is behind it."""
-        return self.attribute == ROWS or _NUMBER.sub("0", self.left) == _NUMBER.sub("0", self.right)
-
-    def lines(self, left_name: str, right_name: str) -> list[str]:
-        """Both values, aligned; or a diff, where they are texts of several lines."""
-        ours, theirs = self.left.splitlines(), self.right.splitlines()
-        longest = max(len(ours), len(theirs))
-        if self.attribute != ROWS and 1 < longest <= _MOST_LINES_TO_ALIGN and ours != theirs:
-            return list(difflib.unified_diff(ours, theirs, left_name, right_name, n=2, lineterm=""))
-        if ours == theirs and self.left != self.right:
-            ours, theirs = [repr(self.left)], [repr(self.right)]
-        width = max(len(left_name), len(right_name)) + 2
-        return [
-            f"{f'{name}:' if number == 0 else '':{width}}{line}"
-            for name, text in ((left_name, ours), (right_name, theirs))
-            for number, line in enumerate(text or ["''"])
-        ]
-
-
-def compare(left: Snapshot, right: Snapshot, again: Snapshot | None = None) -> list[Difference]:
-    """`again` is the left side made a second time: what differs between those two is chance, not drift."""
-    found = compare_catalogs(left.catalog, right.catalog)
+    `database` holds either side and folds constants. Without it, a constant in another spelling differs.
+    """
+    found = compare_catalogs(left.catalog, right.catalog, database)
     if again:
-        by_chance = {(d.object, d.attribute) for d in compare_catalogs(left.catalog, again.catalog)}
+        by_chance = {(d.object, d.attribute) for d in compare_catalogs(left.catalog, again.catalog, database)}
         found = [d for d in found if (d.object, d.attribute) not in by_chance or not d.may_be_chance]
     one_sided = _objects(left.catalog, right.catalog) ^ _objects(right.catalog, left.catalog)
-    changed = compare_data(left.data, right.data, again.data if again else None)
-    return sorted(found + [difference for difference in changed if difference.object not in one_sided])
+    return sorted(found + [it for it in compare_data(left, right, again) if it.object not in one_sided])
 
 
-def compare_catalogs(left: Catalog, right: Catalog) -> list[Difference]:
+def compare_catalogs(left: Catalog, right: Catalog, database: Database | None = None) -> list[Difference]:
     ours, theirs = _objects(left, right), _objects(right, left)
-    # What is missing only because its table or type is missing needs no line of its own.
-    found = [
-        Difference(name, EXISTENCE, _present(name, left), "missing")
-        if catalog is left
-        else Difference(name, EXISTENCE, "absent", _present(name, right))
-        for only, catalog in ((ours - theirs, left), (theirs - ours, right))
+    found: list[Difference] = [
+        Existence(
+            side.address(name, other), "existence", side is left, side is right, _privileges(name, side)
+        )
+        for only, side, other in ((ours - theirs, left, right), (theirs - ours, right, left))
         for name in only
-        if not _goes_with_parent(name, only, catalog.parents)
+        if not _goes_with_parent(name, only, side.parents)
     ]
     one_sided = ours ^ theirs
-    for reader in left.facts:
-        left_facts, right_facts = _facts(left, right, reader), _facts(right, left, reader)
-        for name in (left_facts.keys() | right_facts.keys()) - one_sided:
-            left_rows, right_rows = left_facts.get(name, []), right_facts.get(name, [])
-            if left_rows != right_rows:
-                found += _compare_rows(name, reader, left_rows, right_rows)
+    with _comparing_sql(database) as same_sql:
+        for reader in left.facts:
+            left_facts, right_facts = _facts(left, right, reader), _facts(right, left, reader)
+            for name in (left_facts.keys() | right_facts.keys()) - one_sided:
+                rows = left_facts.get(name, []), right_facts.get(name, [])
+                if rows[0] != rows[1]:
+                    found += _compare_rows(left.address(name, right), reader, *rows, same_sql)
     swapped = _swapped_names({it.object for it in found} - one_sided, left, right)
     return sorted(it for it in found if it.object not in swapped)
 
 
-def compare_data(left: Data, right: Data, again: Data | None = None) -> list[Difference]:
-    found = []
-    for name in left.tables.keys() | right.tables.keys():
-        ours, theirs = left.tables.get(name), right.tables.get(name)
-        extra, other = surplus_rows(ours, theirs, again.tables.get(name) if again else None)
+def compare_data(left: Snapshot, right: Snapshot, again: Snapshot | None = None) -> list[Difference]:
+    ours, theirs = left.data, right.data
+    found: list[Difference] = []
+    for name in ours.tables.keys() | theirs.tables.keys():
+        repeated = again.data.tables.get(name) if again else None
+        extra, other = surplus_rows(ours.tables.get(name), theirs.tables.get(name), repeated)
         if extra.count or other.count:
-            found.append(Difference(name, ROWS, _summary(ours, extra), _summary(theirs, other)))
-    for name in left.next_values.keys() & right.next_values.keys():
-        value = left.next_values[name]
-        if value != right.next_values[name] and (not again or again.next_values.get(name) == value):
-            found.append(Difference(name, POSITION, str(value), str(right.next_values[name])))
+            found.append(Rows(left.catalog.address(name, right.catalog), "rows", extra, other))
+    for name in ours.next_values.keys() & theirs.next_values.keys():
+        value = ours.next_values[name]
+        if value != theirs.next_values[name] and (not again or again.data.next_values.get(name) == value):
+            found.append(Position(left.catalog.address(name), "next value", value, theirs.next_values[name]))
     return sorted(found)
+
+
+@contextmanager
+def _comparing_sql(database: Database | None) -> Iterator[SameSql]:
+    """It imports the parser, and connects, only once each is needed."""
+    with ExitStack() as stack:
+
+        @cache
+        def session() -> Session:
+            assert database
+            opened = stack.enter_context(connected(database.connect, _FOLDING_TIMEOUT))
+            stack.enter_context(opened.rolled_back(packaged(__file__, "session.sql")))
+            return opened
+
+        @cache
+        def expressions() -> "Expressions":
+            from pgrig.sql.expression import Expressions
+
+            return Expressions(lambda sql: session().each(sql) if database else [None] * len(sql))
+
+        yield lambda left, right: expressions().same(left, right)
 
 
 def _facts(side: Catalog, other: Catalog, reader: Reader) -> dict[str, list[Row]]:
@@ -144,16 +145,16 @@ def _objects(side: Catalog, other: Catalog) -> set[str]:
     return {name for reader in readers for name, rows in _facts(side, other, reader).items() if rows}
 
 
-def _present(name: str, catalog: Catalog) -> str:
-    """With its privileges, if they are all that there is to it."""
+def _privileges(name: str, catalog: Catalog) -> Privileges | None:
+    """Those of an object that has no other attribute."""
     for reader, facts in catalog.facts.items():
         if list(reader.attributes) == ["privileges"] and facts.get(name):
-            return f"present: {_show(reader.attributes['privileges'], [facts[name][0][0]])}"
-    return "present"
+            return Privileges.read(str(facts[name][0][0]))
+    return None
 
 
 def _swapped_names(differing: set[str], left: Catalog, right: Catalog) -> set[str]:
-    """Postgres numbers t_check, t_check1 in order of creation. These objects only hold each other's names."""
+    """The objects that only hold each other's names, as Postgres numbers t_check, t_check1 by creation."""
     groups: dict[str, list[str]] = {}
     for name in filter(_NUMBERED.search, differing):
         groups.setdefault(_NUMBERED.sub(r"\1", name), []).append(name)
@@ -172,7 +173,10 @@ def _swapped_names(differing: set[str], left: Catalog, right: Catalog) -> set[st
 
 
 def _goes_with_parent(name: str, missing: set[str], parents: dict[str, str]) -> bool:
-    """False for objects that are each other's parents, such as a partitioned table and its key column."""
+    """Whether it is missing only because its table or type is, so that it needs no finding of its own.
+
+    Not so for objects that are each other's parents, such as a partitioned table and its key column.
+    """
     seen, ancestor = {name}, parents.get(name)
     while ancestor in missing and ancestor not in seen:
         seen.add(ancestor)
@@ -180,28 +184,20 @@ def _goes_with_parent(name: str, missing: set[str], parents: dict[str, str]) -> 
     return len(seen) > 1 and ancestor != name
 
 
-def _compare_rows(name: str, reader: Reader, left: list[Row], right: list[Row]) -> Iterator[Difference]:
+def _compare_rows(
+    address: ObjectAddress, reader: Reader, left: list[Row], right: list[Row], same_sql: SameSql
+) -> Iterator[Difference]:
     if not reader.part.order:
         left, right = sorted(left, key=repr), sorted(right, key=repr)
     if reader.defines_objects and len(left) != len(right):
-        yield Difference(name, "count", str(len(left)), str(len(right)))
+        yield Multiplicity(address, "count", len(left), len(right))
         return
     for place, (label, attribute) in enumerate(reader.attributes.items()):
-        form = FORMS["privileges" if attribute.acl else attribute.form]
-        ours, theirs = [row[place] for row in left] or [None], [row[place] for row in right] or [None]
-        if ours != theirs and not (len(ours) == len(theirs) and all(map(form.same, ours, theirs))):
-            yield Difference(name, label, _show(attribute, ours), _show(attribute, theirs))
-
-
-def _show(attribute: Attribute, values: list[str | None]) -> str:
-    form = FORMS["privileges" if attribute.acl else attribute.form]
-    shown = [
-        "(none)" if value is None else attribute.values.get(value) or form.show(value) for value in values
-    ]
-    return ("\n" if len(shown) > 12 else ", ").join(shown)
-
-
-def _summary(table: StoredRows | None, surplus: Surplus) -> str:
-    count = table.count if table else 0
-    head = f"{count:,} row{'s' * (count != 1)}"
-    return "\n".join([f"{head}, {surplus.count:,} only here", *surplus.samples]) if surplus.count else head
+        texts = [[row[place] for row in rows] or [None] for rows in (left, right)]
+        if texts[0] == texts[1]:
+            continue
+        form = FORMS[attribute.form_name]
+        ours, theirs = (tuple(None if it is None else form.read(it) for it in side) for side in texts)
+        pairs = zip(ours, theirs, strict=False)
+        if len(ours) != len(theirs) or not all(a == b or form.same(a, b, same_sql) for a, b in pairs):
+            yield Values(address, label, ours, theirs, attribute)

@@ -1,175 +1,122 @@
-"""When two texts for one attribute mean the same, and how each is shown. Asked only if the texts differ."""
+"""Each form of attribute: how its text is read, compared and shown. Used only where two texts differ."""
 
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-_PRIVILEGES = {
-    "r": "SELECT",
-    "a": "INSERT",
-    "w": "UPDATE",
-    "d": "DELETE",
-    "D": "TRUNCATE",
-    "x": "REFERENCES",
-    "t": "TRIGGER",
-    "m": "MAINTAIN",
-    "X": "EXECUTE",
-    "U": "USAGE",
-    "C": "CREATE",
-    "c": "CONNECT",
-    "T": "TEMPORARY",
-    "s": "SET",
-    "A": "ALTER SYSTEM",
-}
-_ACL_ITEM = re.compile(r'((?:"[^"]*")+|[^=]*)=([^/]*)/(.*)', re.DOTALL)
-_QUOTED = r"""'[^']*'|"[^"]*\""""
-_LIST_ITEM = re.compile(rf"(?:{_QUOTED}|[^,])+")
-_CLAUSES = re.compile(
-    rf"{_QUOTED}|(?P<options> WITH \(\w+=[^()]*\))"
-    rf"|(?<=UPDATE OF )(?P<columns>(?:{_QUOTED}|[^\"'])+?)(?= O[NR] )"
-)
-_CAST_ARRAY = re.compile(rf"{_QUOTED}|\(ARRAY\[(?P<items>(?:{_QUOTED}|[^]\['\"])+)\]\)::(?P<type>[\w ]+)\[\]")
-_TOKEN = re.compile(rf"(?:{_QUOTED})+|\w+|\S")
-_TEXT_LITERAL = re.compile(r"((?:'[^']*')+|NULL)::(?:text|character varying)")
+from pgrig.snapshot.privileges import Privileges
+
+SameSql = Callable[[str, str], bool]
+
 _SECRET = re.compile(r"pass|secret|token|key|credential", re.IGNORECASE)
 _BOOLEANS = {"on": "true", "yes": "true", "true": "true", "off": "false", "no": "false", "false": "false"}
-_SAME_AS_UNSET = {"security_barrier=false", "security_invoker=false", "autovacuum_enabled=true"}
+_SAME_AS_UNSET = {
+    ("security_barrier", "false"),
+    ("security_invoker", "false"),
+    ("autovacuum_enabled", "true"),
+}
+
+
+@dataclass(frozen=True)
+class Secret:
+    """A value that is compared but never printed."""
+
+    value: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return "(hidden)"
+
+
+class Default(NamedTuple):
+    """A column's default or generation expression."""
+
+    sql: str
+    cast: str | None  # the built-in type that Postgres casts it to, which `sql` does not show
+    overrides: bool  # the column's type has a default of its own
+
+    def __str__(self) -> str:
+        return self.sql
 
 
 @dataclass(frozen=True)
 class Form:
-    """`normal` gives equal values for texts that mean the same; by default that is what `show` gives."""
+    """`read` turns the text into a value. `same` is given values, with None for a side that has none."""
 
-    show: Callable[[str], str] = str
-    normal: Callable[[str], object] | None = None
-
-    def same(self, left: str | None, right: str | None) -> bool:
-        normal = self.normal or self.show
-        return (None if left is None else normal(left)) == (None if right is None else normal(right))
+    read: Callable[[str], Any] = str
+    show: Callable[[Any], str] = str
+    same: Callable[[Any, Any, SameSql], bool] = lambda left, right, _: bool(left == right)
 
 
-class _Options(Form):
-    def same(self, left: str | None, right: str | None) -> bool:
-        return super().same(left or "[]", right or "[]")
+def _sql(statement: str) -> Form:
+    """Text that Postgres printed. It becomes a whole statement in the place of the braces."""
+
+    def same(left: str | None, right: str | None, same_sql: SameSql) -> bool:
+        return bool(left and right) and same_sql(statement.format(left), statement.format(right))
+
+    return Form(same=same)
 
 
-class _Order(Form):
-    """An item that one side lacks is reported by itself, so only the order of the others counts."""
-
-    def same(self, left: str | None, right: str | None) -> bool:
-        ours, theirs = json.loads(left or "[]"), json.loads(right or "[]")
-        common = set(ours) & set(theirs)
-        return [item for item in ours if item in common] == [item for item in theirs if item in common]
-
-
-def _code(text: str) -> object:
+def _same_code(left: str | None, right: str | None, same_sql: SameSql) -> bool:
     from pgrig.sql.parsing import normal_form  # pglast is slow to import, and most bodies are equal as text
 
-    return normal_form(text)
+    if left is None or right is None:
+        return False
+    # Postgres prints a body in the SQL standard's form from its tree, as it does a view.
+    printed = _sql("create function f() {}")
+    return normal_form(left) == normal_form(right) or printed.same(left, right, same_sql)
 
 
-def _privileges(text: str) -> str:
-    owner, default, granted = json.loads(text)
-    full = {_acl_item(item) for item in default}
-    shown = []
-    for item in map(_acl_item, default if granted is None else granted):
-        grantee, rights, grantor = item
-        words = [
-            _PRIVILEGES.get(letter, letter) + " WITH GRANT OPTION" * bool(star)
-            for letter, star in re.findall(r"(\w)(\*?)", rights)
-        ]
-        who = "owner" if grantee == owner else _quoted_role(grantee) if grantee else "PUBLIC"
-        entry = who if grantee == owner and item in full else f"{who} ({', '.join(words)})"
-        shown.append((grantee != owner, entry + f" granted by {grantor}" * (grantor != owner)))
-    listed = ", ".join(entry for _, entry in sorted(shown))
-    return {"owner": "owner only", "": "none"}.get(listed, listed)
+def _same_default(left: Default | None, right: Default | None, same_sql: SameSql) -> bool:
+    """DEFAULT NULL is the same as no default, unless it overrides the default of the column's type."""
+    present = [it for it in (left, right) if it]
+    if len(present) == 1 and present[0].overrides:
+        return False
+    cast = f"::{present[0].cast}" if present[0].cast else ""
+    return same_sql(*(f"select ({it.sql if it else 'null'}){cast}" for it in (left, right)))
 
 
-def _quoted_role(name: str) -> str:
-    return f'"{name}"' if name in ("owner", "PUBLIC") else name
+def _same_order(left: tuple[str, ...] | None, right: tuple[str, ...] | None, _: SameSql) -> bool:
+    """An item that one side lacks is reported by itself, so only the order of the others counts."""
+    ours, theirs = left or (), right or ()
+    return [item for item in ours if item in theirs] == [item for item in theirs if item in ours]
 
 
-def _acl_item(item: str) -> tuple[str, str, str]:
-    match = _ACL_ITEM.fullmatch(item)
-    assert match, item
-    grantee, grantor = (n[1:-1].replace('""', '"') if n.startswith('"') else n for n in (match[1], match[3]))
-    return grantee, match[2], grantor
-
-
-def _settings(text: str) -> object:
-    """A custom setting, which has a dot in its name, may be text."""
-    pairs = (option.partition("=") for option in json.loads(text))
-    return {
-        f"{key.lower()}={value if '.' in key else _BOOLEANS.get(value.lower(), value)}"
-        for key, _, value in pairs
-    } - _SAME_AS_UNSET
-
-
-def _without_secrets(text: str) -> str:
+def _options(text: str) -> tuple[tuple[str, str | Secret], ...]:
     pairs = sorted(option.partition("=") for option in json.loads(text))
-    return ", ".join(f"{key}={'(hidden)' if _SECRET.search(key) else value}" for key, _, value in pairs)
+    return tuple((key, Secret(value) if _SECRET.search(key) else value) for key, _, value in pairs)
 
 
-def _sorted_list(text: str) -> str:
-    return ", ".join(sorted(item.strip() for item in _LIST_ITEM.findall(text)))
+def _show_options(options: tuple[tuple[str, object], ...]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in options)
 
 
-def _definition(text: str) -> str:
-    """Without an index's options, which are an attribute of their own, and with UPDATE OF in one order."""
-
-    def rewrite(match: re.Match[str]) -> str:
-        return "" if match["options"] else _sorted_list(match[0]) if match["columns"] else match[0]
-
-    return _CLAUSES.sub(rewrite, text)
-
-
-def _reparsed(text: str) -> object:
-    """ALTER TYPE parses a constraint's printed form again, which moves an array's cast and flattens ANDs."""
-
-    def cast_each(match: re.Match[str]) -> str:
-        if not match["items"]:
-            return match[0]
-        items = (f"({item.strip()})::{match['type']}" for item in _LIST_ITEM.findall(match["items"]))
-        return f"ARRAY[{', '.join(items)}]"
-
-    groups: list[list[object]] = [[]]
-    for token in _TOKEN.findall(_CAST_ARRAY.sub(cast_each, text)):
-        if token == "(":
-            groups.append([])
-        elif token == ")" and len(groups) > 1:
-            group = groups.pop()
-            match group:
-                case [[_, inner, *_] as first, "AND" | "OR" as outer, *rest] if inner == outer:
-                    group = [*first, outer, *rest]
-            groups[-1].append(group)
-        else:
-            groups[-1].append(token)
-    return groups
-
-
-def _default(text: str) -> str | None:
-    """A literal keeps the type that its column had before ALTER TYPE, though it gives the same value."""
-    literal = _TEXT_LITERAL.fullmatch(text)
-    return text if not literal else None if literal[1] == "NULL" else literal[1]
-
-
-def _bound(text: str) -> str:
-    values = text.removeprefix("FOR VALUES IN (")
-    return text if values == text else f"FOR VALUES IN ({_sorted_list(values[:-1])})"
+def _settings(options: tuple[tuple[str, object], ...] | None) -> object:
+    """Booleans get one spelling, except in a custom setting (its name has a dot), which may be text."""
+    return {
+        (key.lower(), value if "." in key else _BOOLEANS.get(str(value).lower(), value))
+        for key, value in options or ()
+    } - _SAME_AS_UNSET
 
 
 FORMS = {
     "text": Form(),
-    "code": Form(normal=_code),
-    "privileges": Form(_privileges),
-    "definition": Form(_definition, lambda text: _reparsed(_definition(text))),
-    "default": Form(normal=_default),
-    "bound": Form(_bound),
-    "list": Form(_sorted_list),
-    "set": Form(lambda text: ", ".join(sorted(set(json.loads(text))))),
-    "order": _Order(lambda text: ", ".join(json.loads(text))),
-    "options": _Options(_without_secrets, lambda text: sorted(json.loads(text))),
-    "settings": _Options(_without_secrets, _settings),
-    "secret": Form(lambda _: "(hidden)", str),
+    "secret": Form(Secret),
+    "code": Form(same=_same_code),
+    "statement": _sql("{}"),
+    "expression": _sql("select {}"),
+    "constraint": _sql("alter table t add {}"),
+    "arguments": _sql("create function f({})"),
+    "partition key": _sql("create table t () partition by {}"),
+    "bound": _sql("create table t partition of p {}"),
+    "dictionary": _sql("create text search dictionary d ({})"),
+    "default": Form(lambda text: Default(*json.loads(text)), same=_same_default),
+    "privileges": Form(
+        Privileges.read, same=lambda left, right, _: bool(left and right and left.same(right))
+    ),
+    "set": Form(lambda text: tuple(sorted(set(json.loads(text)))), ", ".join),
+    "order": Form(lambda text: tuple(json.loads(text)), ", ".join, _same_order),
+    "options": Form(_options, _show_options, lambda left, right, _: (left or ()) == (right or ())),
+    "settings": Form(_options, _show_options, lambda left, right, _: _settings(left) == _settings(right)),
 }

@@ -23,7 +23,7 @@ _PLAIN_TYPES = {
     "timestamp with time zone",
 }
 
-# How many rows there are, and the last transaction to write one. Bootstrap rows have the greatest age.
+# The number of rows, and the last transaction to write one. initdb's frozen rows all have age 2147483647.
 _STAMP = (
     "concat(count(*) filter (where {0}), ' ',"
     " age('3'::xid) - nullif(min(age(xmin)) filter (where {0}), 2147483647))"
@@ -42,6 +42,10 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # For privileges: SQL for the owner, and for the kind of object as acldefault() takes it.
     owner: str | None = None
     acl: str | None = None
+
+    @property
+    def form_name(self) -> str:
+        return "privileges" if self.acl else self.form
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -87,7 +91,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """A part as a query. Each row is a name, its parent's name, and one text for each attribute."""
+    """A part as a query. Each row is a name, its parent's name, an address, and each attribute's text."""
 
     part: Part
     attributes: dict[str, Attribute]
@@ -163,7 +167,11 @@ def _reader(part: Part, columns: dict[str, Column], unlisted: set[str]) -> Reade
         if not attribute.columns or attribute.columns[0] in columns
     } | {column: Attribute(column) for column in sorted(unlisted)}
     own = (f"'{part.catalog}'::regclass", "c.oid", "0")
-    name = part.name or name_of(*(part.describes or part.object or own))
+    catalog, oid, subid = part.describes or part.object or own
+    name = part.name or name_of(catalog, oid, subid)
+    has_address = part.describes or part.object or "oid" in columns
+    identified = f"pg_identify_object({catalog}, {oid}, {subid})" if has_address else "'{}'::json"
+    address = f"json_build_array({catalog}::regclass, {identified})::text"
     parent = name_of(*part.parent) if part.parent else "null"
     if not (part.parent or part.name or part.describes):
         parent = (
@@ -171,7 +179,7 @@ def _reader(part: Part, columns: dict[str, Column], unlisted: set[str]) -> Reade
             f"where d.classid = {own[0]} and d.objid = c.oid and d.deptype in ('a', 'i'))"
         )
     values = [f"({_value(part, attribute, columns)})::text" for attribute in attributes.values()]
-    return Reader(part, attributes, "select " + ", ".join([name, parent, *values]))
+    return Reader(part, attributes, "select " + ", ".join([name, parent, address, *values]))
 
 
 def _value(part: Part, attribute: Attribute, columns: dict[str, Column]) -> str:

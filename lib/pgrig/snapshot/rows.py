@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from psycopg import Connection, sql
 
@@ -28,15 +28,7 @@ _TIMESTAMP = re.compile(rb"2\d{3}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?(\+00)?")
 _NULL = b"\\N"
 _VARIES = b"\\?"  # not something that COPY writes
 _TIMESTAMPS = ("timestamp with time zone", "timestamp without time zone")
-_OID_CATALOGS = (
-    "pg_class",
-    "pg_type",
-    "pg_proc",
-    "pg_namespace",
-    "pg_authid",
-    "pg_extension",
-    "pg_constraint",
-)
+_OID_CATALOGS = ("class", "type", "proc", "namespace", "authid", "extension", "constraint")
 
 
 @dataclass(frozen=True)
@@ -73,12 +65,31 @@ class Data:
         return {name: table.count for name, table in self.tables.items()}
 
 
-@dataclass
-class Surplus:
-    """The rows that one side has and the other lacks: how many, and the first few."""
+class SampleRow(NamedTuple):
+    cells: tuple[tuple[str, str | None], ...]  # each column, with its value in COPY's text format
+    times: int
 
+    def __str__(self) -> str:
+        shown = []
+        for column, cell in self.cells:
+            text = "NULL" if cell is None else cell
+            shown.append(f"{column}={text[:200]}..." if len(text) > 200 else f"{column}={text}")
+        return f"({', '.join(shown)})" + (f" x{self.times}" if self.times > 1 else "")
+
+
+@dataclass(frozen=True)
+class Surplus:
+    """Of one side's `total` rows, how many the other side lacks, and the first few of those."""
+
+    total: int
     count: int = 0
-    samples: list[str] = field(default_factory=list)
+    samples: tuple[SampleRow, ...] = ()
+
+    def __str__(self) -> str:
+        head = "1 row" if self.total == 1 else f"{self.total:,} rows"
+        return (
+            "\n".join([f"{head}, {self.count:,} only here", *map(str, self.samples)]) if self.count else head
+        )
 
 
 def read_data(
@@ -102,7 +113,10 @@ def read_data(
                 position = sql.SQL("select {}, last_value::numeric + is_called::int * {}::int8 from {}")
                 positions.append(position.format(name, str(step), sql.SQL(relation)))
             elif kind == "r" or views:
-                table = _spool(connection, relation, dict(columns or []), file, since, exact)
+                types = dict(columns or [])
+                cells = sql.SQL(", ").join(_cell(*column, since, exact) for column in types.items())
+                query = sql.SQL("select {} from only {} t").format(cells, sql.SQL(relation))
+                table = _copy(connection, query, tuple(types), file, since)
                 if table.count:
                     data.tables[name] = table
     remaining = iter(positions)
@@ -116,11 +130,12 @@ def read_stamps(connection: Connection[Any], folder: Path, since: datetime) -> S
     """What no two installs share, by table and column: UUIDs, and the times after `since`."""
     connection.execute(packaged(__file__, "session.sql"))
     stamps = {}
+    relations = connection.execute(packaged(__file__, "relations.sql")).fetchall()
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-        for name, relation, kind, columns, _ in connection.execute(
-            packaged(__file__, "relations.sql")
-        ).fetchall():
-            for column, base in columns or [] if kind == "r" else []:
+        for name, relation, kind, columns, _ in relations:
+            if kind != "r":
+                continue
+            for column, base in columns or []:
                 if base == "uuid":
                     values = "select {0} from only {1} where {0} is not null"
                 elif base in _TIMESTAMPS:
@@ -140,14 +155,14 @@ def surplus_rows(
     `again` is the left table, made a second time in the same way. In a column where those two disagree, such
     as one of random UUIDs, a value that they do not both hold stands for any other such value.
     """
-    found = Surplus(), Surplus()
+    found = [Surplus(table.count if table else 0) for table in (left, right)]
     if left and right and _same(left, right):
-        return found
+        return found[0], found[1]
     sides = [(table, weight) for table, weight in ((left, 1), (right, -1)) if table]
     columns = tuple(column for column in sides[0][0].columns if column in sides[-1][0].columns)
     with closing(sqlite3.connect("")) as scratch:
         key = _ignoring_chance(scratch, left, again, columns) if left and again else bytes
-        # Most rows are on both sides, and need not be sorted: their buckets balance.
+        # Hashes of rows that both sides have cancel out, so only rows in the other buckets are sorted.
         balance = [0] * _BUCKETS
         for table, weight in sides:
             for code in map(hash, map(key, table.lines(columns))):
@@ -158,28 +173,17 @@ def surplus_rows(
             suspects = (entry for entry in keyed if balance[hash(entry[0]) % _BUCKETS])
             scratch.executemany("insert into tally values (?, ?, ?)", suspects)
         for excess, left_line, right_line in scratch.execute(_UNBALANCED):
-            side, line = (found[0], left_line) if excess > 0 else (found[1], right_line)
-            side.count += abs(excess)
-            if len(side.samples) < SAMPLES:
-                side.samples.append(_show(columns, line) + f" x{abs(excess)}" * (abs(excess) > 1))
-    return found
+            side, line = (0, left_line) if excess > 0 else (1, right_line)
+            total, count, samples = found[side].total, found[side].count, found[side].samples
+            if len(samples) < SAMPLES:
+                cells = (None if it == _NULL else it.decode(errors="replace") for it in _cells(line))
+                samples += (SampleRow(tuple(zip(columns, cells, strict=False)), abs(excess)),)
+            found[side] = Surplus(total, count + abs(excess), samples)
+    return found[0], found[1]
 
 
 def _same(one: StoredRows, other: StoredRows) -> bool:
     return (one.columns, one.count, one.digest) == (other.columns, other.count, other.digest)
-
-
-def _spool(
-    connection: Connection[Any],
-    relation: str,
-    types: dict[str, str],
-    file: IO[bytes],
-    since: datetime | None,
-    exact: Period | None,
-) -> StoredRows:
-    cells = sql.SQL(", ").join(_cell(column, kind, since, exact) for column, kind in types.items())
-    query = sql.SQL("select {} from only {} t").format(cells, sql.SQL(relation))
-    return _copy(connection, query, tuple(types), file, since)
 
 
 def _copy(
@@ -202,7 +206,7 @@ def _copy(
 def _cell(name: str, kind: str, since: datetime | None, exact: Period | None) -> sql.Composable:
     column = sql.Identifier("t", name)
     if kind in _TIMESTAMPS and since:
-        # A time in whole seconds may have been rounded into the period.
+        # A time in whole seconds is never taken as exact: the install may have rounded it into the period.
         recent = sql.SQL(
             "case when {0} between {2} and {3} and {0} <> date_trunc('second', {0}) then {0}::text"
             " when {0} between date_trunc('second', {1}) and clock_timestamp() + interval '1 second'"
@@ -210,7 +214,7 @@ def _cell(name: str, kind: str, since: datetime | None, exact: Period | None) ->
         )
         return recent.format(column, since, *(exact or (None, None)))
     if kind == "oid":
-        names = ", ".join(name_of(f"'{catalog}'::regclass", "{0}") for catalog in _OID_CATALOGS)
+        names = ", ".join(name_of(f"'pg_{catalog}'::regclass", "{0}") for catalog in _OID_CATALOGS)
         content = "(select 'large object ' || md5(lo_get(oid)) from pg_largeobject_metadata where oid = {0})"
         named = f"case when {{0}} >= {FIRST_USER_OID} then coalesce({names}, {content}) end"
         return sql.SQL(f"coalesce({named}, {{0}}::text)").format(column)
@@ -220,7 +224,7 @@ def _cell(name: str, kind: str, since: datetime | None, exact: Period | None) ->
 def _ignoring_chance(
     scratch: sqlite3.Connection, first: StoredRows, second: StoredRows, columns: tuple[str, ...]
 ) -> Callable[[bytes], bytes]:
-    """A key for rows. In each column where the two disagree, it blanks what they do not both hold."""
+    """A key for rows, which blanks each value that only one of two like installs has in its column."""
     if (first.columns, first.count) != (second.columns, second.count) or _same(first, second):
         return bytes
     balance = [0] * len(columns)
@@ -253,7 +257,7 @@ def _ignoring_chance(
 
 
 def _hours_after(since: datetime | None, cell: bytes) -> bytes:
-    """Thirty days after the install is another time with each install, but is never sixty days after."""
+    """A timestamp as hours since the install, so that `now() + interval` compares by its interval."""
     if since and _TIMESTAMP.fullmatch(cell):
         with suppress(ValueError):
             moment = datetime.fromisoformat(cell.decode()).replace(tzinfo=UTC)
@@ -263,9 +267,3 @@ def _hours_after(since: datetime | None, cell: bytes) -> bytes:
 
 def _cells(line: bytes) -> list[bytes]:
     return line[:-1].split(b"\t")
-
-
-def _show(columns: tuple[str, ...], line: bytes) -> str:
-    cells = ("NULL" if cell == _NULL else cell.decode(errors="replace") for cell in _cells(line))
-    pairs = zip(columns, cells, strict=False)
-    return f"({', '.join(f'{column}={cell[:200]}' + '...' * (len(cell) > 200) for column, cell in pairs)})"

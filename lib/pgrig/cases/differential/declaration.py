@@ -1,6 +1,5 @@
 """A `.differential.toml` file: what may be written, and what must hold afterwards."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -15,10 +14,6 @@ from pgrig.postgres import script
 MAX_WRITES = 100_000
 
 Kind = Literal["insert", "update", "delete", "merge", "upsert", "copy", "truncate"]
-# Strings, quoted names, comments and casts are matched so that a colon in them is passed over.
-_PLACEHOLDER = re.compile(
-    r"""\b[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|(?<!\w):([^\W\d]\w*)""", re.DOTALL
-)
 
 
 class Null(Table):
@@ -101,8 +96,18 @@ def load(path: Path) -> Declaration:
 
 
 def fill(call: str, draw: Callable[[str], str]) -> str:
-    """Replace each `:name` in a call."""
-    return _PLACEHOLDER.sub(lambda found: draw(found[1]) if found[1] else found[0], call)
+    """Replace each `:name` in a call, also in a dollar-quoted body, but not in a slice such as `[1:n]`."""
+    filled, follows_word = "", False
+    for kind, token in script.tokens(call):
+        if kind == "variable" and token[1:].isidentifier() and not follows_word:
+            filled += draw(token[1:])
+        elif kind == "dollar":
+            tag = token[: token.index("$", 1) + 1]
+            filled += tag + fill(token[len(tag) : -len(tag)], draw) + tag
+        else:
+            filled += token
+        follows_word = token[-1].isalnum() or token[-1] == "_"
+    return filled
 
 
 def line_of(path: Path, text: str) -> int | None:

@@ -16,7 +16,7 @@ from pgrig.cases.differential.steps import (
     well_formed,
 )
 
-# Adding outweighs removing, so that tables fill enough for their rows to meet.
+# Rows are added more often than removed, so that tables fill and joins between them find rows.
 _WEIGHTS: dict[Kind, int] = {
     "insert": 4,
     "upsert": 5,
@@ -74,7 +74,7 @@ class _Generator:
             writes -= size
 
     def _write(self) -> Action:
-        """Dealt from a shuffled deck, so that no seed leaves out a kind of write for long."""
+        """Taken from a shuffled list of all kinds of write, so that no seed leaves one out for long."""
         if not self.pending:
             self.pending += self.declaration.calls * _CALL_WEIGHT
             for table in self.declaration.tables:
@@ -93,7 +93,7 @@ class _Generator:
         if kind == "truncate":
             return Write(table, kind, ())
         if kind in ("update", "delete"):
-            # One condition may match many rows. More would keep the table empty, or break its key.
+            # Few conditions, as each may match many rows: more would empty the table or break its key.
             rows = [self._row(table, self._some(key)) for _ in range(self.random.choice([1, 1, 1, 2]))]
         else:
             drawn = (self._row(table, columns) for _ in range(self.random.randint(1, 3)))

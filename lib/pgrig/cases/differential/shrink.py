@@ -18,7 +18,7 @@ class _Shrinker:
 
     def run(self) -> Iterator[Replay]:
         *before, last = self.best.steps
-        # Refused writes and earlier comparisons seldom matter, so all of them get to go at once.
+        # Refused writes and earlier comparisons seldom matter, so first try without any of them.
         done = [step for n, step in enumerate(before) if n not in self.best.refused]
         if not any(self._accepts([*steps, last]) for steps in (_bare(done), _bare(before), before)):
             return  # even the same steps give another result
