@@ -22,7 +22,7 @@ HOLDERS = [
     "create view w as select a from x where {}",
     "create rule r as on delete to x do also delete from t where exists (select from x where {})",
     "create table y (like x) partition by list (({}))",
-    "create publication only_x for table x where ({})",
+    "create statistics sx on ({}), n from x",
     "create function g(a varchar, b varchar, n bigint) returns bool return {}",
 ]
 
@@ -114,6 +114,14 @@ def test_a_missing_table_is_one_finding(after, unchanged):
             "create domain d as varchar check (value = any ('{x,y}'::text[]))",
         ),
         ("create table x(a int default 60 * 60)", "create table x(a int default 3600)"),
+        (
+            "create view w as select 'x' in (select 'y') a",
+            "create view w as select 'x' in (select 'y'::text) a",
+        ),
+        (
+            "create table x(n int); create publication px for table x where (n between 1 and 5 and n <> 3)",
+            "create table x(n int); create publication px for table x where (n >= 1 and n <= 5 and n <> 3)",
+        ),
         ("select nextval('seq')", "alter sequence seq restart 2"),
     ],
 )
@@ -141,6 +149,7 @@ def test_two_ways_to_the_same_end(after, database, one, other):
         ("create table x(a char(3) check ({}))", "a = 'a '", "a::text = 'a '"),
         ("create table x(a text check (a > 'm' {}))", 'collate "C"', 'collate "POSIX"'),
         ("create view x as select sum(1) over ({})", "rows 1 preceding", "rows 2 preceding"),
+        ("create view x as select to_json(s) from (select 'x'{}) s", "", "::text"),
         ("alter function f set app.answer = {}", "'on'", "'yes'"),
     ],
 )
@@ -198,6 +207,12 @@ def test_a_difference_has_an_address_and_typed_values(after, unchanged):
     assert found["function", "comment"].address.identity == "pg_catalog.pg_sleep(double precision)"
     assert ("password", Secret("hunter2")) in found["foreign-data wrapper", "options"].right[0]
     assert "hunter" not in repr(found)
+
+
+def test_an_odd_name_keeps_its_address(after, unchanged):
+    name = '"a,b ""c"" \\ (d)\ne"'
+    (found,) = compare(unchanged, after(f"create table {name}()"))
+    assert (found.address.type, found.address.identity) == ("table", f"public.{name}")
 
 
 def test_findings_give_the_values(after):

@@ -33,7 +33,7 @@ def test_every_column_is_compared_or_left_out_with_a_reason(each_major):
 
 def test_every_query_runs_and_no_two_objects_share_a_name(each_major):
     for reader in fit(catalog_columns(each_major)).readers:
-        names = [row[0] for row in each_major.execute(reader.query(built_in=True))]
+        names = [row[1] for row in each_major.execute(reader.query(built_in=True))]
         if reader.defines_objects and reader.part.catalog != "pg_collation":  # one for each encoding
             assert len(set(names)) == len(names), reader.part.catalog
 

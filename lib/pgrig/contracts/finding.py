@@ -24,7 +24,7 @@ class Finding(NamedTuple):
 
 
 def compare(what: str, have: object, want: object) -> Iterator[str]:
-    """The lines that show a difference. A contract that wants None did not ask."""
+    """The lines that show a difference. There are none if `want` is None, which means not asserted."""
     if want is not None and have != want:
         for side, value in (("have", have), ("want", want)):
             yield f"{side}: {what} {str(value).lower() if isinstance(value, bool) else value}"

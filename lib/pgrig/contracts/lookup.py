@@ -38,7 +38,7 @@ class Lookup:
         self._functions: defaultdict[Name, list[Properties]] = defaultdict(list)
         for name, facts in self._read("functions", functions + either):
             self._functions[name].append(facts)
-        self._learn_ahead(wanted)
+        self._prefetch(wanted)
 
     def relation(self, text: str) -> Properties:
         if not (found := self.relations.get(relation_name(text))):
@@ -72,7 +72,7 @@ class Lookup:
 
     def type(self, text: str) -> tuple[int, int] | None:
         """The id and modifier of a type under any of its names."""
-        self._learn_types([text])
+        self._read_types([text])
         return self._types[text]
 
     @cached_property
@@ -81,11 +81,11 @@ class Lookup:
 
         return Expressions(self.session.each)
 
-    def _learn_types(self, texts: Iterable[str]) -> None:
+    def _read_types(self, texts: Iterable[str]) -> None:
         new = [text for text in set(texts) if text not in self._types]
         self._types |= dict.fromkeys(new)
-        lookup = "select oid, typtype from pg_type where oid = to_regtype({})"
-        lookups = self.session.each([lookup.format(literal(text)) for text in new])
+        query = "select oid, typtype from pg_type where oid = to_regtype({})"
+        lookups = self.session.each([query.format(literal(text)) for text in new])
         known = {text: it for text, it in zip(new, lookups, strict=True) if it and it.ntuples}
         # Only text that to_regtype took for one type's name gets here.
         casts = self.session.each([f"select null::{text}\nlimit 0" for text in known])
@@ -94,9 +94,9 @@ class Lookup:
                 is_domain = found.get_value(0, 1) == b"d"
                 self._types[text] = int(found.get_value(0, 0) or 0), -1 if is_domain else cast.fmod(0)
 
-    def _learn_ahead(self, wanted: Assertions) -> None:
+    def _prefetch(self, wanted: Assertions) -> None:
         """In a few exchanges, what the checks would otherwise ask one by one."""
-        self._learn_types(column.type for table in wanted.tables for column in table.columns if column.type)
+        self._read_types(column.type for table in wanted.tables for column in table.columns if column.type)
         asked = [(it.table, "indexes", it.name, "predicate", it.predicate) for it in wanted.indexes]
         for it in wanted.policies:
             asked += [

@@ -1,6 +1,6 @@
 """Reads a database's catalog: all made since initdb, and whatever of initdb's was altered or dropped."""
 
-import json
+import csv
 import re
 import threading
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _TEMPORARY = re.compile(r"\bpg_(?:toast_)?temp(?:_\d+)?\.")
 class ObjectAddress:
     """`name` is what reports call it. `type` and `identity` are pg_identify_object's.
 
-    Those two are empty for what Postgres gives no address, such as a role's settings in one database.
+    Only `name` is set for what Postgres gives no address, such as a role's settings in one database.
     """
 
     name: str
@@ -41,7 +41,7 @@ class Catalog:
     facts: dict[Reader, Facts] = field(default_factory=dict)
     originals: dict[Reader, Facts] = field(default_factory=dict)
     parents: dict[str, str] = field(default_factory=dict)
-    addresses: dict[str, str] = field(default_factory=dict)  # as JSON, since few are ever looked at
+    addresses: dict[str, str] = field(default_factory=dict)  # as `catalog(type,schema,name,identity)`
 
     def address(
         self, name: str, other: "Catalog | None" = None, below: tuple[str, ...] = ()
@@ -49,10 +49,11 @@ class Catalog:
         """From `other` if only that has the object. Two objects can be each other's parents."""
         if other and name not in self.addresses:
             return other.address(name)
-        catalog, found = json.loads(self.addresses.get(name, '["", {}]'))
+        catalog, record = self.addresses.get(name, "(,)").split("(", 1)
+        kind, *_, identity = next(csv.reader([record[:-1]], escapechar="\\"))
         above = self.parents.get(name)
         parent = self.address(above, None, (*below, name)) if above and above not in below else None
-        return ObjectAddress(name, catalog, found.get("type") or "", found.get("identity") or "", parent)
+        return ObjectAddress(name, catalog, kind, identity, parent)
 
 
 class CatalogSource:
@@ -112,12 +113,13 @@ def _untouched(template1: Connect) -> Connection[Any]:
 def _read(connection: Connection[Any], reader: Reader, catalog: Catalog, *, built_in: bool = False) -> Facts:
     facts: Facts = {}
     for row in connection.execute(reader.query(built_in=built_in)).fetchall():
-        name, parent, address = row[:3]
+        address, name, parent = row[:3]
         # A session that has just ended may still be dropping its temporary objects.
         if name is None or ("pg_t" in name and _TEMPORARY.search(name)):
             continue
         facts.setdefault(name, []).append(row[3:])
-        catalog.addresses.setdefault(name, address)
+        if address:
+            catalog.addresses[name] = address
         if parent and not built_in:
             catalog.parents[name] = parent
     return facts

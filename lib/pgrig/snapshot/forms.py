@@ -51,11 +51,7 @@ class Form:
 
 def _sql(statement: str) -> Form:
     """Text that Postgres printed. It becomes a whole statement in the place of the braces."""
-
-    def same(left: str | None, right: str | None, same_sql: SameSql) -> bool:
-        return bool(left and right) and same_sql(statement.format(left), statement.format(right))
-
-    return Form(same=same)
+    return Form(same=lambda a, b, same_sql: bool(a and b) and same_sql(*map(statement.format, (a, b))))
 
 
 def _same_code(left: str | None, right: str | None, same_sql: SameSql) -> bool:

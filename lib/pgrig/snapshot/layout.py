@@ -64,6 +64,7 @@ class Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str | None = None
     describes: _Address | None = None
     adds: bool = False
+    alone: bool = False  # it may describe something that no part defines, such as a system column
     parent: _Address | None = None
     order: str | None = None  # where an object has several rows, and their order counts
     identity: tuple[str, ...] = ()
@@ -91,11 +92,12 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """A part as a query. Each row is a name, its parent's name, an address, and each attribute's text."""
+    """A part as a query. Each row is an address, a name, its parent's name, and each attribute's text."""
 
     part: Part
     attributes: dict[str, Attribute]
     select: str
+    address: str
 
     @property
     def defines_objects(self) -> bool:
@@ -105,7 +107,10 @@ class Reader:
         part = self.part
         scope = "true" if part.whole else f"c.{part.key} {'<' if built_in else '>='} {FIRST_USER_OID}"
         order = f" order by {part.order}" if part.order else ""
-        return f"{self.select} from {part.catalog} c {part.join} where {scope} and ({part.where}){order}"
+        # An address is slow to make, so only the part that defines an object gives it, if there is one.
+        address = self.address if self.defines_objects or built_in or part.whole or part.alone else "null"
+        rows = f"{part.catalog} c {part.join} where {scope} and ({part.where}){order}"
+        return f"select {address}, {self.select} from {rows}"
 
 
 @dataclass(frozen=True)
@@ -169,9 +174,9 @@ def _reader(part: Part, columns: dict[str, Column], unlisted: set[str]) -> Reade
     own = (f"'{part.catalog}'::regclass", "c.oid", "0")
     catalog, oid, subid = part.describes or part.object or own
     name = part.name or name_of(catalog, oid, subid)
-    has_address = part.describes or part.object or "oid" in columns
-    identified = f"pg_identify_object({catalog}, {oid}, {subid})" if has_address else "'{}'::json"
-    address = f"json_build_array({catalog}::regclass, {identified})::text"
+    address = "null"
+    if part.describes or part.object or "oid" in columns:
+        address = f"concat((select {catalog}::regclass::text), pg_identify_object({catalog}, {oid}, {subid}))"
     parent = name_of(*part.parent) if part.parent else "null"
     if not (part.parent or part.name or part.describes):
         parent = (
@@ -179,7 +184,7 @@ def _reader(part: Part, columns: dict[str, Column], unlisted: set[str]) -> Reade
             f"where d.classid = {own[0]} and d.objid = c.oid and d.deptype in ('a', 'i'))"
         )
     values = [f"({_value(part, attribute, columns)})::text" for attribute in attributes.values()]
-    return Reader(part, attributes, "select " + ", ".join([name, parent, address, *values]))
+    return Reader(part, attributes, ", ".join([name, parent, *values]), address)
 
 
 def _value(part: Part, attribute: Attribute, columns: dict[str, Column]) -> str:

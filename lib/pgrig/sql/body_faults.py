@@ -13,7 +13,7 @@ _CHATTER = ("debug", "log", "info", "notice")
 
 
 def body_faults(routine: Routine, body: Body) -> Iterator[tuple[int | None, Fault]]:
-    """Each fault, after the offset of the PL/pgSQL statement that must run for it to show."""
+    """Each fault, with the offset of the PL/pgSQL statement that must run for it to have an effect."""
     if not routine.block:
         yield from ((None, fault) for fault in _sql_faults(routine, body))
         return
@@ -24,7 +24,7 @@ def body_faults(routine: Routine, body: Body) -> Iterator[tuple[int | None, Faul
             faults += [fault for tokens in node.sql for fault in expression_faults(tokens)]
         if node.kind == "return" and routine.returns_boolean:
             faults += result_faults(node.sql[0])
-        # Without its last RETURN a function only raises an error, which would flatter any test.
+        # Without its last RETURN a function only raises an error, which any test would catch.
         if not node.arms and _has_effect(node) and not (node.kind == "return" and _ends(node, last)):
             name = "RAISE" if node.kind == "raise" else "statement"
             faults.append(Fault(f"dropped {name}", replacement(node.tokens, "null;")))

@@ -110,6 +110,9 @@ def _normal(node: dict[str, Tree]) -> Tree:
         case {"kind": "AEXPR_OP_ANY" | "AEXPR_OP_ALL", "name": [_], "rexpr": {"A_ArrayExpr": array}}:
             # The built-in comparisons give one answer for an integer and for the same bigint.
             array["elements"] = [_without_bigint_cast(item) for item in array.get("elements", [])]
+        case {"name": label, "val": {"TypeCast": {"arg": {"A_Const": _}, "typeName": name}}}:
+            if name["names"][-1]["String"]["sval"] == label:  # the name that the column has without AS
+                del node["name"]
         case {"IndexStmt": fields} | {"Constraint": fields}:
             fields.pop("options", None)  # an index's options are compared by themselves
         case {"CreateTrigStmt": {"columns": items}} | {"DefineStmt": {"definition": items}}:

@@ -60,9 +60,8 @@ def _left_behind(
     install: Script, is_copied: Callable[[int], bool], upgrade: Script
 ) -> Iterator[tuple[Statement, str]]:
     outside = []
-    for statement in filter(
-        _is_annotation, install.statements_with(_ANNOTATIONS, lambda at: not is_copied(at))
-    ):
+    candidates = install.statements_with(_ANNOTATIONS, lambda at: not is_copied(at))
+    for statement in filter(_is_annotation, candidates):
         with suppress(SourceError):
             outside.append((statement, install.parse(statement)[1]))
     if not outside:
@@ -81,7 +80,7 @@ def _left_behind(
 
 
 def _dangers(tokens: Sequence[Token]) -> Iterator[str]:
-    """Judged by words, so that it holds inside WITH and DO too. What CREATE defines does not run now."""
+    """Found by words, so also inside WITH and DO. A CREATE has none, as its code does not run now."""
     words = [token.word for token in tokens]
     if not words or words[0] in ("create", *_ANNOTATIONS):
         return
@@ -146,7 +145,8 @@ def _copied_subject(node: _Node, created: dict[str, list[_Object]]) -> str | Non
 
 
 def _type_name(node: _Node) -> str:
-    return "".join(list(_names(node))[-1:]) + "[]" * ("arrayBounds" in node)
+    name = "".join(list(_names(node))[-1:])
+    return f"{name}[]" if "arrayBounds" in node else name
 
 
 def _names(node: Any) -> Iterator[str]:

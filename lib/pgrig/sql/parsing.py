@@ -164,7 +164,7 @@ class Script:
     def _slices(self) -> tuple[slice, ...] | None:
         """Each statement up to its semicolon; None unless all parse and have one."""
         try:
-            # No unfinished statement can go on with these words.
+            # A last statement with no semicolon runs into this one, and so fails to parse.
             return tuple(parser.split(self._ascii + "\ndo ''", only_slices=True))[:-1]
         except parser.ParseError:
             return None

@@ -173,7 +173,8 @@ class _Walker:
     def _end(self, *words: str) -> None:
         for word in ("end", *words):
             self._take(word)
-        self.at += self._peek() not in (";", "")  # its label
+        if self._peek() not in (";", ""):
+            self.at += 1  # its label
 
     def _simple(self, node: Node) -> None:
         if node.kind in ("exit", "continue"):

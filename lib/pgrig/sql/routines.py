@@ -43,16 +43,19 @@ class Routine:
 
     @property
     def returns_boolean(self) -> bool:
-        return self._says(r"returns (pg_catalog \. )?bool(ean)?\b(?! \[| array)")
+        return self._result in ("bool", "boolean")
 
     @property
     def returns_nothing(self) -> bool:
         kind = [token.word for token in self.statement.tokens[:4]]
-        return "procedure" in kind or self._says(r"returns (pg_catalog \. )?void\b")
+        return "procedure" in kind or self._result == "void"
 
-    def _says(self, pattern: str) -> bool:
-        words = " ".join(token.word for token in self.options if token.name != "SCONST")
-        return bool(re.search(pattern, words))
+    @property
+    def _result(self) -> str:
+        """The type after RETURNS, or "" if that is an array."""
+        words = [token.word for token in self.options if token.word not in ("pg_catalog", ".")]
+        name, after, *_ = [*words[words.index("returns") + 1 :], "", ""] if "returns" in words else ("", "")
+        return "" if after in ("[", "array") else name
 
 
 def sql_statements(script: Script) -> Iterator[Statement]:

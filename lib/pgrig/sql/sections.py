@@ -94,7 +94,7 @@ def _markers(script: Script) -> list[re.Match[str]]:
 
 
 def _lie_between_statements(script: Script, markers: list[re.Match[str]]) -> bool:
-    """The quick proof for a sound script: it can be cut at each marker. Only another one needs its tokens."""
+    """Whether each piece between markers is whole statements. Far quicker than scanning for tokens."""
     return _can_be_cut(script, tuple(marker.start() for marker in markers))
 
 

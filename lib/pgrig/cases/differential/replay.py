@@ -55,7 +55,7 @@ class _Failed(Exception):
 def replay(
     steps: list[Action], declaration: Declaration, database: Database, context: Context, timeout: float
 ) -> Replay:
-    reader = _Progress(steps, declaration)
+    progress = _Progress(steps, declaration)
     with Scratch() as scratch, suppress(_Failed):
         with (path := scratch.path / "differential.sql").open("w", encoding="utf-8") as file:
             print(*_opening(declaration), _GO_ON, f"\\warn {_MARK} 00000 0", sep="\n", file=file)
@@ -63,15 +63,15 @@ def replay(
         outcome = psql.run(
             database,
             *("-f", path),
-            stderr=reader.feed,
+            stderr=progress.feed,
             cwd=context.project.root,
             timeout=timeout,
             env=dict(context.env),
         )
-        reader.finish(outcome)
+        progress.finish(outcome)
         if database.cluster and evidence.lost_connection(outcome):
             database.cluster.await_crash()
-    return reader.trace
+    return progress.trace
 
 
 def script(trace: Replay, declaration: Declaration) -> list[str]:

@@ -20,7 +20,10 @@ class _Shrinker:
         *before, last = self.best.steps
         # Refused writes and earlier comparisons seldom matter, so first try without any of them.
         done = [step for n, step in enumerate(before) if n not in self.best.refused]
-        if not any(self._accepts([*steps, last]) for steps in (_bare(done), _bare(before), before)):
+        if not any(
+            self._accepts([*steps, last])
+            for steps in (_without_comparisons(done), _without_comparisons(before), before)
+        ):
             return  # even the same steps give another result
         yield self.best
         settled = None
@@ -61,5 +64,5 @@ class _Shrinker:
         return True
 
 
-def _bare(steps: list[Action]) -> list[Action]:
+def _without_comparisons(steps: list[Action]) -> list[Action]:
     return [step for step in steps if not isinstance(step, Compare)]

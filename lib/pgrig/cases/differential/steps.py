@@ -149,7 +149,9 @@ def well_formed(steps: Iterable[Action]) -> list[Action]:
             case Transaction("savepoint", name) if inside:
                 savepoints.append(name)
             case Transaction("rollback to" | "release" as verb, name) if name in savepoints:
-                del savepoints[savepoints.index(name) + (verb == "rollback to") :]
+                del savepoints[savepoints.index(name) :]
+                if verb == "rollback to":
+                    savepoints.append(name)
             case Transaction():
                 continue
             case Compare(invariant) if inside and invariant.deferred:
