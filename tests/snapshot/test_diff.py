@@ -134,6 +134,7 @@ def test_two_ways_to_the_same_end(after, database, one, other):
     [
         ("create table x(a int {})", "check (a > 0) check (a < 9)", "check (a < 9) check (a > 1)"),
         ("create table x(a bool, b bool check ({}))", "(a or b) and a", "a or (b and a)"),
+        ("create table x(a bool, b bool, c bool check ({}))", "a or (b and c)", "a or (b or c)"),
         ("create table x(a varchar check (a in ({})))", "'a b', 'c'", "'a  b', 'c'"),
         ("create domain d as text default 'a'; create table x(a d {})", "default null", ""),
         ("create domain d as varchar(2); create table x(a d default {})", "'ab'", "'abc'"),

@@ -47,4 +47,5 @@ def test_a_collation_counts_where_it_stands(session):
     same_on, table = Expressions(session.each).same_on, ("public", "g")
     printed = """(b COLLATE "C") > 'm'::text AND (a)::text > 'm'::text"""
     assert same_on(table, printed, """b collate "C" > 'm' and a > 'm'""")
+    assert not same_on(table, printed, """b collate "POSIX" > 'm' and a > 'm'""")
     assert not same_on(table, printed, """b > 'm' and a collate "C" > 'm'""")
