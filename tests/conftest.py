@@ -12,7 +12,7 @@ import pytest
 from pgrig.extension.build import Build
 from pgrig.extension.find import borrowed_pgtap
 from pgrig.postgres.installation import locate_postgres
-from pgrig.servers.template import new_cluster
+from tests.clusters import new_cluster
 
 PROBE = {
     "probe.control": "default_version = '1'\n",

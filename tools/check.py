@@ -5,9 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from invoke.context import Context
-
-from pgrig.cli.task import command
+from pgrig.cli.task import NoOptions, task
 
 STEPS = (
     ("ruff", "format", "--check"),
@@ -19,8 +17,8 @@ STEPS = (
 )
 
 
-@command()
-def check(_: Context) -> int:
+@task(NoOptions)
+def check(_: NoOptions) -> int:
     """Lint, check types, and run pgrig's own tests and the extension's specs."""
     programs = Path(sys.executable).parent
     env = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}

@@ -1,7 +1,7 @@
 """The commands as Python functions. Each takes its task's options as keywords, and prints nothing."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import ParamSpec
 
@@ -20,7 +20,7 @@ from pgrig.results import Result
 from pgrig.results import Status as Status
 from pgrig.run.options import Target
 from pgrig.run.plan import subject_of
-from pgrig.servers.throwaway import Throwaway
+from pgrig.servers.throwaway import installed
 from pgrig.testing.options import TestOptions
 from pgrig.upgrade.options import CheckUpgradeOptions, RoundtripOptions
 from pgrig.verify.options import VerifyOptions
@@ -47,9 +47,8 @@ verify_contract = _function(VerifyOptions)
 benchmark = _function(BenchOptions)
 
 
-@contextmanager
-def temporary_database(*, root: Path | None = None, pg: int | None = None) -> Iterator[Database]:
+def temporary_database(
+    *, root: Path | None = None, pg: int | None = None
+) -> AbstractContextManager[Database]:
     """A database with the extension installed, on a server that ends with the `with` block."""
-    build = subject_of(Project.find(root), Target(pg)).build
-    with Throwaway(once=True) as server, server.lend(build) as database:
-        yield database
+    return installed(subject_of(Project.find(root), Target(pg)).build)

@@ -35,7 +35,7 @@ COMMANDS = [
         "Run the extension's tests on a throwaway Postgres.",
         TestOptions,
         "testing.command:run_tests",
-        "base:TestReport",
+        "general:TestReport",
     ),
     Command(
         "check-upgrade",
@@ -56,7 +56,7 @@ COMMANDS = [
         "Prove that the user's data survives pg_dump and restore, or pg_upgrade.",
         RoundtripOptions,
         "upgrade.command:roundtrip",
-        "base:Report",
+        "general:Report",
     ),
     Command(
         "coverage",
@@ -97,7 +97,7 @@ COMMANDS = [
         "bench-report",
         "Render the stored benchmark baselines as Markdown and as one HTML page.",
         BenchReportOptions,
-        "bench.baselines:stored_runs",
+        "bench.command:stored_runs",
         "bench.stored:BaselinesReport",
     ),
     Command(
@@ -105,7 +105,7 @@ COMMANDS = [
         "Show what pgrig found here, and what is missing. Exits 2 if that would stop a test run.",
         ServerOptions,
         "doctor.command:examine",
-        "base:DoctorReport",
+        "general:DoctorReport",
     ),
 ]
 

@@ -29,3 +29,16 @@ def locate(path: Path, line: int | None = None) -> str:
     here = Path.cwd()
     shown = path.relative_to(here) if path.is_relative_to(here) else path
     return f"{shown}:{line}" if line else str(shown)
+
+
+def ending(error: BaseException) -> tuple[int, str | None]:
+    """The exit status and the message for whatever ended a command."""
+    if isinstance(error, PgrigError | OSError):
+        return 2, f"pgrig: {error}"
+    if isinstance(error, KeyboardInterrupt | GeneratorExit):
+        return 130, None
+    if isinstance(error, SystemExit) and isinstance(error.code, int):
+        return error.code, None
+    from traceback import format_exception
+
+    return 2, "".join(format_exception(error)).rstrip()

@@ -16,7 +16,13 @@ class About(NamedTuple):
 
 
 def option(
-    help: str, value: str = "NAME", *, default: Any = None, short: str | None = None, least: float = 1, most: float = 1e9
+    help: str,
+    value: str = "NAME",
+    *,
+    default: Any = None,
+    short: str | None = None,
+    least: float = 1,
+    most: float = 1e9,
 ) -> Any:
     """A flag is off and a list is empty unless `default` says otherwise. A number has its limits."""
     return dataclasses.field(default=default, metadata={"about": About(help, value, short, least, most)})
@@ -39,7 +45,8 @@ class Options:
 
     def __post_init__(self) -> None:
         for field in self.fields():
-            value, kind = getattr(self, field.name), (get_args(field.type) or [field.type])[0]
+            value = getattr(self, field.name)
+            kind: Any = (get_args(field.type) or [field.type])[0]
             if get_origin(field.type) is list:
                 items = [value] if isinstance(value, str | Path) else value or []
                 value = [kind(item) for item in items]
@@ -58,7 +65,9 @@ class CommandOptions(Options):
 
 
 class ServerOptions(CommandOptions):
-    pg: int | None = option("Postgres major version, 15 to 18 (default: PGBIN, else the local one, else 18)", "MAJOR")
+    pg: int | None = option(
+        "Postgres major version, 15 to 18 (default: PGBIN, else the local one, else 18)", "MAJOR"
+    )
 
 
 def _number(name: str, about: About, given: Any, kind: type) -> float:
@@ -68,7 +77,9 @@ def _number(name: str, about: About, given: Any, kind: type) -> float:
     except ValueError:
         value = float("nan")
     if not about.least <= value <= about.most:
-        limit = f"from {about.least:g} to {about.most:g}" if about.most < 1e9 else f"of at least {about.least:g}"
+        limit = (
+            f"from {about.least:g} to {about.most:g}" if about.most < 1e9 else f"of at least {about.least:g}"
+        )
         raise PgrigError(f"{flag} takes a number {limit}, not '{given}'")
     if kind is int and not value.is_integer():
         raise PgrigError(f"{flag} takes a whole number, not '{given}'")

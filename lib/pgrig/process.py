@@ -92,6 +92,10 @@ class _Reaper:
 _reaper = _Reaper()
 
 
+def ignore(*_: object) -> None:
+    """The callback that does nothing."""
+
+
 def remove_at_exit(folder: Path) -> None:
     _reaper.tell("remove", folder)
 
@@ -231,8 +235,6 @@ def is_libpq_variable(name: str) -> bool:
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Our own environment, without what would steer the programs that we run, or change their language."""
     kept = {
-        name: os.environ[name]
-        for name in os.environ  # not items(): Database.connect removes libpq's variables in other threads
-        if not is_libpq_variable(name) and name not in _STEERING
+        name: it for name, it in os.environ.items() if not is_libpq_variable(name) and name not in _STEERING
     }
     return kept | {"LC_MESSAGES": "C"} | dict(extra or {})

@@ -85,7 +85,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         database.disconnect()
         crash = cluster.crash()
         if crash or not passed:
-            item.add_report_section("call", "Postgres log", redact("\n".join(crash.log if crash else cluster.take_log())))
+            item.add_report_section(
+                "call", "Postgres log", redact("\n".join(crash.log if crash else cluster.take_log()))
+            )
     if crash:
         pytest.fail(f"the server crashed: {crash.cause}", pytrace=False)
     return None

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from enum import Enum
 from functools import cache
@@ -49,20 +49,19 @@ def redacted(value: Any) -> Any:
 
 
 @contextmanager
-def redacting_output(copy: Callable[[str], object] = len) -> Iterator[None]:
-    """Redact whatever Python code prints, and give `copy` the same text."""
-    stdout, stderr = (cast(TextIO, _Redacting(stream, copy)) for stream in (sys.stdout, sys.stderr))
+def redacting_output() -> Iterator[None]:
+    """Redact whatever Python code prints."""
+    stdout, stderr = (cast(TextIO, _Redacting(stream)) for stream in (sys.stdout, sys.stderr))
     with redirect_stdout(stdout), redirect_stderr(stderr):
         yield
 
 
 class _Redacting:
-    def __init__(self, stream: TextIO, copy: Callable[[str], object]) -> None:
-        self._stream, self._copy = stream, copy
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
 
     def write(self, text: str) -> int:
-        self._copy(safe := redact(text))
-        self._stream.write(safe)
+        self._stream.write(redact(text))
         return len(text)
 
     def __getattr__(self, name: str) -> Any:

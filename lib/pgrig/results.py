@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import Self
 
 from msgspec import Struct
 
@@ -15,11 +16,15 @@ class Status(StrEnum):
 
 
 class Cause(StrEnum):
-    """Why a check failed, where that is not simply a false assertion."""
+    """Why a check failed."""
 
-    ERROR = "error"  # raised by Postgres or psql
+    ASSERTION = "assertion"
+    ERROR = "error"  # raised by Postgres, psql or another program
     STOPPED = "stopped"  # it ran too long, or printed too much
     CRASH = "crash"
+    DIFFERENCE = "difference"  # between two databases, or from an expected file
+    STALE = "stale"  # a file of the project's no longer says what is so
+    THRESHOLD = "threshold"  # a figure is beyond its limit
 
 
 class Check(Struct, omit_defaults=True):
@@ -31,7 +36,7 @@ class Check(Struct, omit_defaults=True):
     line: int | None = None
     details: list[str] = []
     reason: str | None = None
-    cause: Cause | None = None
+    cause: Cause = Cause.ASSERTION
 
     @property
     def place(self) -> str:
@@ -53,6 +58,7 @@ class Result(Struct, omit_defaults=True):
     log: list[str] = []
     rerun: str | None = None
     connect: str | None = None  # how to reach its database, if that was kept
+    pg: int | None = None  # the major version of the Postgres that it ran on
 
     @property
     def failed(self) -> bool:
@@ -66,16 +72,25 @@ class Result(Struct, omit_defaults=True):
     def was_stopped(self) -> bool:
         return any(check.cause is Cause.STOPPED for check in self.failures)
 
+    def add(self, check: Check) -> None:
+        self.checks.append(check)
+        if check.status is Status.FAIL:
+            self.status = Status.FAIL
+
     def fail(
         self,
         description: str,
         details: Iterable[str] = (),
         line: int | None = None,
-        cause: Cause | None = None,
-    ) -> None:
-        self.status = Status.FAIL
-        self.checks.append(Check(description, Status.FAIL, self.path, line, list(details), cause=cause))
+        cause: Cause = Cause.ASSERTION,
+    ) -> Self:
+        self.add(Check(description, Status.FAIL, self.path, line, list(details), cause=cause))
+        return self
 
 
-def exit_status(results: Iterable[Result]) -> int:
-    return int(any(result.failed for result in results))
+class Unchanged(Result):
+    """A test that --changed need not run."""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -11,8 +11,9 @@ import pytest
 
 from pgrig.cases.differential.declaration import fill, load
 from pgrig.cases.differential.generate import generate
-from pgrig.cases.differential.steps import Compare, Control, Write, well_formed
+from pgrig.cases.differential.steps import Compare, Transaction, Write, well_formed
 from pgrig.errors import SourceError
+from pgrig.postgres.database import Database
 
 ROOT = Path(__file__).parents[2]
 
@@ -70,7 +71,7 @@ def statements(run):
 
 
 def psql_script(cluster, install, script):
-    database = cluster.database()
+    database = Database.of(cluster)
     database.query(install)
     command = [database.installation.program("psql"), "-X", "-f", "-"]
     return subprocess.run(command, input=script, env=database.env, capture_output=True, text=True)
@@ -108,7 +109,7 @@ def test_a_bug_planted_in_prototype_b_is_found_shrunk_and_reproduced(project, cl
     assert int(re.search(r"shrunk to (\d+)", run.output)[1]) <= 3
     done = psql_script(cluster, planted, printed_script(run))
     assert done.returncode == 3 and "invariant broken" in done.stderr
-    cluster.database().query("drop schema permissions cascade")
+    Database.of(cluster).query("drop schema permissions cascade")
     assert psql_script(cluster, sound, printed_script(run)).returncode == 0
 
 
@@ -292,6 +293,7 @@ def test_a_mistake_in_a_declaration_is_located(tmp_path, text, complaint):
 def test_placeholders_leave_casts_strings_and_slices_alone():
     call = "select :a::b, 'x:a', E'\\':a', \":a\", v[1:a] /* :a */, :a -- :a"
     assert fill(call, str.upper) == "select A::b, 'x:a', E'\\':a', \":a\", v[1:a] /* :a */, A -- :a"
+    assert fill("do $x$ call f(:a, ':a') $x$", str.upper) == "do $x$ call f(A, ':a') $x$"
 
 
 def test_runs_have_every_kind_of_step_and_any_part_of_one_is_valid_sql(tmp_path, cluster):
@@ -305,7 +307,7 @@ def test_runs_have_every_kind_of_step_and_any_part_of_one_is_valid_sql(tmp_path,
         assert len(writes) == 300 and len({steps[n].kind for n in writes}) == 7
         assert all(isinstance(steps[n + 1], Compare) for n in writes)
         chance = random.Random(seed)
-        part = well_formed(step for step in steps if isinstance(step, Control) and chance.random() < 0.8)
+        part = well_formed(step for step in steps if isinstance(step, Transaction) and chance.random() < 0.8)
         controls += [*(step.sql for step in part), "\\connect"]
     assert {text.split()[0] for text in controls} >= {"begin;", "commit;", "rollback", "release"}
     assert psql_script(cluster, "select", "\n".join(controls)).stderr == ""

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from pgrig.extension.build import Builder
+from pgrig.postgres.database import Database
 from pgrig.postgres.installation import locate_postgres
 from pgrig.project import Project
-from pgrig.servers.template import new_cluster
+from tests.clusters import new_cluster
 
 PGXS = "PG_CONFIG ?= pg_config\nPGXS := $(shell $(PG_CONFIG) --pgxs)\ninclude $(PGXS)\n"
 CRASH = "copy (select) to program 'kill -9 $PPID';\n"
@@ -196,7 +197,7 @@ def test_on_an_external_server_only_its_own_database_is_touched(project):
     settings = "REGRESS = a\nREGRESS_OPTS = --load-extension=probe"
     repo = project(makefile(settings) | quiet("a", check("double_it(1) = 2")))
     with new_cluster(Builder(Project.at(repo.root), locate_postgres()).bare()) as cluster:
-        (database := cluster.database()).query("create database contrib_regression")
+        (database := Database.of(cluster)).query("create database contrib_regression")
         before = database.query(listing := "select oid, datname from pg_database order by 1")
         repo.run("test", "--external", env=dict(database.variables)).expect(0)
         assert database.query(listing) == before

@@ -11,6 +11,7 @@ import pytest
 
 from pgrig import process
 from pgrig.postgres import cluster as clusters
+from pgrig.postgres.database import Database
 from pgrig.postgres.installation import locate_postgres
 from pgrig.scratch import give_to_server
 
@@ -52,7 +53,7 @@ class Listening:
             self.cluster.start()
 
     def connect(self, dbname="postgres", **options):
-        return self.cluster.database(dbname).connect(port=self.port, **options)
+        return Database.of(self.cluster, dbname).connect(port=self.port, **options)
 
     def sql(self, text, dbname="postgres"):
         with self.connect(dbname) as connection:

@@ -107,5 +107,5 @@ def test_a_tag_is_read_in_the_same_way(project, control):
         repo.git(*command.split())
     (repo.root / "probe--1.sql").rename(repo.root / "probe--2.sql")
     repo.write({"probe.control": "include 'version.conf'\n", "version.conf": "default_version = '2'\n"})
-    assert list(Releases(Project.at(repo.root), locate_postgres(), "probe").tags) == ["1"]
+    assert list(Releases(Project.at(repo.root), "probe").tags) == ["1"]
     repo.write({"probe--1--2.sql": ""}).run("check-upgrade").expect(0, "1 -> 2")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from pgrig.report.outputs import check_outputs
 from pgrig.errors import PgrigError
 from pgrig.files import blank_reports
 from pgrig.formats import is_report
 from pgrig.report.json import write_json
+from pgrig.report.outputs import check_outputs
 
 SPEC = {"spec/a.sql": "select tap.plan(1); select tap.is(double_it(2), 4);"}
 XML = '<?xml version="1.0" encoding="UTF-8"?>\n'

@@ -5,11 +5,12 @@ import pytest
 
 from pgrig.extension.build import Build, Builder
 from pgrig.postgres import psql
+from pgrig.postgres.database import Database
 from pgrig.postgres.installation import locate_postgres
 from pgrig.project import Project
 from pgrig.scratch import Scratch
 from pgrig.servers.external import external_installation
-from pgrig.servers.template import new_cluster
+from tests.clusters import new_cluster
 
 SPEC = "create table t(); select tap.plan(1); select tap.is(double_it(2), 4);"
 STATE = (
@@ -27,7 +28,7 @@ def repository(project):
 
 
 def test_it_removes_exactly_what_it_made(repository, cluster):
-    database = cluster.database()
+    database = Database.of(cluster)
     database.query("create role theirs", "create database pgrig_0123456789ab_1")
     before = database.query(STATE)
     database.query(
@@ -41,7 +42,7 @@ def test_it_removes_exactly_what_it_made(repository, cluster):
 
 def test_it_never_tests_a_stale_installation(repository):
     with new_cluster(Builder(Project.at(repository.root), locate_postgres()).bare()) as cluster:
-        env = dict(cluster.database().variables)
+        env = dict(Database.of(cluster).variables)
         repository.run("test", "--external", env=env).expect(0, never=["plain SQL"])
         repository.write({"probe--1.sql": "create function double_it(int) returns int return 5;"})
         repository.run("test", "--external", env=env).expect(1, "differs from this tree's", "have: 5")
@@ -49,7 +50,7 @@ def test_it_never_tests_a_stale_installation(repository):
 
 def test_a_setting_that_it_cannot_give_is_an_error(repository, cluster):
     repository.write({"pgrig.toml": "settings.max_locks_per_transaction = 999"})
-    run = repository.run("test", "--external", env=dict(cluster.database().variables))
+    run = repository.run("test", "--external", env=dict(Database.of(cluster).variables))
     run.expect(2, "max_locks_per_transaction = '64'")
 
 
@@ -58,7 +59,7 @@ def test_commands_never_reach_the_database_of_a_service(project, cluster, tmp_pa
     repository = project({"pgrig.toml": "commands.a.run = \"psql -Xc 'create table t()'\""})
     env = {"PGSERVICE": "s", "PGSERVICEFILE": str(tmp_path / "services")}
     repository.run("test", "--external", env=env).expect(0)
-    assert cluster.database().query("select to_regclass('t')") == ""
+    assert Database.of(cluster).query("select to_regclass('t')") == ""
 
 
 def passing(*conditions):
@@ -79,14 +80,14 @@ def test_plain_sql_gets_the_names_that_postgres_would_put_in(project):
     )
     native = repository.run("test").expect(1, "odd postgres").output
     with new_cluster(Build("empty", locate_postgres(), repository.root, {})) as cluster:
-        run = repository.run("test", "--external", env=dict(cluster.database().variables))
+        run = repository.run("test", "--external", env=dict(Database.of(cluster).variables))
         run.expect(1, "as plain SQL", re.search(r"odd postgres .* \| .*", native)[0])
 
 
 @pytest.mark.parametrize("script", ["create table t(); commit;", "\\set a b\n", "\ufeffselect 1;"])
 def test_plain_sql_refuses_what_postgres_refuses(project, cluster, script):
     repository = project({"probe--1.sql": script, "spec/a.sql": passing("true")})
-    repository.run("test", "--external", env=dict(cluster.database().variables)).expect(2, "probe--1.sql")
+    repository.run("test", "--external", env=dict(Database.of(cluster).variables)).expect(2, "probe--1.sql")
 
 
 def test_a_script_that_only_the_server_has_is_never_run(project):
@@ -96,7 +97,7 @@ def test_a_script_that_only_the_server_has_is_never_run(project):
     build = Builder(Project.at(repository.root), locate_postgres()).bare()
     leftover = {"share/extension/probe--2.sql": b"create function answer() returns int return 42;"}
     with new_cluster(build.with_files(leftover)) as cluster:
-        env = dict(cluster.database().variables)
+        env = dict(Database.of(cluster).variables)
         repository.run("test", "--external", env=env).expect(2, "probe--2.sql, which this tree lacks")
         repository.write({"probe--1.sql": "-- edited, so that it is loaded as plain SQL"})
         hidden = "drop function answer; do $$ begin execute 'create ' || 'extension probe'; end $$;"
@@ -117,7 +118,7 @@ def test_roles_of_the_install_go_and_one_made_meanwhile_stays(project, cluster):
     files = {"probe--1.sql": script, "spec/a.sql": passing("to_regrole('from_script') is not null")}
     files |= {"pgrig.toml": "setup = ['s.sql']\ntimeout = 30\ncommands.other.run = 'true'"}
     repository = project(files | {"s.sql": 'create role "From Setup";'})
-    database = cluster.database()
+    database = Database.of(cluster)
     child = repository.start("test", "--external", env=dict(database.variables))
     while child.poll() is None and not database.query("select 1 from pg_locks where locktype = 'advisory'"):
         time.sleep(0.01)
@@ -134,7 +135,7 @@ def test_a_server_in_another_language(project, tmp_path, monkeypatch):
         (scratch.path / "ru_RU.UTF-8").symlink_to("/usr/lib/locale/C.utf8")
         monkeypatch.setenv("LOCPATH", str(scratch.path))
         with new_cluster(Build("empty", locate_postgres(), tmp_path, {})) as cluster:
-            database = cluster.database()
+            database = Database.of(cluster)
             said = psql.run(database, "-c", "set lc_messages = 'ru_RU.UTF-8'", "-c", "select 1 / 0").messages
             if "ОШИБКА" not in str([*said.errors, *said.notices]):
                 pytest.skip("this Postgres or this machine has no Russian")
@@ -155,7 +156,7 @@ def test_a_server_in_another_language(project, tmp_path, monkeypatch):
 
 def test_the_server_says_which_extensions_there_are(project, monkeypatch):
     with new_cluster(Builder(Project.at(project().root), locate_postgres()).bare()) as cluster:
-        for name, value in cluster.database().variables.items():
+        for name, value in Database.of(cluster).variables.items():
             monkeypatch.setenv(name, value)
         assert external_installation(None).has_extension("probe")
     assert not locate_postgres().has_extension("probe")
@@ -165,4 +166,4 @@ def test_a_requirement_that_only_the_server_has_is_enough(project):
     control = "default_version = '1'\nrequires = probe"
     files = {"user.control": control, "user--1.sql": "", "spec/a.sql": SPEC}
     with new_cluster(Builder(Project.at(project().root), locate_postgres()).bare()) as cluster:
-        project(files, "user").run("test", "--external", env=dict(cluster.database().variables)).expect(0)
+        project(files, "user").run("test", "--external", env=dict(Database.of(cluster).variables)).expect(0)

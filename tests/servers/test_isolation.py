@@ -7,13 +7,14 @@ from dataclasses import replace
 import pytest
 
 from pgrig.extension.build import Build, Step
+from pgrig.postgres.database import Database
 from pgrig.postgres.installation import locate_postgres
 from pgrig.servers.reuse import DATABASE_OID
-from pgrig.servers.template import new_cluster
 from pgrig.servers.throwaway import Throwaway
 from pgrig.snapshot.catalog import CatalogSource
 from pgrig.snapshot.diff import Snapshot, compare
 from pgrig.snapshot.rows import read_data
+from tests.clusters import new_cluster
 
 SETUP = """
     create table ledger(n int); insert into ledger values (1);
@@ -237,7 +238,7 @@ def test_a_preloaded_library_keeps_nothing(lending):
 def test_autovacuum_sleeps_even_when_its_launcher_is_woken(lending):
     server, build = lending
     with server.lend(build) as database, new_cluster(build) as uncached:
-        for it in (database, uncached.database()):
+        for it in (database, Database.of(uncached)):
             it.query("insert into lone select generate_series(1, 5000)", "select pg_stat_force_next_flush()")
             it.query("create database other", "drop database other", "select pg_sleep(0.4)")
             assert it.query("select count(last_autoanalyze) from pg_stat_all_tables") == "0"

@@ -1,15 +1,16 @@
 import pytest
 
 from pgrig.extension.build import Build
+from pgrig.postgres.database import Database
 from pgrig.postgres.installation import locate_postgres
-from pgrig.servers.template import new_cluster
+from tests.clusters import new_cluster
 
 
 @pytest.fixture(scope="module")
 def database(tmp_path_factory):
     build = Build("empty", locate_postgres(), tmp_path_factory.mktemp("root"), {})
     with new_cluster(build) as cluster:
-        yield cluster.database()
+        yield Database.of(cluster)
 
 
 @pytest.fixture(scope="module")

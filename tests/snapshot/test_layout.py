@@ -2,11 +2,12 @@ import pytest
 
 from pgrig.errors import PgrigError
 from pgrig.extension.build import Build
+from pgrig.postgres.database import Database
 from pgrig.postgres.fetch import PINNED
 from pgrig.postgres.installation import locate_postgres
-from pgrig.servers.template import new_cluster
 from pgrig.snapshot.catalog import CatalogSource
 from pgrig.snapshot.layout import Column, catalog_columns, description, fit
+from tests.clusters import new_cluster
 
 
 @pytest.fixture(scope="module", params=sorted(PINNED))
@@ -14,7 +15,7 @@ def each_major(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PGBIN", raising=False)
         build = Build("empty", locate_postgres(request.param), tmp_path_factory.mktemp("root"), {})
-    with new_cluster(build) as cluster, cluster.database().connect() as connection:
+    with new_cluster(build) as cluster, Database.of(cluster).connect() as connection:
         yield connection
 
 
@@ -33,7 +34,7 @@ def test_every_column_is_compared_or_left_out_with_a_reason(each_major):
 
 def test_every_query_runs_and_no_two_objects_share_a_name(each_major):
     for reader in fit(catalog_columns(each_major)).readers:
-        names = [row[0] for row in each_major.execute(reader.query(built_in=True))]
+        names = [row[1] for row in each_major.execute(reader.query(built_in=True))]
         if reader.defines_objects and reader.part.catalog != "pg_collation":  # one for each encoding
             assert len(set(names)) == len(names), reader.part.catalog
 

@@ -8,6 +8,7 @@ import time
 
 from pgrig import process
 from pgrig.postgres.cluster import Cluster
+from pgrig.postgres.database import Database
 from pgrig.postgres.installation import locate_postgres
 
 SIZE = 1000
@@ -48,7 +49,7 @@ def main() -> None:
     with Cluster(locate_postgres(18)) as cluster:
         cluster.init({})
         cluster.start()
-        database = cluster.database("postgres")
+        database = Database.of(cluster, "postgres")
         database.query(*(TABLE.format(n=n) for n in range(SIZE)))
         cluster.stop(cleanly=True)
         path = cluster.scratch.path / "contract.json"

@@ -7,13 +7,14 @@ import subprocess
 import sys
 from dataclasses import replace
 
+from pgrig.cases.base import Context, Subject
 from pgrig.coverage.sources import rewritten
 from pgrig.coverage.trace import tracing
-from pgrig.mutation.mutants import Choice, Mutant, mutants_of
-from pgrig.cases.base import Context, Subject
 from pgrig.errors import InstallError
+from pgrig.mutation.mutants import Choice, Mutant, mutants_of
 from pgrig.project import Project
-from pgrig.run.plan import Selection, Target, make_plan, subject_of
+from pgrig.run.options import Selection, Target
+from pgrig.run.plan import make_plan, subject_of
 from pgrig.run.schedule import default_jobs, run_cases
 from pgrig.servers.throwaway import Throwaway
 
@@ -25,11 +26,14 @@ def cpu_seconds() -> float:
 
 def plain_verdict(subject: Subject, mutant: Mutant, selection: Selection) -> str:
     project = subject.project
-    with rewritten(subject, {mutant.source: [mutant.edit]}) as mutated, Throwaway(save=False) as server:
+    with (
+        rewritten(subject, {mutant.source: [mutant.edit]}) as mutated,
+        Throwaway(private_stages=True) as server,
+    ):
         plan = replace(make_plan(project, Target(), selection), subject=mutated)
-        context = Context(mutated, server, project.config.timeout)
+        context = Context(mutated, server, project.config.timeout, default_jobs())
         try:
-            results = list(run_cases(plan.cases, context, jobs=default_jobs()))
+            results = list(run_cases(plan.cases, context))
         except InstallError:
             return "DOES NOT INSTALL"
     return "CAUGHT" if any(result.failed for result in results) else "SURVIVED"

@@ -8,11 +8,12 @@ from pathlib import Path
 from msgspec import structs
 
 from pgrig import git
-from pgrig.bench.folder import Suite
+from pgrig.bench.folder import BenchFolder
 from pgrig.errors import PgrigError
 from pgrig.extension.build import Build
 from pgrig.project import CONFIG_NAME, Project
-from pgrig.run.plan import NO_DESIGN, Target, design_of, subject_of
+from pgrig.run.options import Target
+from pgrig.run.plan import NO_DESIGN, design_of, subject_of
 from pgrig.scratch import Scratch
 
 # The default client may use every table, as far as row-level security lets it.
@@ -27,11 +28,11 @@ class Contender:
     build: Build
 
 
-def known_designs(project: Project, suite: Suite) -> list[str]:
+def known_designs(project: Project, suite: BenchFolder) -> list[str]:
     return [*sorted({*project.config.designs, *suite.designs}), NO_DESIGN]
 
 
-def contender(project: Project, suite: Suite, target: Target) -> Contender:
+def contender(project: Project, suite: BenchFolder, target: Target) -> Contender:
     design = target.design or design_of(project, target)
     if design not in (known := known_designs(project, suite)):
         raise PgrigError(f"there is no design '{design}'; choose from: {', '.join(known)}")
@@ -43,7 +44,9 @@ def contender(project: Project, suite: Suite, target: Target) -> Contender:
 
 
 @contextmanager
-def rival(project: Project, suite: Suite, target: Target, design: str, reference: str) -> Iterator[Contender]:
+def rival(
+    project: Project, suite: BenchFolder, target: Target, design: str, reference: str
+) -> Iterator[Contender]:
     """`reference` is a SQL file, a design or a git revision. Each runs today's benchmark files."""
     if (path := Path(reference)).is_file():
         implied = design_of(project, Target(impl=path))

@@ -8,13 +8,13 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from pgrig import cache
+from pgrig.bench.options import MAX_CLIENTS
 from pgrig.config.decoding import Settings, Table, load_toml, shaped
 from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.files import read_text
 from pgrig.postgres import script
 
 FOLDER = "bench"
-MAX_CLIENTS = 64
 NAME = r"^\w[\w.+-]{0,59}\Z"  # such names become parts of file names
 
 Name = Annotated[str, shaped(NAME, "a name of up to 60 letters, digits and _.+-")]
@@ -53,7 +53,7 @@ class PhaseConfig(Table):
         return self.before_seed + self.workloads
 
 
-class SuiteConfig(Table):
+class BenchConfig(Table):
     role: str | None = None
     protocol: Literal["simple", "extended", "prepared"] = "simple"
     clients: Clients = 1
@@ -80,15 +80,15 @@ class SuiteConfig(Table):
 
 
 @dataclass(frozen=True)
-class Suite:
+class BenchFolder:
     folder: Path
-    config: SuiteConfig
+    config: BenchConfig
 
     @classmethod
-    def load(cls, root: Path) -> "Suite":
+    def load(cls, root: Path) -> "BenchFolder":
         folder = root / FOLDER
         path = _find(folder, "bench.toml")
-        suite = cls(folder, load_toml(path, SuiteConfig) if path else SuiteConfig())
+        suite = cls(folder, load_toml(path, BenchConfig) if path else BenchConfig())
         if not suite.config.phase:
             seed = "seed.sql" if suite._exists("seed.sql") else None
             suite.config.phase.append(PhaseConfig("main", seed, workloads=sorted(suite._workload_files())))
@@ -115,6 +115,10 @@ class Suite:
     @property
     def results(self) -> Path:
         return self.folder / "results"
+
+    @property
+    def page(self) -> Path:
+        return self.results / "index.html"
 
     @property
     def designs(self) -> list[str]:

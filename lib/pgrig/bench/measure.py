@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pgrig.bench import stats
+from pgrig.bench.folder import PhaseConfig
 from pgrig.bench.histogram import Histogram
 from pgrig.bench.logs import Sample
 from pgrig.bench.pgbench import Pgbench, WorkloadError, WorkloadScript
 from pgrig.bench.plans import EXPLAINING, Collector
-from pgrig.bench.record import PERCENTILES, Comparison, Figures, Plan
-from pgrig.bench.folder import PhaseConfig
+from pgrig.bench.record import PERCENTILES, Comparison, Figures, QueryPlan
 from pgrig.bench.testbed import Testbed
 from pgrig.errors import locate
 
@@ -39,7 +39,7 @@ class Series:
     writes: bool
     buffers: float = 0
     rate: float = 0  # transactions a second for each client, as last seen
-    plans: list[Plan] = field(default_factory=list)
+    plans: list[QueryPlan] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
 
     @classmethod
@@ -102,13 +102,13 @@ class Series:
             retried=sum(it.retried for it in self.samples),
         )
 
-    def _explain(self) -> list[Plan]:
+    def _explain(self) -> list[QueryPlan]:
         found = Collector()
         explaining = replace(self.pgbench, settings={**self.pgbench.settings, **EXPLAINING})
         try:
             explaining.run(1, 1, seed=1, notices=found.feed)
         except WorkloadError as error:
-            return [Plan(f"No plans, which need auto_explain and a superuser: {error}", 0, 0)]
+            return [QueryPlan(f"No plans, which need auto_explain and a superuser: {error}", 0, 0)]
         return found.costliest()
 
     def _probe(self) -> None:

@@ -2,24 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from pgrig.bench import equivalence, measure
 from pgrig.bench.budgets import Budgets
+from pgrig.bench.folder import BenchFolder, Equivalence, PhaseConfig
 from pgrig.bench.measure import Pace, Series
+from pgrig.bench.outcomes import PhaseResult, WorkloadResult, with_failures
 from pgrig.bench.pgbench import WorkloadError
 from pgrig.bench.record import Phase, Run, Workload
-from pgrig.bench.folder import Equivalence, PhaseConfig, Suite
 from pgrig.bench.testbed import Testbed
+from pgrig.recorder import Recorder
+from pgrig.results import Cause, Result, Status
 
 _WRITERS = 4  # one client alone would put no invariant to the test
-
-
-class Observer(Protocol):
-    def start(self, run: Run) -> None: ...
-    def doing(self, what: str) -> None: ...
-    def phase(self, phase: Phase) -> None: ...
-    def workload(self, workload: Workload) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -28,9 +23,10 @@ class Method:
     clients: int | None
     repeats: int
     tolerance: float
+    check: bool  # an excess over a budget is a failure
 
 
-def missing_for(suite: Suite, design: str, phase: PhaseConfig) -> str | None:
+def missing_for(suite: BenchFolder, design: str, phase: PhaseConfig) -> str | None:
     """Why a design cannot run a phase."""
     if phase.seed and not suite.file(design, phase.seed):
         return f"design {design} has no {phase.seed}"
@@ -47,17 +43,17 @@ class Phases:
     method: Method
     budgets: Budgets
     peers: list[Run]
-    observer: Observer
+    recorder: Recorder
     ours: Testbed
     theirs: Testbed | None
     _expected: dict[str, equivalence.Views] = field(default_factory=dict)  # by the phase that must match
 
     @property
-    def suite(self) -> Suite:
+    def suite(self) -> BenchFolder:
         return self.ours.suite
 
-    def go(self) -> None:
-        self.observer.doing("setting up")
+    def results(self) -> Iterator[Result]:
+        self._doing("setting up")
         for testbed in filter(None, (self.ours, self.theirs)):
             for path in filter(None, (self.suite.file(testbed.design, it) for it in self.suite.config.setup)):
                 testbed.load(path)
@@ -67,10 +63,13 @@ class Phases:
         for config in self.suite.config.phase:
             if not remaining or self.run.faults:
                 break
-            self._phase(config)
+            yield from self._phase(config)
             remaining -= set(config.all_workloads)
 
-    def _phase(self, config: PhaseConfig) -> None:
+    def _doing(self, what: str) -> None:
+        self.recorder.progress(len(self.run.workloads), len(self.method.selected), what)
+
+    def _phase(self, config: PhaseConfig) -> Iterator[Result]:
         phase = Phase(config.name, missing_for(self.suite, self.ours.design, config))
         self.run.phases.append(phase)
         theirs = (
@@ -79,18 +78,18 @@ class Phases:
         if phase.skipped:
             if theirs:
                 self._seed(theirs, config, Phase(config.name))  # its later phases build on this one
-            self.observer.phase(phase)
+            yield PhaseResult(f"phase {phase.name}", Status.SKIP, reason=phase.skipped, phase=phase)
             return
-        self._measure_all(config.before_seed, config, phase, theirs)
-        self.observer.doing(f"seeding {config.name}")
+        yield from self._measure_all(config.before_seed, config, phase, theirs)
+        self._doing(f"seeding {config.name}")
         self._seed(self.ours, config, phase)
         if theirs:
             self._seed(theirs, config, Phase(config.name))
-        self.observer.doing(f"checking {config.name}")
+        self._doing(f"checking {config.name}")
         self.run.faults += filter(None, self._faults(config, phase, theirs))
-        self.observer.phase(phase)
+        yield PhaseResult(f"phase {phase.name}", Status.PASS, phase=phase)
         if not self.run.faults:
-            self._measure_all(config.workloads, config, phase, theirs)
+            yield from self._measure_all(config.workloads, config, phase, theirs)
 
     def _seed(self, testbed: Testbed, config: PhaseConfig, phase: Phase) -> None:
         if config.seed and (path := self.suite.file(testbed.design, config.seed)):
@@ -140,10 +139,10 @@ class Phases:
 
     def _measure_all(
         self, names: list[str], config: PhaseConfig, phase: Phase, theirs: Testbed | None
-    ) -> None:
+    ) -> Iterator[Result]:
         for name in names:
             if name in self.method.selected:
-                self.observer.doing(f"measuring {name}")
+                self._doing(f"measuring {name}")
                 key = self.suite.budget_key(self.run.scale, self.run.shape)
                 workload = Workload(name, budget=self.budgets.find(key, name, self.run.design))
                 try:
@@ -151,7 +150,11 @@ class Phases:
                 except WorkloadError as error:
                     workload.error = str(error)
                 phase.workloads.append(workload)
-                self.observer.workload(workload)
+                result = WorkloadResult(
+                    name, Status.SKIP if workload.skipped else Status.PASS, workload=workload
+                )
+                failures = self.run.failures_of(workload, budgets=self.method.check)
+                yield with_failures(result, failures, Cause.ERROR if workload.error else Cause.THRESHOLD)
 
     def _measure(self, workload: Workload, config: PhaseConfig, theirs: Testbed | None) -> None:
         if not (path := self.suite.workload(self.ours.design, workload.name)):

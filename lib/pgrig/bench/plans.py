@@ -2,7 +2,7 @@
 
 import re
 
-from pgrig.bench.record import Plan
+from pgrig.bench.record import QueryPlan
 
 # Statements inside functions are the interesting ones, and EXPLAIN does not show them.
 EXPLAINING = {
@@ -25,18 +25,18 @@ class Collector:
     """A sink for pgbench's standard error. It keeps the last plan of each statement."""
 
     def __init__(self) -> None:
-        self._by_statement: dict[str, Plan] = {}
-        self._open: Plan | None = None
+        self._by_statement: dict[str, QueryPlan] = {}
+        self._open: QueryPlan | None = None
 
     def feed(self, line: str) -> None:
         if _OTHER_MESSAGE.match(line):
             self._close()
             if start := _START.match(line):
-                self._open = Plan("", 1, float(start[1]))
+                self._open = QueryPlan("", 1, float(start[1]))
         elif self._open:
             self._open.text += (line if len(line) <= _WIDEST else line[:_WIDEST] + "…") + "\n"
 
-    def costliest(self) -> list[Plan]:
+    def costliest(self) -> list[QueryPlan]:
         self._close()
         return sorted(self._by_statement.values(), key=lambda plan: -plan.total_ms)[:_KEPT]
 

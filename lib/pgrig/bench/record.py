@@ -11,13 +11,13 @@ FORMAT = 1
 # The percentiles kept of each latency distribution.
 PERCENTILES = (1, 5, 10, 25, 50, 75, 90, 95, 99)
 
-Verdict = Literal["faster", "same", "unclear", "slower"]
+Change = Literal["faster", "same", "unclear", "slower"]
 
 
 class Comparison(Struct):
     """The median ratio of our latency to the other build's, with its confidence interval."""
 
-    verdict: Verdict
+    verdict: Change
     ratio: float
     low: float
     high: float
@@ -51,7 +51,7 @@ class Budget(Struct, omit_defaults=True):
             yield f"{figures.buffers:g} buffers are over the budget of {self.buffers:g}"
 
 
-class Plan(Struct):
+class QueryPlan(Struct):
     text: str
     calls: int
     total_ms: float
@@ -66,14 +66,14 @@ class Workload(Struct, omit_defaults=True):
     skipped: str | None = None
     budget: Budget | None = None
     comparison: Comparison | None = None
-    plans: list[Plan] = []
+    plans: list[QueryPlan] = []
 
     @property
     def over_budget(self) -> list[str]:
         return list(self.budget.excesses(self.figures)) if self.budget and self.figures else []
 
 
-class Table(Struct):
+class TableSize(Struct):
     name: str
     rows: int
     bytes: int
@@ -90,7 +90,7 @@ class Phase(Struct, omit_defaults=True):
     name: str
     skipped: str | None = None
     seed_seconds: float | None = None
-    tables: list[Table] = []
+    tables: list[TableSize] = []
     views: dict[str, View] = {}  # by user
     workloads: list[Workload] = []
 
@@ -129,6 +129,14 @@ class Run(Struct, kw_only=True):
     def name(self) -> str:
         parts = (f"pg{self.major}", self.environment, self.design, self.scale, self.shape, self.tag)
         return "-".join(filter(None, parts))
+
+    @property
+    def stem(self) -> str:
+        return f"{self.name}-{self.started:%Y%m%dT%H%M%S}"
+
+    @property
+    def views_file(self) -> str:
+        return f"equivalence-{self.scale}-{self.shape}-{self.design}.tsv"
 
     @property
     def workloads(self) -> list[Workload]:

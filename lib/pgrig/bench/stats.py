@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from pgrig.bench.logs import Sample
-from pgrig.bench.record import Comparison, Verdict
+from pgrig.bench.record import Change, Comparison
 
 CONFIDENCE = 0.99
 
@@ -22,7 +22,7 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
 
 
 def paired_ratio(ours: Sample, theirs: Sample) -> float:
-    """The median over transactions that drew the same values: a stall on either side is an outlier."""
+    """The median ratio of transactions that drew the same random values, so that a stall does not count."""
     ratios = [
         latency / theirs.leading[turn] for turn, latency in ours.leading.items() if turn in theirs.leading
     ]
@@ -36,7 +36,7 @@ def compare(ratios: Sequence[float], tolerance: float) -> Comparison:
     ratio = statistics.median(ratios)
     low, high = median_interval(ratios)
     limit = 1 + tolerance
-    verdict: Verdict
+    verdict: Change
     if low > 1 and ratio > limit:
         verdict = "slower"
     elif high < 1 and ratio < 1 / limit:

@@ -12,9 +12,9 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
+from pgrig.bench.folder import BenchFolder, Equivalence
 from pgrig.bench.pgbench import WorkloadError
-from pgrig.bench.record import Table, View
-from pgrig.bench.folder import Equivalence, Suite
+from pgrig.bench.record import TableSize, View
 from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.files import packaged, read_text
 from pgrig.postgres import psql
@@ -42,7 +42,7 @@ _EXIT_SECONDS = 5
 
 @dataclass(frozen=True)
 class Testbed:
-    suite: Suite
+    suite: BenchFolder
     design: str
     role: str
     variables: dict[str, str]
@@ -70,7 +70,7 @@ class Testbed:
             )
         return round(time.monotonic() - started, 3)
 
-    def compact(self) -> list[Table]:
+    def compact(self) -> list[TableSize]:
         """Rewrites and analyses the tables that have rows; returns those of the configured schemas."""
         tables, schemas = [], self.suite.config.schemas
         for name, schema, _ in self.owner.execute(_TABLES).fetchall():
@@ -81,7 +81,7 @@ class Testbed:
                 self.owner.execute(sql.SQL("vacuum {}").format(table))
             if not schemas or schema in schemas:
                 tables.append(
-                    Table(name, rows, self._one("select pg_total_relation_size(%s::regclass)", name)[0])
+                    TableSize(name, rows, self._one("select pg_total_relation_size(%s::regclass)", name)[0])
                 )
         return tables
 

@@ -1,18 +1,23 @@
 """What a Case is, and what it is given to work with."""
 
 import re
+import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
+from pgrig import process
 from pgrig.extension.build import BRINGS_TAP, Build, Builder, Step, tap_step
 from pgrig.postgres.database import Database
 from pgrig.project import Project
+from pgrig.recorder import Recorder
 from pgrig.results import Result
 from pgrig.servers import Server
 
+_SCRIPTS = (".sql", ".pg", ".md", ".spec")
 _NAMES_PGTAP = re.compile(r"\bextension\s[^;]*\bpgtap\b|\bpgtap\S*\.sql", re.IGNORECASE)
 
 
@@ -69,11 +74,13 @@ class Context:
     subject: Subject
     server: Server
     timeout: float
+    workers: int = 1
+    recorder: Recorder = field(default_factory=Recorder)
     verbose: bool = False  # keep the passing checks too
     accept: bool = False
     env: Mapping[str, str] = field(default_factory=dict)  # for cases, such as the addresses of services
     # Sees each result while its database is still as the case left it.
-    inspect: Callable[[Result, Database], object] = lambda result, database: None
+    inspect: Callable[[Result, Database], object] = process.ignore
 
     @property
     def project(self) -> Project:
@@ -81,6 +88,15 @@ class Context:
 
     def lend(self, build: Build, *, to_psql: bool = False) -> AbstractContextManager[Database]:
         return self.server.lend(build, to_psql=to_psql)
+
+
+class Reads(NamedTuple):
+    """The project's files that a case's verdict rests on."""
+
+    scripts: Sequence[Path]  # they may include others
+    cwd: Path  # where psql runs them
+    others: Sequence[Path] = ()
+    is_complete: bool = True  # False if it may read anything else too
 
 
 class Case(ABC):
@@ -106,6 +122,16 @@ class Case(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Called on the selected cases before any runs."""
+
+    def reads(self, root: Path) -> Reads:
+        files = [path for path in self.members.values() if path]
+        scripts = [path for path in files if path.suffix.lower() in _SCRIPTS]
+        return Reads(files, root, is_complete=len(scripts) == len(self.members) and self.tests_the_subject)
+
+    def rerun(self, name: str, flags: list[str]) -> str:
+        """The command that runs one member again. `flags` choose the same Build."""
+        keep = [] if "--external" in flags else ["--keep"]
+        return shlex.join(["pgrig", "test", name, *flags, *keep])
 
     @abstractmethod
     def run(self, context: Context) -> Iterator[Result]:

@@ -7,12 +7,12 @@ from importlib import import_module
 from pathlib import Path
 
 from pgrig.cases.base import Case, Subject
+from pgrig.cases.in_step import sync_cases
 from pgrig.cases.shell import CommandCase
+from pgrig.cases.spec.file import Spec, without_fixtures
 from pgrig.cases.spec.generated import Generated, Output
 from pgrig.cases.spec.proverc import Proverc
 from pgrig.cases.spec.runner import Specs, TestFunctions
-from pgrig.cases.spec.file import Spec, without_fixtures
-from pgrig.cases.in_step import sync_cases
 from pgrig.config import Suite
 from pgrig.errors import locate
 from pgrig.extension.model import Extension

@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
-from pgrig.cases.base import Case, Context
-from pgrig.errors import SourceError, locate
+from pgrig.cases.base import Case, Context, Reads
+from pgrig.errors import SourceError
 from pgrig.extension.model import Extension
 from pgrig.extension.sync import marked_scripts, plan_sync
-from pgrig.results import Check, Result, Status
+from pgrig.results import Result, Status
 
 NAME = "sync-upgrade"
+_SHOWN_LINES = 60
 
 
 class SyncCase(Case):
@@ -17,9 +19,15 @@ class SyncCase(Case):
         super().__init__({NAME: None})
         self._extension = extension
 
+    def reads(self, root: Path) -> Reads:
+        return Reads([], root)
+
+    def rerun(self, name: str, flags: list[str]) -> str:
+        return "pgrig sync-upgrade --check"
+
     def run(self, context: Context) -> Iterator[Result]:
         started = time.monotonic()
-        result = Result(NAME, Status.PASS, rerun="pgrig sync-upgrade --check")
+        result = Result(NAME, Status.PASS)
         try:
             copies = plan_sync(self._extension, remarks=False).copies
         except SourceError as error:
@@ -28,10 +36,8 @@ class SyncCase(Case):
         for copy in copies:
             result.assertions += len(copy.sections)
             if copy.stale:
-                result.status = Status.FAIL
-                problem = f"out of step: section {', '.join(copy.stale)}; run `pgrig sync-upgrade`"
-                line = min(copy.stale.values())
-                result.checks.append(Check(problem, Status.FAIL, locate(copy.path), line, copy.diff()[2:60]))
+                result.add(check := copy.check())
+                del check.details[_SHOWN_LINES:]
         result.seconds = time.monotonic() - started
         yield result
 

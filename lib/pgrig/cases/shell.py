@@ -40,7 +40,9 @@ class CommandCase(Case):
                     result.fail(process.ending(status), tail)
             except PgrigError as error:
                 result.fail(
-                    str(error), tail, cause=Cause.STOPPED if isinstance(error, process.Overrun) else None
+                    str(error),
+                    tail,
+                    cause=Cause.STOPPED if isinstance(error, process.Overrun) else Cause.ERROR,
                 )
             result.seconds = time.monotonic() - started
             yield evidence.conclude(result, database, context)

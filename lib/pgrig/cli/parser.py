@@ -9,20 +9,9 @@ from invoke.parser.context import to_flag
 from invoke.program import Program
 
 from pgrig.cli.tasks import collection
+from pgrig.commands import COMMANDS
+from pgrig.options import flag_of
 from pgrig.redact import redact
-
-_FIRST = (
-    "test",
-    "check-upgrade",
-    "sync-upgrade",
-    "roundtrip",
-    "coverage",
-    "mutate",
-    "verify",
-    "bench",
-    "init",
-    "doctor",
-)
 
 
 class _NoFiles(Config):
@@ -35,7 +24,8 @@ class Pgrig(Program):
     def print_help(self) -> None:
         print("Usage: pgrig TASK [OPTIONS]\n")
         print("The test rig for PostgreSQL extensions. `pgrig TASK --help` lists a task's options.\n")
-        names = sorted(sorted(self.collection.task_names), key=lambda name: [*_FIRST, name].index(name))
+        names = [command.name for command in COMMANDS]
+        names += sorted(self.collection.task_names.keys() - names, reverse=True)
         self.print_columns([(name, self.collection[name].__doc__ or "") for name in names])
 
     def print_task_help(self, name: str) -> None:
@@ -43,10 +33,10 @@ class Pgrig(Program):
         patterns = " [PATTERN...]" if "--only" in context.flags else ""
         print(f"Usage: pgrig {name}{patterns} [OPTIONS]\n\n{task.__doc__}\n")
         options = []
-        for argument in task.get_arguments():
-            flags = ", ".join(sorted(map(to_flag, argument.names), key=len))
-            value = task.values.get((argument.name or "").replace("-", "_").strip("_"), "NAME")
-            options.append((f"{flags} {value}" if argument.takes_value else flags, argument.help or ""))
+        for field in task.options:
+            about = field.metadata["about"]
+            flags = f"-{about.short}, {flag_of(field.name)}" if about.short else flag_of(field.name)
+            options.append((flags if field.type is bool else f"{flags} {about.value}", about.help))
         if options:
             self.print_columns(options)
 

@@ -8,9 +8,6 @@ def main() -> None:
     sys.dont_write_bytecode = False
     gc.disable()  # importing makes no garbage
     try:
-        from pgrig.postgres.datadir import head_start
-
-        head_start(sys.argv[1:])
         from pgrig.cli.parser import program
 
         gc.freeze()

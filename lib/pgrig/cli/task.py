@@ -20,6 +20,10 @@ from pgrig.redact import redact, redacting_output
 T = TypeVar("T", bound=Options)
 
 
+class NoOptions(Options):
+    pass
+
+
 class PgrigTask(Task[Callable[..., None]]):
     """`work` returns an exit status. All that it prints is redacted."""
 
@@ -40,8 +44,9 @@ class PgrigTask(Task[Callable[..., None]]):
         for field in self.options:
             about: About = field.metadata["about"]
             names = [flag_of(field.name)[2:], *filter(None, [about.short])]
-            kind = bool if field.type is bool else get_origin(field.type) if get_origin(field.type) is list else str
-            arguments.append(Argument(names=names, kind=kind, help=about.help, attr_name=field.name))
+            kind = bool if field.type is bool else list if get_origin(field.type) is list else str
+            renamed = field.name if field.name != names[0] else None  # invoke loops on an alias of itself
+            arguments.append(Argument(names=names, kind=kind, help=about.help, attr_name=renamed))
         return arguments
 
 
@@ -72,11 +77,12 @@ def _run(work: Callable[[], int | None]) -> None:
 
 
 @contextmanager
-def without_service() -> Iterator[None]:
-    """No argument of libpq's can unsay PGSERVICE. It is put aside only while no other thread could notice."""
-    service = os.environ.pop("PGSERVICE", None) if threading.active_count() == 1 else None
+def without_libpq_defaults() -> Iterator[None]:
+    """No argument of libpq's can unsay these. They are put aside only while no other thread could notice."""
+    names = ("PGSERVICE", "PGTZ", "PGDATESTYLE", "PGGEQO") if threading.active_count() == 1 else ()
+    aside = {name: os.environ.pop(name) for name in names if name in os.environ}
     try:
         yield
     finally:
-        if service is not None:
-            os.environ["PGSERVICE"] = service
+        if threading.active_count() == 1:
+            os.environ.update(aside)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from invoke.collection import Collection
 from invoke.parser.argument import Argument
 
-from pgrig.cli.task import PgrigTask, task, without_service
+from pgrig.cli.task import NoOptions, PgrigTask, task, without_libpq_defaults
 from pgrig.commands import COMMANDS, Command, execute
 from pgrig.errors import PgrigError
 from pgrig.options import CommandOptions, Options, option
@@ -34,7 +34,7 @@ def _exit_status(command: Command, options: CommandOptions) -> int:
     from pgrig.report.terminal import Terminal
 
     may_name_a_server = getattr(options, "external", False) or command.name == "verify"
-    with nullcontext() if may_name_a_server else without_service():
+    with nullcontext() if may_name_a_server else without_libpq_defaults():
         return max((int(result.failed) for result in execute(command, options, Terminal())), default=0)
 
 
@@ -51,10 +51,6 @@ class _TestTask(PgrigTask):
         return values | {"skip": [*values.get("skip", []), *skipped]}
 
 
-class _NoOptions(Options):
-    pass
-
-
 class _StartOptions(Options):
     pg: int | None = option("Postgres major version, for the first start", "MAJOR")
     impl: Path | None = option("Load this plain SQL file instead of the extension", "FILE")
@@ -64,8 +60,8 @@ class _PsqlOptions(Options):
     command: str | None = option("Run this SQL and leave", "SQL", short="c")
 
 
-@task(_NoOptions)
-def init(_: _NoOptions) -> None:
+@task(NoOptions)
+def init(_: NoOptions) -> None:
     """Write tasks.py, noxfile.py, pgrig.toml, a first spec and a CI matrix. Overwrites nothing."""
     from pgrig.cli.scaffold import scaffold
     from pgrig.project import Project
@@ -90,15 +86,15 @@ def start(options: _StartOptions) -> None:
     _say_running(_lasting().start(options.pg, options.impl))
 
 
-@task(_NoOptions)
-def stop(_: _NoOptions) -> None:
+@task(NoOptions)
+def stop(_: NoOptions) -> None:
     """Stop the lasting cluster. Its data stays."""
     _lasting().stop()
     print("stopped")
 
 
-@task(_NoOptions)
-def status(_: _NoOptions) -> int:
+@task(NoOptions)
+def status(_: NoOptions) -> int:
     """Say whether the lasting cluster runs, and how to connect. Exits 1 if it does not."""
     lasting = _lasting()
     if database := lasting.database():
@@ -117,8 +113,8 @@ def psql(options: _PsqlOptions) -> None:
     os.execve(program, [program, "-X", "-c", options.command] if options.command else [program], database.env)
 
 
-@task(_NoOptions)
-def clean(_: _NoOptions) -> None:
+@task(NoOptions)
+def clean(_: NoOptions) -> None:
     """Remove the lasting cluster with its data, and the servers that --keep left."""
     _lasting().clean()
     print("removed")

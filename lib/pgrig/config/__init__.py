@@ -4,10 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from pgrig.config.strength import MutateConfig
 from pgrig.config.decoding import Command, Settings, Table, Text, shaped
-from pgrig.config.upgrade import UpgradeConfig
 from pgrig.config.service import Service
+from pgrig.config.upgrade import UpgradeConfig
 
 
 class Design(Table):
@@ -40,7 +39,7 @@ class Suite(Table):
     design: str | None = None
 
 
-class CommandCase(Table):
+class CommandConfig(Table):
     run: Command
     design: str | None = None
 
@@ -58,6 +57,11 @@ class Generator(Table):
     divergences: dict[str, Text] = {}
 
 
+class MutateConfig(Table):
+    equivalent: dict[str, Text] = {}  # the reason why no test can catch a mutant, by its id
+    named: list[str] = []  # files of named mutants
+
+
 class Config(Table):
     extension: str | None = None
     schema: str | None = None
@@ -72,7 +76,7 @@ class Config(Table):
     requires: dict[str, Requirement] = {}
     designs: dict[str, Design] = {}
     suites: list[Suite] = []
-    commands: dict[str, CommandCase] = {}
+    commands: dict[str, CommandConfig] = {}
     generators: dict[str, Generator] = {}
     variants: dict[str, Settings] = {}
     services: dict[str, Service] = {}

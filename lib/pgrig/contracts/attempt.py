@@ -7,7 +7,7 @@ from functools import cache
 from pgrig.errors import PgrigError, SourceError
 from pgrig.postgres.database import identifier
 from pgrig.postgres.session import Refused, Session
-from pgrig.sql.script import Script
+from pgrig.sql.parsing import Script
 
 DENIED = "42501"
 _ENDS_TRANSACTION = {"begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"}
@@ -83,7 +83,7 @@ def _run(session: Session, text: str) -> Attempt:
 
 
 def _undefined(session: Session, text: str) -> Refused | None:
-    """A closed schema denies even names that are not in it. The connecting user may see that they are not."""
+    """The error for a name that does not exist. A role with no USAGE on its schema is only told "denied"."""
     try:
         _run(session, f"explain {text}")
     except Refused as error:

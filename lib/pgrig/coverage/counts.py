@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
-from pgrig.coverage.sources import Place
 from pgrig.coverage.probes import Unit
+from pgrig.coverage.sources import Place
 from pgrig.coverage.trace import Trace, Tracer
 
 
@@ -42,6 +43,24 @@ class Measured:
     calls: int
     lines: dict[int, int]  # how often the statements that start on each line ran; the most, if several do
     branches: list[list[Way]]
+
+    @property
+    def untaken(self) -> set[int]:
+        """The lines of the ways not taken, in branches that were reached."""
+        reached = [ways for ways in self.branches if any(way.count for way in ways)]
+        return {way.line for ways in reached for way in ways if not way.count}
+
+    @property
+    def gaps(self) -> str:
+        if not self.calls:
+            return "never called"
+        runs = [list(run) for missed, run in groupby(self.lines, lambda line: not self.lines[line]) if missed]
+        parts = []
+        if runs:
+            parts.append("missed " + ", ".join(f"{it[0]}-{it[-1]}" if it[1:] else str(it[0]) for it in runs))
+        if self.untaken:
+            parts.append(f"a branch not taken at {', '.join(map(str, sorted(self.untaken)))}")
+        return "; ".join(parts)
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,12 @@ from pathlib import Path
 from pgrig import cache
 from pgrig.cases.base import Case, Subject
 from pgrig.cases.discover import discover
-from pgrig.cases.spec.generated import Generated
-from pgrig.cases.golden.ordered import GoldenSuite
-from pgrig.cases.in_step import SyncCase
 from pgrig.errors import PgrigError
 from pgrig.extension.build import tap_step
 from pgrig.files import walk
 from pgrig.postgres import script
 
 MAX_HASHED_BYTES = 2**23  # a larger file is known by its size and times
-_SCRIPTS = (".sql", ".pg", ".md", ".spec")
 _INCLUDES_SUBJECT = re.compile(r"\\(i|ir|include\w*)\s+:impl_path\b")
 
 
@@ -67,7 +63,8 @@ def _reads_more(text: str) -> bool:
     return script.reads_more(text if "\\set impl_path" in text else _INCLUDES_SUBJECT.sub("", text))
 
 
-_generated_files = lru_cache(maxsize=2**12)(_files_of)  # they are large, and never change under one name
+# For generated specs, which are large and never change under one name.
+_cached_files_of = lru_cache(maxsize=2**12)(_files_of)
 
 
 class Inputs:
@@ -76,8 +73,7 @@ class Inputs:
     def __init__(self, subject: Subject, tree: dict[Path, str], scripts: Iterable[Path]) -> None:
         self._root = subject.project.root
         named = set(scripts)
-        is_extension = any(step.extension for step in subject.build.steps)
-        for case in discover(subject, is_extension=is_extension):
+        for case in discover(subject, is_extension=bool(subject.build.subject)):
             named.update(self._files(case))
         for generator in subject.project.config.generators.values():
             with suppress(PgrigError):  # it may not be fetched, if its generator is not to run
@@ -96,23 +92,14 @@ class Inputs:
     def key(self, case: Case) -> str:
         """It changes with anything that the prepared case may read; if that is unknown, with each run."""
         files = self._files(case)
-        is_script = all(path and path.suffix.lower() in _SCRIPTS for path in case.members.values())
-        is_known = (
-            is_script and case.tests_the_subject and not self._setup_reads_more and not any(files.values())
-        )
-        if not (is_known or isinstance(case, SyncCase)):
+        may_read_more = any(files.values()) or (files and self._setup_reads_more)
+        if may_read_more or not case.reads(self._root).is_complete:
             return self._this_run
         return cache.key(list(case.members), sorted((path, digest(path)) for path in files), self._shared)
 
     def _files(self, case: Case) -> dict[Path, bool]:
-        files: dict[Path, bool] = {}
-        homes = {spec.cwd for spec in getattr(case, "specs", ())} or {self._root}
-        if isinstance(case, GoldenSuite):
-            homes = {case.home}
-            expected = (path for name, path in case.sources.items() if "expected" in Path(name).parts)
-            files = dict.fromkeys(expected, False)
-        read = _generated_files if isinstance(case, Generated) else _files_of
-        for path in filter(None, case.members.values()):
-            for home in homes:
-                files |= read(path, home)
+        reads = case.reads(self._root)
+        files = dict.fromkeys(reads.others, False)
+        for path in reads.scripts:
+            files |= (_cached_files_of if path.is_relative_to(cache.root()) else _files_of)(path, reads.cwd)
         return files

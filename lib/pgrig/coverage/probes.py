@@ -14,7 +14,7 @@ PROBE_CALL = "pg_catalog.pgrig_probe({})"
 
 
 @dataclass(frozen=True)
-class Point:
+class ProbeAt:
     """A statement, or one way through a branch."""
 
     offset: int  # in the script
@@ -29,8 +29,8 @@ class Unit:
     routine: Routine
     body: Body
     entry: int
-    statements: list[Point] = field(default_factory=list)
-    branches: list[list[Point]] = field(default_factory=list)
+    statements: list[ProbeAt] = field(default_factory=list)
+    branches: list[list[ProbeAt]] = field(default_factory=list)
     probe_at: dict[int, int] = field(default_factory=dict)  # by a statement's offset in the body
 
 
@@ -60,7 +60,7 @@ class Probes:
 
     def _sql(self, unit: Unit) -> None:
         body, call = unit.body, f" select {PROBE_CALL.format(unit.entry)}; "
-        unit.statements = [Point(body.offsets[it.start], unit.entry) for it in body.script.statements]
+        unit.statements = [ProbeAt(body.offsets[it.start], unit.entry) for it in body.script.statements]
         self._add(unit, insertion(0, f"begin atomic{call}" if body.form == "return" else call))
         if body.form == "return":
             self._add(unit, insertion(len(body.script.text), "; end"))
@@ -74,13 +74,13 @@ class Probes:
 
     def _within(self, unit: Unit, node: Node) -> None:
         offsets = unit.body.offsets
-        ways = [Point(offsets[arm.head.start], self._arm(unit, arm)) for arm in node.arms]
+        ways = [ProbeAt(offsets[arm.head.start], self._arm(unit, arm)) for arm in node.arms]
         here = offsets[node.tokens[node.head].start]
         if node.kind == "if" and node.arms[-1].head.word != "else":
-            ways.append(Point(here, self._probe(unit, node.tokens[-3].start, " else{}")))
+            ways.append(ProbeAt(here, self._probe(unit, node.tokens[-3].start, " else{}")))
         elif node.kind in ("exit", "continue") and node.conditions:
             opening = node.tokens[: -len(node.conditions[0]) - 1]
-            ways = [Point(here, next(self._numbers)) for _ in ("taken", "not taken")]
+            ways = [ProbeAt(here, next(self._numbers)) for _ in ("taken", "not taken")]
             taken, passed = (_statement(way.probe) for way in ways)
             jump = " ".join(token.text for token in opening[:-1])
             self._add(unit, replacement(opening, "if ("))
@@ -97,7 +97,7 @@ class Probes:
                 probe = self._probe(unit, start)
             unit.probe_at[start] = probe
             if node.kind != "block":
-                unit.statements.append(Point(unit.body.offsets[node.tokens[node.head].start], probe))
+                unit.statements.append(ProbeAt(unit.body.offsets[node.tokens[node.head].start], probe))
             self._within(unit, node)
         return first
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from pgrig.cases.base import Case, Context
 from pgrig.results import Result
-from pgrig.run.plan import Plan
 
 
 def run_served(case: Case, context: Context) -> Iterator[Result]:
@@ -15,7 +14,7 @@ def run_served(case: Case, context: Context) -> Iterator[Result]:
         return
     from pgrig.run.services import serving
 
-    with serving(Plan(context.subject, [case]), context) as env:
+    with serving(list(case.members), context) as env:
         yield from case.run(replace(context, env=env))
 
 

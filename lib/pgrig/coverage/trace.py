@@ -14,18 +14,17 @@ from pathlib import Path
 
 import msgspec
 
-from pgrig import process
+from pgrig.cases.base import Case, Context, Subject
+from pgrig.coverage.probes import Probes, Unit
 from pgrig.coverage.served import run_served
 from pgrig.coverage.sources import rewritten, sources_of
-from pgrig.coverage.probes import Probes, Unit
-from pgrig.cases.base import Case, Context, Subject
 from pgrig.errors import InstallError, PgrigError
 from pgrig.extension.build import Build, Step
 from pgrig.postgres.database import Database
 from pgrig.results import Result
 from pgrig.run.schedule import run_cases
 from pgrig.servers import Server
-from pgrig.servers.template import new_cluster
+from pgrig.servers.throwaway import installed
 
 _HIT = re.compile(rb"LOG:  pgrig:(reach|count|plan):(\d+)$", re.MULTILINE)
 _HERE = Path(__file__).parent
@@ -80,10 +79,10 @@ class Tracer:
         self._equipped: dict[Build, Build] = {}
         self._equipment = Step(_HERE / ("with_reads.sql" if reads else "everywhere.sql"), cacheable=True)
 
-    def trace(self, cases: list[Case], context: Context, jobs: int) -> dict[str, Trace]:
+    def trace(self, cases: list[Case], context: Context) -> dict[str, Trace]:
         """By the case's name. Those of the repository's other extensions are left out."""
         traced = [_Traced(case, self) for case in cases if case.tests_the_subject]
-        for _ in run_cases([*traced], context, jobs=jobs):
+        for _ in run_cases([*traced], context):
             pass
         return {case.name: case.trace for case in traced}
 
@@ -95,21 +94,20 @@ class Tracer:
 
     @cached_property
     def survey(self) -> Survey:
-        extension = next((step.extension.name for step in self.probed.build.steps if step.extension), "")
-        started = time.monotonic()
+        build, started = self.equipped(self.probed.build), time.monotonic()
+        extension = build.subject.name if build.subject else ""
         try:
-            with new_cluster(self.equipped(self.probed.build)) as cluster:
-                database = cluster.database()
-                command = database.psql("-v", f"extension={extension}", "-f", _HERE / "routines.sql")
-                routines = msgspec.json.Decoder(Installed).decode_lines(
-                    process.output(command, env=database.env)
+            with installed(build) as database:
+                assert database.cluster
+                rows = database.psql("-v", f"extension={extension}", "-f", _HERE / "routines.sql")
+                (trace := Trace()).read(database.cluster.log_path, 0)
+                return Survey(
+                    msgspec.json.Decoder(Installed).decode_lines(rows), trace, time.monotonic() - started
                 )
-                (trace := Trace()).read(cluster.log_path, 0)
-                return Survey(routines, trace, time.monotonic() - started)
         except InstallError as error:
             failure = PgrigError(f"it installs as written, but not with pgrig's probes in it: {error}")
         try:
-            with new_cluster(self.subject.build):
+            with installed(self.subject.build):
                 raise failure
         except InstallError as error:  # a golden suite may still install it, once it has prepared the ground
             routines = [
@@ -121,8 +119,8 @@ class Tracer:
     @cached_property
     def live(self) -> dict[Unit, Installed]:
         """The routines that no later statement replaces or drops."""
-        installed = {it.entry: it for it in self.survey.routines}
-        return {unit: installed[unit.entry] for unit in self.probes.units if unit.entry in installed}
+        found = {it.entry: it for it in self.survey.routines}
+        return {unit: found[unit.entry] for unit in self.probes.units if unit.entry in found}
 
 
 @contextmanager
@@ -167,7 +165,8 @@ class _Traced(Case):
             for result in run_served(
                 self.case, replace(context, subject=self.tracer.probed, server=listener)
             ):
-                self.trace.failed += [result.name] if result.failed else []
+                if result.failed:
+                    self.trace.failed.append(result.name)
                 yield result
         except InstallError as error:  # its own error quotes the user's own text
             raise self.tracer.survey.failure or error from None

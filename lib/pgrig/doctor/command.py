@@ -12,7 +12,6 @@ from importlib.metadata import version
 
 from pgrig import cache
 from pgrig.errors import PgrigError
-from pgrig.extension.releases import Releases
 from pgrig.extension.tle import SOURCE_VARIABLE
 from pgrig.options import ServerOptions
 from pgrig.postgres.installation import local_installations, locate_postgres
@@ -21,7 +20,7 @@ from pgrig.recorder import Recorder
 from pgrig.results import Cause, Result, Status
 from pgrig.run.options import Target
 from pgrig.run.plan import found_cases
-from pgrig.servers.throwaway import Throwaway
+from pgrig.servers.throwaway import installed
 
 _PROGRAMS = {"pg_regress": "golden suites", "pg_isolation_regress": "isolation specs", "pgbench": "bench"}
 _TOOLS = {"make": "PGXS projects", "cc": "C extensions", "diff": "golden suites", "git": "releases in tags"}
@@ -70,7 +69,9 @@ def _project(options: ServerOptions) -> Iterator[Result]:
 def _postgres(major: int | None) -> Iterator[Result]:
     installation = locate_postgres(major)
     yield _row("postgres", f"{installation.version} in {installation.bindir}")
-    yield from (_row("also", f"{it.version} in {it.bindir}") for it in local_installations() if it != installation)
+    yield from (
+        _row("also", f"{it.version} in {it.bindir}") for it in local_installations() if it != installation
+    )
     headers = "install Postgres's development package, or set PGRIG_PINNED=1"
     yield _row("PGXS", installation.pgxs.is_file() and installation.pgxs, headers)
     for name, purpose in _PROGRAMS.items():
@@ -85,7 +86,7 @@ def _extension(options: ServerOptions, recorder: Recorder) -> Iterator[Result]:
     builder, extension = subject.builder, subject.builder.extension
     made = "built by make" if extension.sources else "plain files"
     yield _row("extension", f"{extension.label}, {made} in {extension.folder}")
-    older = [] if extension.is_module else list(Releases(subject.project, extension.name).older_than(extension))
+    older = [] if extension.is_module else list(builder.releases.older_than(extension))
     yield _row("upgrades", older and f"from {', '.join(older)}", "no older version")
     yield from (_row("requires", f"{it.label} in {it.folder}") for it in builder.required.values())
     for name, purpose in {"pgtap": "pgTAP suites", "pg_tle": "--tle"}.items():
@@ -101,7 +102,7 @@ def _extension(options: ServerOptions, recorder: Recorder) -> Iterator[Result]:
     yield _row("tests", found, "none; `pgrig init` writes a first one")
 
     def install() -> Iterator[Result]:
-        with Throwaway(recorder, once=True) as server, server.lend(subject.build):
+        with installed(subject.build, recorder):
             yield _row("install", "a server starts, and the extension installs in it")
 
     yield from _required("install", install())

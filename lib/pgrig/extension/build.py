@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from pgrig import cache
@@ -43,6 +44,17 @@ class Build:
     settings: Mapping[str, str] = field(default_factory=dict)
     conf: str = ""  # more text for postgresql.conf
     timeout: float | None = None  # for each step
+    schema: str | None = None  # that the subject is created in, if its control file does not say
+
+    @property
+    def subject(self) -> Extension | None:
+        """The extension under test. None if the steps create none, as for a plain SQL file or a module."""
+        return next((step.extension for step in self.steps if step.extension), None)
+
+    @property
+    def preparation(self) -> tuple[Step, ...]:
+        """The steps before the subject is created."""
+        return tuple(takewhile(lambda step: not step.extension, self.steps))
 
     def then(self, *steps: Step) -> "Build":
         return replace(self, steps=self.steps + steps)
@@ -94,7 +106,7 @@ class Build:
 
 def tap_step() -> Step:
     """pgrig's own assertions, in schema `tap`."""
-    return Step(Path(__file__).parents[1] / "cases" / "tap.sql", cacheable=True)
+    return Step(Path(__file__).parents[1] / "cases" / "spec" / "tap.sql", cacheable=True)
 
 
 @dataclass(frozen=True)
@@ -113,6 +125,10 @@ class Builder:
     def extension(self) -> Extension:
         config = self.project.config
         return find.find_extension(self.tree, self.installation, config.extension, config.make)
+
+    @cached_property
+    def releases(self) -> Releases:
+        return Releases(self.project, self.extension.name, self.installation)
 
     def sibling(self, name: str) -> Extension | None:
         """Another extension of the same repository."""
@@ -147,6 +163,7 @@ class Builder:
             files,
             roles=roles,
             timeout=config.timeout,
+            schema=config.schema,
         )
         return self.providing(build, self.extension.requires() if staged else []).with_settings(
             config.settings
@@ -175,15 +192,14 @@ class Builder:
 
     def upgraded(self, start: str) -> Build:
         """An older version, updated to the current one."""
-        extension = self.extension
+        extension, releases = self.extension, self.releases
         if start == extension.version or (route := extension.upgrade_path(start)) is None:
-            older = [v for v in extension.versions if v != extension.version and extension.upgrade_path(v)]
+            older = [it for it in releases.older_than(extension) if extension.upgrade_path(it)]
             raise PgrigError(
                 f"no upgrade scripts lead from {start} to {extension.version}; "
                 f"versions with a path: {', '.join(older) or 'none'}"
             )
         bare = self.bare()
-        releases = Releases(self.project, self.installation, extension.name)
         if start in releases.tags:  # what users ran, which the working tree may have edited or may lack
             old = releases.scripts(start)
             released = {name: path for name, path in old.files.items() if path in old.install_path(start)}

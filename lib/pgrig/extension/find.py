@@ -6,8 +6,8 @@ from pathlib import Path
 from pgrig import cache, git
 from pgrig.config import Requirement
 from pgrig.errors import InstallError, PgrigError, locate
-from pgrig.extension.control import Control, read_control, script_folder
 from pgrig.extension.builds.makefile import Makefile
+from pgrig.extension.control import Control, read_control, script_folder
 from pgrig.extension.model import MAKEFILES, Extension
 from pgrig.postgres.installation import Installation, local_installations
 from pgrig.project import Project, candidates, control_files

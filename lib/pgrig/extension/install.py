@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pgrig import process
 from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.build import Build, Step
 from pgrig.postgres import psql
@@ -40,20 +41,21 @@ class StepError(InstallError):
 def install(build: Build, database: Database, made: "MadeRoles | None" = None) -> None:
     """Run the Build's steps. Its roles must exist. `made` learns of those that the steps create."""
     for step in build.steps:
-        run_step(step, database, build.root, build.timeout, made)
+        run_step(step, database, build, made)
 
 
-def run_step(
-    step: Step, database: Database, cwd: Path, timeout: float | None = None, made: "MadeRoles | None" = None
-) -> None:
+def run_step(step: Step, database: Database, build: Build, made: "MadeRoles | None" = None) -> None:
     """Raises StepError, with the script and line at fault."""
-    source = _plain_sql(step, database, timeout) if isinstance(step, PlainStep) else step.source
+    cwd, timeout = build.root, build.timeout
+    source = _plain_sql(step, database, build) if isinstance(step, PlainStep) else step.source
     with ExitStack() as stack:
         arguments = stack.enter_context(_as_arguments(source))
         if made:
             watching = made.watching(database, arguments, is_script=isinstance(source, Path))
             arguments = stack.enter_context(watching)
-        outcome = psql.run(database, *arguments, stdout=made.feed if made else len, cwd=cwd, timeout=timeout)
+        outcome = psql.run(
+            database, *arguments, stdout=made.feed if made else process.ignore, cwd=cwd, timeout=timeout
+        )
     if outcome.clean:
         return
     error = outcome.error
@@ -62,7 +64,7 @@ def run_step(
     elif step.extension and f'/{step.extension.name}.control"' in error.text:
         place = locate(step.extension.control_path)
     else:
-        place = _culprit(step, error, database, timeout) if step.scripts else step.source[:200]
+        place = _culprit(step, error, database, build) if step.scripts else step.source[:200]
     details = [*error.details[:8], *_hints(step, error, database)]
     if database.cluster and error.sqlstate is None and database.cluster.await_crash():
         details += database.cluster.take_log()[-8:]
@@ -108,26 +110,26 @@ def setting_hints(lines: list[str]) -> list[str]:
     ]
 
 
-def _plain_sql(step: Step, database: Database, timeout: float | None) -> str:
+def _plain_sql(step: Step, database: Database, build: Build) -> str:
     from pgrig.extension.plain import plain_scripts
 
-    parts = [part for it in plain_scripts(step, database, timeout) for part in (it.preparation, it.text)]
+    parts = [part for it in plain_scripts(step, database, build) for part in (it.preparation, it.text)]
     # Postgres lets no extension script end the transaction. Doing so would close this cursor.
     cursor = identifier("an extension script must not commit")
     return "\n;\n".join([f"declare {cursor} cursor for select", *parts, f"close {cursor}"])
 
 
-def _culprit(step: Step, error: psql.Message, database: Database, timeout: float | None) -> str:
+def _culprit(step: Step, error: psql.Message, database: Database, build: Build) -> str:
     """Before 18 the server names no line. Replay the scripts with psql, which does, and roll back."""
     from pgrig.extension.plain import plain_scripts
 
     try:
         with Scratch() as scratch:
             arguments: list[str | Path] = ["-c", "begin"]
-            for number, it in enumerate(plain_scripts(step, database, timeout) if step.extension else []):
+            for number, it in enumerate(plain_scripts(step, database, build) if step.extension else []):
                 (path := scratch.path / str(number)).write_text(_replayable(it.text), encoding="utf-8")
                 arguments += ["-c", it.preparation, "-f", path]
-            again = psql.run(database, *arguments, timeout=timeout).messages.errors
+            again = psql.run(database, *arguments, timeout=build.timeout).messages.errors
         if again and again[0].text == error.text and again[0].path:
             return locate(step.scripts[int(Path(again[0].path).name)], again[0].line)
     except PgrigError:

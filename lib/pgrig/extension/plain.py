@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pgrig.errors import InstallError, locate
-from pgrig.extension.build import Step
+from pgrig.extension.build import Build, Step
 from pgrig.postgres.database import Database, identifier
 from pgrig.postgres.session import Refused, Session, connected
 
@@ -22,30 +22,29 @@ class PlainScript:
     text: str  # line for line as the file
 
 
-def plain_scripts(step: Step, database: Database, timeout: float | None) -> list[PlainScript]:
+def plain_scripts(step: Step, database: Database, build: Build) -> list[PlainScript]:
     """The server says which names go into them, in a transaction that is rolled back."""
-    with connected(database.connect, timeout or 300) as session, session.rolled_back(writing=True):
+    with connected(database.connect, build.timeout or 300) as session, session.rolled_back(writing=True):
         try:
-            return [_plain(step, path, session) for path in step.scripts]
+            return [_plain(step, path, session, build.schema) for path in step.scripts]
         except Refused as error:
             raise InstallError(f"{locate(step.scripts[0])}: {error}") from None
 
 
-def _plain(step: Step, path: Path, session: Session) -> PlainScript:
+def _plain(step: Step, path: Path, session: Session, chosen: str | None) -> PlainScript:
     extension = step.extension
     assert extension
     installed_as = next(name for name, file in extension.files.items() if file == path)
     version = installed_as.removesuffix(".sql").rpartition("--")[2]
     control, requires = extension.control_of(version), extension.requires(version)
-    chosen = re.search(r'cascade schema "(.*)"$', str(step.source))
-    schema = control.get("schema") or (chosen and chosen[1].replace('""', '"'))
+    schema = control.get("schema") or chosen
     schema = schema or session.rows("select current_schema()")[0][0] or "public"
 
     preparation = [f"create schema if not exists {identifier(schema)}"] if schema != "pg_catalog" else []
     place = ""
     if chosen:
-        preparation.append(f'create schema if not exists "{chosen[1]}"')
-        place = f' schema "{chosen[1]}"'
+        preparation.append(f"create schema if not exists {identifier(chosen)}")
+        place = f" schema {identifier(chosen)}"
     preparation += [f"create extension if not exists {identifier(it)} cascade{place}" for it in requires]
     session.rows(";".join(preparation))
     required = {name: session.rows(_SCHEMA_OF, name)[0][0] for name in requires}

@@ -15,7 +15,7 @@ from pgrig.extension import find
 from pgrig.extension.control import Control, as_text
 from pgrig.extension.model import MAKEFILES, Extension, version_key
 from pgrig.files import walk
-from pgrig.postgres.installation import Installation
+from pgrig.postgres.installation import Installation, locate_postgres
 from pgrig.project import Project, is_for_tests
 from pgrig.scratch import Scratch
 
@@ -35,21 +35,9 @@ class Tag:
     control: str  # its path in the repository
 
 
-def older_versions(extension: Extension, released: list[str]) -> list[str]:
-    """Oldest first. A version that sorts later is still older if scripts lead only from it to this one."""
-    target = extension.version
-
-    def is_older(version: str) -> bool:
-        if version_key(version) < version_key(target):
-            return True
-        leads_here = extension.upgrade_path(version) is not None
-        both_numbered = version[:1].isdigit() and target[:1].isdigit()
-        return leads_here and not (both_numbered and extension.upgrade_path(target, version))
-
-    # "unpackaged" stood for loose objects, in a form of CREATE EXTENSION that Postgres 13 removed.
-    return sorted(
-        filter(is_older, {*extension.versions, *released} - {target, "unpackaged"}), key=version_key
-    )
+def is_placeholder(version: str) -> bool:
+    """As in a template of a control file, where make fills the version in."""
+    return bool(re.search(r"[@$%{]|VERSION", version))
 
 
 def files_for(extension: Extension, scripts: list[Path]) -> dict[str, Path]:
@@ -70,8 +58,30 @@ def is_own(extension: Extension, name: str) -> bool:
 @dataclass(frozen=True)
 class Releases:
     project: Project
-    installation: Installation
     name: str
+    chosen: Installation | None = None  # to build a tag with
+
+    @cached_property
+    def installation(self) -> Installation:
+        return self.chosen or locate_postgres()
+
+    def older_than(self, extension: Extension) -> dict[str, str | None]:
+        """The versions in the scripts and the tags, oldest first. One that is given up has the reason."""
+        # "unpackaged" stood for loose objects, in a form of CREATE EXTENSION that Postgres 13 removed.
+        known = {*extension.versions, *self.tags} - {extension.version, "unpackaged"}
+        older = sorted((it for it in known if _is_older(it, extension)), key=version_key)
+        return {version: self._why_given_up(version, extension) for version in older}
+
+    def _why_given_up(self, version: str, extension: Extension) -> str | None:
+        config = self.project.config.upgrade
+        if config.oldest:
+            if version_key(version) < version_key(config.oldest):
+                return f"older than {config.oldest}, the oldest that pgrig.toml supports"
+        elif version.startswith("0.") and extension.upgrade_scripts:
+            first = extension.versions[0]
+            if version_key(version) < version_key(first):
+                return f"a release before 1.0 that predates the upgrade scripts, which begin at {first}"
+        return config.skip.get(version)
 
     @cached_property
     def _repository(self) -> Path | None:
@@ -98,8 +108,7 @@ class Releases:
             if commits[name] in controls:
                 control, version = controls[commits[name]]
                 version = version or self._read_version(Tag(name, commits[name], control))
-                # In a template, make fills the version in.
-                version = _version_in(name) if re.search(r"[@$%{]|VERSION", version) else version
+                version = _version_in(name) if is_placeholder(version) else version
                 first = found.get(version)
                 if version and (not first or _version_in(first.name) != version == _version_in(name)):
                     found[version] = Tag(name, commits[name], control)
@@ -138,7 +147,12 @@ class Releases:
         lines: list[str] = []
         command = ["git", "grep", "--no-color", "--no-line-number", "--no-column", "-az", "-e", ""]
         command += [*commits, "--", *files]
-        if process.stream(command, lines.append, len, cwd=self._repository, env=process.environment()) > 1:
+        if (
+            process.stream(
+                command, lines.append, process.ignore, cwd=self._repository, env=process.environment()
+            )
+            > 1
+        ):
             raise PgrigError("git could not read the tags; `git fetch --tags` may mend them")
         assert self._repository
         empty = git.ask(self._repository, "grep", "--no-color", "-Lz", "-e", "", *commits, "--", *files)
@@ -221,6 +235,16 @@ class Releases:
     def _check_out(self, tag: Tag, tree: Path, paths: str) -> Path:
         assert self._repository
         return git.check_out(self._repository, tag.commit, tree, paths)
+
+
+def _is_older(version: str, extension: Extension) -> bool:
+    """A version that sorts later is still older if scripts lead only from it to the current one."""
+    target = extension.version
+    if version_key(version) < version_key(target):
+        return True
+    both_numbered = version[:1].isdigit() and target[:1].isdigit()
+    leads_here = extension.upgrade_path(version) is not None
+    return leads_here and not (both_numbered and extension.upgrade_path(target, version))
 
 
 def _version_in(tag: str) -> str:

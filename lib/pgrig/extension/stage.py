@@ -7,11 +7,13 @@ in a tree of the same shape, where links to the installation's files stand besid
 import os
 import re
 import sys
+from collections.abc import Mapping
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from pgrig import cache, process
 from pgrig.extension.build import Build
+from pgrig.scratch import Scratch
 
 _PADDING = 64
 
@@ -21,16 +23,56 @@ def stage(build: Build) -> Path:
     installation = build.installation
     if not build.files:
         return installation.bindir
-    tree = cache.entry("stages", build.files_key, lambda folder: fill_stage(folder, build))
-    return staged_path(tree, build, installation.bindir)
+    tree = cache.entry("stages", build.files_key, lambda folder: _fill(folder, build))
+    return _staged_path(tree, build, installation.bindir)
 
 
-def staged_path(tree: Path, build: Build, real: Path) -> Path:
+class PrivateStage:
+    """A stage in `scratch` whose files can be exchanged under a running server, as a package upgrade does."""
+
+    def __init__(self, build: Build, scratch: Scratch) -> None:
+        self._build, self._tree = build, scratch.path
+        self._exchanged: dict[str, Path | bytes] = {}
+        self.bindir = _staged_path(self._tree, build, build.installation.bindir)
+        _fill(self._tree, build)
+
+    def exchange(self, files: Mapping[str, Path]) -> bool:
+        """Take back the last exchange, and put these in. True if that changed a library."""
+        own, before = self._build.files, self._exchanged
+        self._exchanged = {name: own[name] for name in before if name in own} | dict(files)
+        names = {*before, *self._exchanged}
+        changed = [it for it in names if before.get(it, own.get(it)) != self._exchanged.get(it)]
+        for name in changed:
+            (path := self._place(name)).unlink(missing_ok=True)  # it may be a link into the installation
+            if (source := self._exchanged.get(name)) is not None:
+                path.write_bytes(source if isinstance(source, bytes) else source.read_bytes())
+                path.chmod(0o755)
+        return any(name.startswith("lib/") for name in changed)
+
+    def _place(self, name: str) -> Path:
+        """Where a file goes. Its folders are made the stage's own, lest a write pass through a link."""
+        home, *folders, file = name.split("/")
+        installation = self._build.installation
+        real = installation.sharedir if home == "share" else installation.pkglibdir
+        folder = self._tree
+        for part in (*_staged_path(Path(), self._build, real).parts, *folders):
+            if (folder := folder / part).is_symlink():
+                linked = folder.resolve()
+                folder.unlink()
+                folder.mkdir()
+                for entry in os.listdir(linked):
+                    (folder / entry).symlink_to(linked / entry)
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o755)
+        return folder / file
+
+
+def _staged_path(tree: Path, build: Build, real: Path) -> Path:
     it = build.installation
     return tree / real.relative_to(os.path.commonpath([it.bindir, it.sharedir, it.pkglibdir, it.libdir]))
 
 
-def fill_stage(tree: Path, build: Build) -> None:
+def _fill(tree: Path, build: Build) -> None:
     """Make an empty folder a stage."""
     installation = build.installation
     homes = {"share": installation.sharedir, "lib": installation.pkglibdir}
@@ -41,21 +83,21 @@ def fill_stage(tree: Path, build: Build) -> None:
         server = mmap(file.fileno(), 0, access=ACCESS_READ)  # reading it takes as long as all the rest
     relocated: bytes | mmap = server
     for real in homes.values():
-        relocated = _repoint(relocated, real, staged_path(tree, build, real))
+        relocated = _repoint(relocated, real, _staged_path(tree, build, real))
     own[installation.bindir / "postgres"] = relocated
     pg_ctl = installation.bindir / "pg_ctl"
     own[pg_ctl] = pg_ctl.read_bytes()  # a copy, since it starts the server that lies beside it
 
     for real, data in own.items():
-        _make_folder(tree, (path := staged_path(tree, build, real)).parent)
+        _make_folder(tree, (path := _staged_path(tree, build, real)).parent)
         path.write_bytes(data)
         path.chmod(0o755)
     # An installed copy of a staged extension must not lend it scripts that the working tree lacks.
     hidden = tuple(f"{real.stem}--" for real in own if real.suffix == ".control")
     for real in (installation.bindir, *homes.values(), installation.libdir):
-        _link_the_rest(tree, real, staged_path(tree, build, real), hidden)
+        _link_the_rest(tree, real, _staged_path(tree, build, real), hidden)
     if relocated is not server and sys.platform == "darwin":
-        binary = staged_path(tree, build, installation.bindir / "postgres")
+        binary = _staged_path(tree, build, installation.bindir / "postgres")
         process.output(["codesign", "--force", "--sign", "-", binary])
 
 

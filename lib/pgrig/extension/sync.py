@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from pgrig.errors import SourceError, locate
 from pgrig.extension.model import Extension
-from pgrig.sql.markers import ATTEMPT
+from pgrig.results import Cause, Check, Status
+from pgrig.sql.section_markers import ATTEMPT
 
 if TYPE_CHECKING:
-    from pgrig.sql.script import Script
+    from pgrig.sql.parsing import Script
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,14 @@ class Copy:
     def path(self) -> Path:
         return self.present.path
 
-    def diff(self) -> list[str]:
-        name = locate(self.path)
+    def check(self) -> Check:
+        """The failure of one that is stale, with its diff."""
         old, new = (script.text.splitlines() for script in (self.present, self.wanted))
-        return list(difflib.unified_diff(old, new, name, f"{name} (in step)", lineterm=""))
+        diff = list(difflib.unified_diff(old, new, lineterm=""))[2:]
+        problem = f"out of step: section {', '.join(self.stale)}; run `pgrig sync-upgrade`"
+        return Check(
+            problem, Status.FAIL, locate(self.path), min(self.stale.values()), diff, cause=Cause.STALE
+        )
 
 
 @dataclass
@@ -53,7 +58,7 @@ def plan_sync(extension: Extension, *, remarks: bool = True) -> Sync:
         return sync
 
     from pgrig.sql.hazards import hazards
-    from pgrig.sql.script import Script
+    from pgrig.sql.parsing import Script
     from pgrig.sql.sections import copy_sections, source_sections, target_sections
 
     install_name = f"{extension.name}--{extension.version}.sql"
@@ -71,8 +76,10 @@ def plan_sync(extension: Extension, *, remarks: bool = True) -> Sync:
             for name, it in targets.items()
             if it.text_in(upgrade) != sources[name].text_in(install)
         }
-        sync.copies += [Copy(upgrade, wanted, list(targets), stale)] if targets else []
-        sync.remarks += hazards(install, [sources[name] for name in targets], wanted) if remarks else []
+        if targets:
+            sync.copies.append(Copy(upgrade, wanted, list(targets), stale))
+        if remarks:
+            sync.remarks += hazards(install, [sources[name] for name in targets], wanted)
     for name, section in sources.items():
         if not any(name in copy.sections for copy in sync.copies):
             leading = [

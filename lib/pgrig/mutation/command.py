@@ -41,7 +41,9 @@ def mutate(options: MutateOptions, recorder: Recorder) -> Iterator[Result]:
     if options.named:
         others = (options.impl, options.design, options.fresh, options.list_, options.fail_under != 100)
         if choice != Choice() or any(others):
-            raise PgrigError("--named tries every named mutant on its own script; it takes no choice of either")
+            raise PgrigError(
+                "--named tries every named mutant on its own script; it takes no choice of either"
+            )
         return _named(project, options, recorder)
     return _generated(make_plan(project, options.target, options.selection), choice, options, recorder)
 
@@ -62,13 +64,17 @@ def _generated(plan: Plan, choice: Choice, options: MutateOptions, recorder: Rec
             return
         if not chosen:
             raise PgrigError(f"found nothing to mutate in {plan.subject.build.name}")
-        inputs = Inputs(plan.subject, tree_digests(project.root, [options.report] if options.report else []), [])
+        inputs = Inputs(
+            plan.subject, tree_digests(project.root, [options.report] if options.report else []), []
+        )
         with context_for(plan, options, recorder) as context:
             green: list[Result] = []
             yield from _require_green(plan, context, green)
             cases = traced_cases(plan.cases, green, tracer, inputs, context)
             if ignored := sorted(name for case in cases for name in case.ignored):
-                recorder.say(f"Not counted, as any change to a routine's text fails them: {', '.join(ignored)}")
+                recorder.say(
+                    f"Not counted, as any change to a routine's text fails them: {', '.join(ignored)}"
+                )
             journal = Journal(project.root, resume=not options.fresh)
             with compiler(context.server, plan.subject.build) as compiling, closing(journal):
                 trials = Trials(tracer, cases, context, compiling, journal)
@@ -80,7 +86,9 @@ def _generated(plan: Plan, choice: Choice, options: MutateOptions, recorder: Rec
                     yield result if options.fail_under == 100 else result.tolerated()
     if not options.impl:
         for name in sorted(excuses.keys() - {it.id for it in every}):
-            recorder.say(f"pgrig.toml excuses {name}, which is no mutant now; remove it from [mutate.equivalent]")
+            recorder.say(
+                f"pgrig.toml excuses {name}, which is no mutant now; remove it from [mutate.equivalent]"
+            )
     yield (score := _score(tried, len(chosen) - len(tried), options.fail_under))
     if tried and not score.caught.whole:
         raise PgrigError("no mutant installs, so the tests were not tried")
@@ -91,7 +99,9 @@ def _require_green(plan: Plan, context: Context, results: list[Result]) -> Itera
     results += verdicts(plan, context)
     if failed := [result for result in results if result.failed]:
         yield from failed
-        raise PgrigError(f"mutation needs a green suite, but {count(len(failed), 'file')} failed with no mutant")
+        raise PgrigError(
+            f"mutation needs a green suite, but {count(len(failed), 'file')} failed with no mutant"
+        )
 
 
 def _score(tried: list[MutantResult], excused: int, fail_under: float) -> Score:

@@ -9,8 +9,8 @@ from functools import cache as remembered
 from pathlib import Path
 
 from pgrig import cache, git
-from pgrig.coverage.sources import Place, Source
 from pgrig.coverage.probes import Unit
+from pgrig.coverage.sources import Place, Source
 from pgrig.coverage.trace import Tracer
 from pgrig.errors import PgrigError
 from pgrig.sql.body_faults import body_faults
@@ -36,7 +36,11 @@ class Mutant:
     in_body: InBody | None
 
     @property
-    def kin(self) -> str:
+    def name(self) -> str:
+        return f"mutant {self.id}"
+
+    @property
+    def family(self) -> str:
         """Shared by the mutants that one test is likely to catch."""
         return self.owner if self.in_body else self.kind
 

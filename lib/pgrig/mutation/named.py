@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from pgrig.coverage.served import Served
-from pgrig.coverage.sources import Changes, Source, rewritten
 from pgrig.cases.base import Case, Context
 from pgrig.config.decoding import Table, Text
+from pgrig.coverage.served import Served
+from pgrig.coverage.sources import Changes, Source, rewritten
 from pgrig.errors import InstallError, SourceError
 from pgrig.results import Result, Status
 from pgrig.run.schedule import run_cases
@@ -40,10 +40,10 @@ def change_of(mutant: NamedMutant, sources: list[Source], file: Path) -> Changes
     return {source: [Edit(*match.span(), mutant.replace.strip())]}
 
 
-def try_named(name: str, change: Changes, cases: list[Case], context: Context, jobs: int) -> Result:
+def try_named(name: str, change: Changes, cases: list[Case], context: Context) -> Result:
     """It passes if a test fails."""
     result = Result(name, Status.PASS)
-    with rewritten(context.subject, change) as subject, Throwaway(save=False) as server:
+    with rewritten(context.subject, change) as subject, Throwaway(private_stages=True) as server:
         try:
             with server.lend(subject.build):
                 pass
@@ -51,7 +51,7 @@ def try_named(name: str, change: Changes, cases: list[Case], context: Context, j
             result.fail("it does not install, which proves nothing about the tests", str(error).splitlines())
             return result
         mutated = replace(context, subject=subject, server=server)
-        outcomes = list(run_cases([Served(case) for case in cases], mutated, jobs=jobs, fail_fast=True))
+        outcomes = list(run_cases([Served(case) for case in cases], mutated, fail_fast=True))
     if caught := [outcome.name for outcome in outcomes if outcome.failed]:
         result.reason = f"caught by {caught[0]}"
     else:

@@ -5,7 +5,9 @@ from pgrig.run.options import SuiteOptions
 
 
 class MutateOptions(SuiteOptions):
-    function: list[str] = option("Mutate only this function or other object; a glob, or a mutant's id (repeatable)")
+    function: list[str] = option(
+        "Mutate only this function or other object; a glob, or a mutant's id (repeatable)"
+    )
     except_: list[str] = option("Leave out this function or other object (repeatable)")
     verbose: bool = option("Print every mutant, not only the survivors", short="v")
     since: str | None = option("Mutate only the lines changed since this git revision", "REF")

@@ -9,9 +9,9 @@ from typing import Any
 import psycopg
 
 from pgrig.coverage.trace import Installed
-from pgrig.mutation.mutants import InBody
 from pgrig.errors import ServerError
 from pgrig.extension.build import Build
+from pgrig.mutation.mutants import InBody
 from pgrig.postgres.database import Database
 from pgrig.servers import Server
 from pgrig.sql.edits import applied

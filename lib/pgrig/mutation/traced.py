@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from pgrig.cases.base import Case, Context
+from pgrig.coverage.inputs import Inputs
+from pgrig.coverage.probes import SCRIPT_RAN
 from pgrig.coverage.served import Served
 from pgrig.coverage.sources import Source, rewritten
-from pgrig.coverage.probes import SCRIPT_RAN
 from pgrig.coverage.trace import Tracer
-from pgrig.coverage.inputs import Inputs
-from pgrig.cases.base import Case, Context
 from pgrig.results import Result
 from pgrig.run.schedule import run_cases
 from pgrig.sql.edits import Edit, insertion
@@ -22,7 +22,7 @@ def patience(seconds: float) -> float:
 
 
 @dataclass(frozen=True)
-class Witness:
+class TracedCase:
     case: Case
     key: str
     seconds: float
@@ -32,18 +32,18 @@ class Witness:
     ignored: frozenset[str]  # its members that any change to the text of a routine fails
 
 
-def witnesses(
-    cases: list[Case], green: list[Result], tracer: Tracer, inputs: Inputs, context: Context, jobs: int
-) -> list[Witness]:
+def traced_cases(
+    cases: list[Case], green: list[Result], tracer: Tracer, inputs: Inputs, context: Context
+) -> list[TracedCase]:
     """Cheapest first. `green` has the results of the cases with no mutant."""
-    traces, seconds = tracer.trace(cases, context, jobs), {it.name: it.seconds for it in green}
+    traces, seconds = tracer.trace(cases, context), {it.name: it.seconds for it in green}
     cases = [case for case in cases if case.name in traces]
-    ignored = _proofreaders([case for case in cases if traces[case.name].failed], tracer, context, jobs)
+    ignored = _reading_source([case for case in cases if traces[case.name].failed], tracer, context)
     found = []
     for case in cases:
         trace = traces[case.name]
         times = [seconds[name] for name in case.members]
-        witness = Witness(
+        traced = TracedCase(
             case,
             inputs.key(case),
             sum(times),
@@ -53,13 +53,13 @@ def witnesses(
             frozenset(case.members.keys() & ignored),
         )
         if trace.borrowed:
-            found.append(witness)
-    return sorted(found, key=lambda witness: witness.seconds)
+            found.append(traced)
+    return sorted(found, key=lambda traced: traced.seconds)
 
 
-def _proofreaders(suspects: list[Case], tracer: Tracer, context: Context, jobs: int) -> set[str]:
+def _reading_source(cases: list[Case], tracer: Tracer, context: Context) -> set[str]:
     """The tests that fail when routines change in text alone. They would seem to catch every mutant."""
-    if not suspects:
+    if not cases:
         return set()
     changes: dict[Source, list[Edit]] = {}
     for unit in tracer.probes.units:
@@ -69,5 +69,5 @@ def _proofreaders(suspects: list[Case], tracer: Tracer, context: Context, jobs: 
             edit = insertion(len(unit.body.script.text), " ")
         changes.setdefault(unit.source, []).append(unit.body.in_script(edit))
     with rewritten(tracer.subject, changes) as subject:
-        results = run_cases([Served(it) for it in suspects], replace(context, subject=subject), jobs=jobs)
+        results = run_cases([Served(it) for it in cases], replace(context, subject=subject))
         return {result.name for result in results if result.failed}

@@ -1,167 +1,178 @@
 """Trying mutants against the cases that can notice them."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import Self
 
 from pgrig import cache
+from pgrig.cases.base import Context
 from pgrig.coverage.served import Served
 from pgrig.coverage.sources import rewritten
 from pgrig.coverage.trace import Tracer
+from pgrig.errors import InstallError, locate
 from pgrig.mutation.journal import Entry, Journal
 from pgrig.mutation.mutants import Mutant
 from pgrig.mutation.swap import Compiler, Swap, Swapping, Unswappable
-from pgrig.mutation.traced import Witness, patience
-from pgrig.cases.base import Case, Context
-from pgrig.errors import InstallError
+from pgrig.mutation.traced import TracedCase, patience
 from pgrig.postgres.database import Database
-from pgrig.results import Result, Status
-from pgrig.run.schedule import run_cases
+from pgrig.results import Check, Result, Status
 from pgrig.servers.throwaway import Throwaway
 
 _LENDING_SECONDS = 0.05
-_KIN_ODDS = 20  # how much likelier a case is to catch a mutant once it has caught one like it
+_FAMILY_ODDS = 20  # how much likelier a case is to catch a mutant once it has caught one like it
 
 
-class Fate(StrEnum):
+class Verdict(StrEnum):
     CAUGHT = "caught"
     TIMED_OUT = "timed out"
     SURVIVED = "survived"
     UNREACHED = "unreached"
     INVALID = "does not install"
+    UNTRIED = "not tried"
 
 
-@dataclass(frozen=True)
-class Verdict:
+_STATUSES = {
+    **dict.fromkeys([Verdict.CAUGHT, Verdict.TIMED_OUT], Status.PASS),
+    **dict.fromkeys([Verdict.SURVIVED, Verdict.UNREACHED], Status.FAIL),
+    Verdict.INVALID: Status.SKIP,
+    Verdict.UNTRIED: Status.NOT_RUN,
+}
+
+
+class MutantResult(Result, kw_only=True):
     mutant: Mutant
-    fate: Fate
-    tests: list[str]  # the one that caught it, or all that it got past
-    resumed: bool = False
+    verdict: Verdict
+    tests: Sequence[str]  # the one that caught it, or all that it got past
+    resumed: bool
+
+    @classmethod
+    def of(
+        cls, mutant: Mutant, verdict: Verdict, tests: Sequence[str] = (), *, resumed: bool = False
+    ) -> Self:
+        (old, new), status, path = mutant.diff, _STATUSES[verdict], locate(mutant.place.path)
+        details = [*(f"- {it}" for it in old), *(f"+ {it}" for it in new), *(f"test: {it}" for it in tests)]
+        checks = [Check(f"{mutant.kind}: {verdict}", status, path, mutant.place.line, details)]
+        common = (mutant.name, status, 0, path, verdict.upper(), verdict.value, 0, checks)
+        return cls(*common, mutant=mutant, verdict=verdict, tests=tests, resumed=resumed)
+
+    def tolerated(self) -> Self:
+        """Under a threshold, only the score can fail."""
+        if self.failed:
+            self.status = self.checks[0].status = Status.XFAIL
+        return self
 
 
 @dataclass(frozen=True)
-class Court:
+class Trials:
+    """What all the mutants of a run share."""
+
     tracer: Tracer
-    witnesses: list[Witness]
+    cases: list[TracedCase]
     context: Context
     compiler: Compiler
     journal: Journal
-    catches: set[tuple[str, Witness]] = field(default_factory=set)  # by a mutant's kin
+    catches: set[tuple[str, TracedCase]] = field(default_factory=set)  # by a mutant's family
 
-    def cost(self, witness: Witness, mutant: Mutant) -> float:
+    def cost(self, traced: TracedCase, mutant: Mutant) -> float:
         """The time that it takes, for each catch that it can be expected to make."""
-        odds = _KIN_ODDS if (mutant.kin, witness) in self.catches else 1
-        return (witness.seconds + _LENDING_SECONDS) / odds
+        odds = _FAMILY_ODDS if (mutant.family, traced) in self.catches else 1
+        return (traced.seconds + _LENDING_SECONDS) / odds
 
-    def verdicts(self, mutants: list[Mutant], jobs: int) -> Iterator[Verdict]:
-        """In order."""
-        hearings = [_Hearing(self, mutant) for mutant in mutants]
-        for hearing, _ in zip(hearings, run_cases([*hearings], self.context, jobs=jobs), strict=True):
-            yield hearing.verdict
-
-    def judge(self, mutant: Mutant) -> Verdict:
+    def run(self, mutant: Mutant) -> list[Result]:
         with ExitStack() as stack:
             try:
-                return _Trial(self, mutant, stack).verdict()
+                return [_Trial(self, mutant, stack).result()]
             except InstallError:
-                return Verdict(mutant, Fate.INVALID, [])
-
-
-class _Hearing(Case):
-    verdict: Verdict
-
-    def __init__(self, court: Court, mutant: Mutant) -> None:
-        super().__init__({f"{mutant.id} {mutant.edit.start}": None})
-        self.court, self.mutant = court, mutant
-
-    def run(self, context: Context) -> Iterator[Result]:
-        self.verdict = self.court.judge(self.mutant)
-        yield Result(self.name, Status.PASS)
+                return [MutantResult.of(mutant, Verdict.INVALID)]
 
 
 class _Trial:
-    def __init__(self, court: Court, mutant: Mutant, stack: ExitStack) -> None:
-        self.court, self.mutant, self.stack = court, mutant, stack
+    def __init__(self, trials: Trials, mutant: Mutant, stack: ExitStack) -> None:
+        self.trials, self.mutant, self.stack = trials, mutant, stack
         self.swap: Swap | None = None
         self.installed = False  # known to install
 
-    def verdict(self) -> Verdict:
-        court, mutant, body = self.court, self.mutant, self.mutant.in_body
-        witnesses = [it for it in court.witnesses if it.ignored != it.case.members.keys()]
+    def result(self) -> MutantResult:
+        trials, mutant, body = self.trials, self.mutant, self.mutant.in_body
+        cases = [it for it in trials.cases if it.ignored != it.case.members.keys()]
         if body:
-            swap = Swap.of(body, court.tracer.live[body.unit])
-            if (accepted := court.compiler.accepts(swap)) is False:
-                return Verdict(mutant, Fate.INVALID, [])
-            if body.probe not in court.tracer.survey.trace.hits:  # else it shapes every database
-                witnesses = [it for it in witnesses if it.reach is None or body.probe in it.reach]
-                self.swap, self.installed = (swap, True) if accepted else (None, False)
+            swap = Swap.of(body, trials.tracer.live[body.unit])
+            if (accepted := trials.compiler.accepts(swap)) is False:
+                return MutantResult.of(mutant, Verdict.INVALID)
+            if body.probe not in trials.tracer.survey.trace.hits:  # else it shapes every database
+                cases = [it for it in cases if it.reach is None or body.probe in it.reach]
+                if accepted:
+                    self.swap, self.installed = swap, True
         keys = {
-            witness: cache.key(court.context.subject.build.key, mutant.id, mutant.edit, witness.key)
-            for witness in witnesses
+            it: cache.key(trials.context.subject.build.key, mutant.id, mutant.edit, it.key) for it in cases
         }
-        known = {witness: entry for witness in witnesses if (entry := court.journal.get(keys[witness]))}
+        known = {it: entry for it in cases if (entry := trials.journal.get(keys[it]))}
         entry = next((entry for entry in known.values() if entry.failed), None)
-        pending = [] if entry else [witness for witness in witnesses if witness not in known]
-        for witness in sorted(pending, key=lambda it: court.cost(it, mutant)):
-            court.journal.add(entry := self._hear(witness, keys[witness]))
+        pending = [] if entry else [it for it in cases if it not in known]
+        for traced in sorted(pending, key=lambda it: trials.cost(it, mutant)):
+            trials.journal.add(entry := self._try(traced, keys[traced]))
             if entry.failed:
-                court.catches.add((mutant.kin, witness))
+                trials.catches.add((mutant.family, traced))
                 break
         resumed = bool(known) and not pending
         if entry and entry.failed:
-            return Verdict(
-                mutant, Fate.TIMED_OUT if entry.timed_out else Fate.CAUGHT, [entry.failed], resumed
-            )
-        if not witnesses:
+            verdict = Verdict.TIMED_OUT if entry.timed_out else Verdict.CAUGHT
+            return MutantResult.of(mutant, verdict, [entry.failed], resumed=resumed)
+        if not cases:
             self._require_install()
-        names = [name for it in witnesses for name in it.case.members if name not in it.ignored]
-        return Verdict(mutant, Fate.SURVIVED if witnesses else Fate.UNREACHED, names, resumed)
+        names = [name for it in cases for name in it.case.members if name not in it.ignored]
+        return MutantResult.of(
+            mutant, Verdict.SURVIVED if cases else Verdict.UNREACHED, names, resumed=resumed
+        )
 
     @cached_property
     def _staged(self) -> Context:
         """With the mutant in the scripts, and a server that keeps nothing of it."""
-        context = self.court.context
+        context = self.trials.context
         subject = self.stack.enter_context(
             rewritten(context.subject, {self.mutant.source: [self.mutant.edit]})
         )
-        return replace(context, subject=subject, server=self.stack.enter_context(Throwaway(save=False)))
+        return replace(
+            context, subject=subject, server=self.stack.enter_context(Throwaway(private_stages=True))
+        )
 
     def _require_install(self) -> None:
         if not self.installed:
-            limit = round(1000 * patience(self.court.tracer.survey.seconds))
+            limit = round(1000 * patience(self.trials.tracer.survey.seconds))
             build = self._staged.subject.build.with_settings({"statement_timeout": limit})
             with self._staged.lend(build):
                 self.installed = True
 
-    def _hear(self, witness: Witness, key: str) -> Entry:
-        if self.swap and not witness.installs:
+    def _try(self, traced: TracedCase, key: str) -> Entry:
+        if self.swap and not traced.installs:
             try:
-                context = self.court.context
-                return _run(witness, replace(context, server=Swapping(context.server, self.swap)), key)
+                context = self.trials.context
+                return _run(traced, replace(context, server=Swapping(context.server, self.swap)), key)
             except Unswappable:
                 pass
-        if (body := self.mutant.in_body) and body.probe in self.court.tracer.survey.trace.hits:
+        if (body := self.mutant.in_body) and body.probe in self.trials.tracer.survey.trace.hits:
             self._require_install()  # it may loop there
-        entry = _run(witness, self._staged, key)
-        if entry.failed and witness.installs:  # its own CREATE EXTENSION may be what failed
+        entry = _run(traced, self._staged, key)
+        if entry.failed and traced.installs:  # its own CREATE EXTENSION may be what failed
             self._require_install()
         return entry
 
 
-def _run(witness: Witness, context: Context, key: str) -> Entry:
+def _run(traced: TracedCase, context: Context, key: str) -> Entry:
     def end_loops(result: Result, database: Database) -> None:
         """A backend goes on looping after its client is gone."""
         if result.was_stopped and database.cluster:
             database.cluster.stop()
 
-    results = Served(witness.case).run(replace(context, timeout=witness.timeout, inspect=end_loops))
+    results = Served(traced.case).run(replace(context, timeout=traced.timeout, inspect=end_loops))
     failed = None
     for result in results:
-        if not failed and result.failed and result.name not in witness.ignored:
+        if not failed and result.failed and result.name not in traced.ignored:
             failed = result
             # Leaving a case before its end costs a new cluster, which only the rest of a long one outweighs.
-            if len(witness.case.members) > 1:
+            if len(traced.case.members) > 1:
                 break
     return Entry(key, failed.name, failed.was_stopped) if failed else Entry(key, None)

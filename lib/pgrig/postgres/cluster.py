@@ -6,16 +6,14 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from pgrig import cache, process
 from pgrig.errors import ServerError
-from pgrig.postgres.database import Database
 from pgrig.postgres.datadir import ARCHIVE, pack, unpack
 from pgrig.postgres.installation import Installation
 from pgrig.postgres.wire import Wire
@@ -35,8 +33,6 @@ _LOG_PREFIX = re.compile(r"(?m)^\d{4}-[\d-]+ [\d:.]+ \S+ \[\d+\] ")  # the defau
 # Links beside the data directory, to the server's share and library folders. A relative path through one
 # holds in any cluster, since a backend runs in its data directory.
 LINKS = {"share": "pgrig-share", "lib": "pgrig-lib"}
-# Each is given the log of every cluster that pgrig is done with, while the file is still there.
-log_collectors: list[Callable[[Path], object]] = []
 
 _CTYPE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 _INITDB = (
@@ -173,7 +169,6 @@ class Cluster:
 
     def remove(self) -> None:
         self.stop()
-        self._hand_over_log()
         self.scratch.remove()
 
     def keep(self, owner: str) -> None:
@@ -184,16 +179,7 @@ class Cluster:
         process.release(self._server)
         self._server.returncode = 0  # Popen would warn about a child that it leaves behind
         self._server = None
-        self._hand_over_log()
         self.scratch.keep(owner)
-
-    def _hand_over_log(self) -> None:
-        for collect in log_collectors:
-            if self.log_path.exists():
-                collect(self.log_path)
-
-    def database(self, name: str = DATABASE) -> Database:
-        return replace(self.database_at(self.installation, self.socket).named(name), cluster=self)
 
     def wire(self, database: str = DATABASE) -> Wire:
         return Wire(self._socket_file, SUPERUSER, database)
@@ -201,11 +187,6 @@ class Cluster:
     @property
     def _socket_file(self) -> Path:
         return self.socket / ".s.PGSQL.5432"
-
-    @staticmethod
-    def database_at(installation: Installation, socket: Path) -> Database:
-        variables = {"PGHOST": str(socket), "PGPORT": "5432", "PGUSER": SUPERUSER, "PGDATABASE": DATABASE}
-        return Database(installation, variables)
 
     def take_log(self) -> list[str]:
         """What the server logged since the last call; only the end, if that is long."""

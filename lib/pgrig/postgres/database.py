@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,14 +10,19 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 from pgrig import process
+from pgrig.postgres.cluster import DATABASE, SUPERUSER, Cluster
 from pgrig.postgres.installation import Installation
 
 if TYPE_CHECKING:
     import psycopg
 
-    from pgrig.postgres.cluster import Cluster
-
-_connecting = threading.Lock()
+# What libpq does without these settings, for which it refuses an empty value.
+_UNSET = {
+    "connect_timeout": b"0",
+    "sslcertmode": b"allow",
+    "min_protocol_version": b"3.0",
+    "max_protocol_version": b"3.0",
+}
 
 
 def identifier(name: str) -> str:
@@ -42,13 +46,29 @@ class NotAsNew(Exception):
     """The database failed its Precheck before the borrower's work began. Borrow again."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Database:
+    """Users get `connect`, `url`, `psql` and `query`, which docs/python.md describes."""
+
     installation: Installation
-    variables: Mapping[str, str]  # libpq's, such as PGHOST
-    cluster: "Cluster | None" = None  # None on an external server
+    variables: Mapping[str, str]  # libpq's, such as PGHOST and PGPASSWORD
+    cluster: Cluster | None = None  # None on an external server
+    severities: Mapping[str, str] = field(default_factory=dict)  # the English for those of another language
     keepers: list[str] = field(default_factory=list, compare=False)
     prechecks: list[Precheck] = field(default_factory=list, compare=False)  # for the next psql to run first
+    connections: list["psycopg.Connection[Any]"] = field(default_factory=list, compare=False)
+
+    @classmethod
+    def of(cls, cluster: Cluster, name: str = DATABASE) -> "Database":
+        return replace(cls.at(cluster.installation, cluster.socket).named(name), cluster=cluster)
+
+    @classmethod
+    def at(cls, installation: Installation, socket: Path) -> "Database":
+        variables = {"PGHOST": str(socket), "PGPORT": "5432", "PGUSER": SUPERUSER, "PGDATABASE": DATABASE}
+        return cls(installation, variables)
+
+    def __repr__(self) -> str:
+        return f"<Database {self.name} on Postgres {self.installation.version}>"
 
     def keep(self, owner: str) -> bool:
         """Ask the Server that lent it to leave it be when it comes back. False if someone already did."""
@@ -81,34 +101,39 @@ class Database:
         """What a user types to get in."""
         return shlex.join([str(self.installation.program("psql")), self.url])
 
-    def psql(self, *arguments: str | Path) -> list[str | Path]:
+    def psql_argv(self, *arguments: str | Path) -> list[str | Path]:
         """The command line of a quiet psql that prints bare rows and stops at an error. Run it with `env`."""
         plain = ("-X", "-q", "-w", "-At", "-P", "pager=off", "-v", "ON_ERROR_STOP=1")
         return [self.installation.bindir / "psql", *plain, "-d", self.name, *arguments]
 
+    def psql(self, *arguments: str | Path, timeout: float | None = None) -> str:
+        """Run psql with these arguments, and return what it prints. Raises PgrigError at its first error."""
+        return process.output(
+            self.psql_argv(*arguments), env=self.env, timeout=timeout, failure="a query failed:"
+        )
+
     def query(self, *statements: str, timeout: float | None = None) -> str:
         """Run statements, each in a transaction of its own, and return their rows as text."""
-        arguments = [word for statement in statements for word in ("-c", statement)]
-        return process.output(self.psql(*arguments), env=self.env, timeout=timeout, failure="a query failed:")
+        return self.psql(*(word for statement in statements for word in ("-c", statement)), timeout=timeout)
 
     def connect(self, **options: Any) -> "psycopg.Connection[Any]":
         """A psycopg connection, in autocommit mode unless told otherwise."""
         import psycopg
 
-        # libpq reads its defaults from our own environment, and no argument can unsay PGSERVICE.
-        with _connecting:
-            ambient = {
-                name: os.environ.pop(name) for name in list(os.environ) if process.is_libpq_variable(name)
-            }
-            os.environ.update(self.variables)
-            try:
-                defaults: dict[str, Any] = {
-                    "dbname": self.name,
-                    "autocommit": True,
-                    "client_encoding": "UTF8",
-                }
-                return psycopg.connect(**defaults | options)
-            finally:
-                for name in self.variables:
-                    del os.environ[name]
-                os.environ.update(ambient)
+        settings: dict[str, Any] = {}
+        for it in psycopg.pq.Conninfo.get_defaults():
+            keyword = it.keyword.decode()
+            if it.envvar and it.envvar.decode() in self.variables:
+                settings[keyword] = self.variables[it.envvar.decode()]
+            elif it.val != it.compiled and keyword not in ("service", "servicefile"):
+                # The environment gives it, for some other server.
+                settings[keyword] = (it.compiled or _UNSET.get(keyword, b"")).decode()
+        settings |= {"autocommit": True, "client_encoding": "UTF8", **options}
+        connection = psycopg.connect(**settings)
+        self.connections[:] = [*(it for it in self.connections if not it.closed), connection]
+        return connection
+
+    def disconnect(self) -> None:
+        """Close what `connect` opened."""
+        while self.connections:
+            self.connections.pop().close()

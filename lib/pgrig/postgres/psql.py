@@ -3,6 +3,7 @@
 import os
 import re
 from collections import deque
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,8 +23,6 @@ _HARMLESS = re.compile(r"(NOTICE|WARNING|INFO|LOG|DEBUG|STATEMENT|warning|hint|d
 _SQLSTATE = re.compile(r"(?<=^[A-Z]{5}:  )([0-9A-Z]{5}): |(?<=^[A-Z]{6}:  )([0-9A-Z]{5}): ")
 _VERBOSE_ONLY = ("LOCATION:  ", "SCHEMA NAME:  ", "TABLE NAME:  ", "COLUMN NAME:  ", "CONSTRAINT NAME:  ")
 _SEVERITIES = ("DEBUG", "LOG", "INFO", "NOTICE", "WARNING", "ERROR", "FATAL", "PANIC")
-# The English for the severities of a server in another language. An unknown one counts as an error.
-severities: dict[str, str] = {}
 
 
 @dataclass
@@ -60,7 +59,8 @@ class Messages:
             if self._last.text.startswith(_ANNOUNCEMENT):
                 self._last.text = self._last.text.removeprefix(_ANNOUNCEMENT)
                 self.announcements += 1
-                self.announced += [self._last] if len(self.announced) < MAX_MESSAGES else []
+                if len(self.announced) < MAX_MESSAGES:
+                    self.announced.append(self._last)
             elif _HARMLESS.match(text):
                 self.notices.append(self._last)
             elif len(self.errors) < MAX_MESSAGES:
@@ -72,15 +72,21 @@ class Messages:
 
 
 def _start_of_message(line: str) -> tuple[re.Match[str] | None, str]:
-    """The match if the line starts a message, and its text with the severity in English."""
+    """The match if the line starts a message, and its text."""
     found = _MESSAGE.match(line)
     assert found
-    text = found["text"]
-    if (severity := _SEVERITY.match(text)) and severity[1] not in _SEVERITIES:
-        unknown = "INFO" if severity[2] else severity[1]  # no error has SQLSTATE 00000
-        text = severities.get(severity[1], unknown) + text.removeprefix(severity[1])
-    starts = found["psql"] or text.startswith(("ERROR:  ", "FATAL:  ", "NOTICE:  "))
-    return found if starts else None, text
+    starts = found["psql"] or found["text"].startswith(("ERROR:  ", "FATAL:  ", "NOTICE:  "))
+    return found if starts else None, found["text"]
+
+
+def _in_english(line: str, severities: Mapping[str, str]) -> str:
+    """Only its severity. An unknown one stays, and so counts as an error."""
+    text = _start_of_message(line)[1]
+    severity = _SEVERITY.match(text)
+    if not severity or severity[1] in _SEVERITIES:
+        return line
+    unknown = "INFO" if severity[2] else severity[1]  # no error has SQLSTATE 00000
+    return line.removesuffix(text) + severities.get(severity[1], unknown) + text.removeprefix(severity[1])
 
 
 def as_raised(line: str) -> str:
@@ -110,8 +116,8 @@ class Outcome:
 def run(
     database: Database,
     *arguments: str | Path,
-    stdout: process.LineSink = len,
-    stderr: process.LineSink = len,
+    stdout: process.LineSink = process.ignore,
+    stderr: process.LineSink = process.ignore,
     cwd: Path | None = None,
     timeout: float | None = None,
     env: dict[str, str] | None = None,
@@ -120,7 +126,7 @@ def run(
     messages = Messages(from_files="-f" in arguments and "-c" not in arguments)
 
     def both(line: str) -> None:
-        messages.feed(line)
+        messages.feed(line := _in_english(line, database.severities))
         stderr(line)
 
     environment = database.env | env if env else database.env
@@ -137,7 +143,7 @@ def run(
             arguments, stdout, options["stdin"] = ("-f", "-", *arguments), gate.feed, gate.stdin
         try:
             status = process.stream(
-                database.psql("-v", "VERBOSITY=verbose", *arguments), stdout, both, **options
+                database.psql_argv("-v", "VERBOSITY=verbose", *arguments), stdout, both, **options
             )
         except process.Overrun as overrun:
             return Outcome(None, messages, str(overrun))

@@ -3,21 +3,39 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
-from pgrig.coverage.counts import Coverage, Measured
+from pgrig.coverage.command import CoverageTotal, Gap
+from pgrig.coverage.counts import Coverage
+from pgrig.coverage.options import CoverageOptions
 from pgrig.errors import locate
 from pgrig.files import packaged, write_report
 from pgrig.redact import redact
+from pgrig.report.general import Report
+from pgrig.report.lcov import write_lcov
+from pgrig.results import Result
 
-PAGE = "index.html"
+
+class CoverageReport(Report[CoverageOptions]):
+    def outputs(self) -> dict[str, Path]:
+        lcov, html = self.options.lcov, self.options.html
+        return ({"lcov": lcov} if lcov else {}) | ({"html": html / "index.html"} if html else {})
+
+    def show(self, result: Result) -> None:
+        if not isinstance(result, CoverageTotal | Gap):
+            super().show(result)
+        elif isinstance(result, CoverageTotal):
+            self.summarise([it for it in self.results if not isinstance(it, CoverageTotal | Gap)], "file")
+            self.say("", *result.notices, *([""] if result.notices else []), *_summary(result.coverage))
+            if lcov := self.outputs().get("lcov"):
+                write_lcov(lcov, result.coverage)
+            if page := self.outputs().get("html"):
+                write_html(page, result.coverage, self.subject)
+            self.say(*(f"FAIL  {check.description}" for check in result.failures))
 
 
-def summary(coverage: Coverage) -> Iterator[str]:
-    for routine in coverage.routines:
-        if missed := gaps(routine):
-            yield f"{routine.place}  {routine.signature}: {missed}"
+def _summary(coverage: Coverage) -> Iterator[str]:
+    yield from (f"{it.place}  {it.signature}: {it.gaps}" for it in coverage.routines if it.gaps)
     for signature, reason in coverage.unmeasured.items():
         yield f"not measured  {signature}: {reason}"
     yield ""
@@ -27,27 +45,6 @@ def summary(coverage: Coverage) -> Iterator[str]:
     yield f"functions  {coverage.calls}{unmeasured}"
 
 
-def gaps(routine: Measured) -> str:
-    if not routine.calls:
-        return "never called"
-    runs = [
-        [line for line, _ in run]
-        for met, run in groupby(routine.lines.items(), lambda it: it[1] > 0)
-        if not met
-    ]
-    missed = ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
-    partial = ", ".join(str(line) for line in sorted(_untaken(routine)))
-    return "; ".join(
-        filter(None, [missed and f"missed {missed}", partial and f"a branch not taken at {partial}"])
-    )
-
-
-def _untaken(routine: Measured) -> set[int]:
-    """The lines of the ways not taken, in branches that were reached."""
-    reached = [ways for ways in routine.branches if any(way.count for way in ways)]
-    return {way.line for ways in reached for way in ways if not way.count}
-
-
 @dataclass(frozen=True)
 class _Line:
     text: str
@@ -55,20 +52,20 @@ class _Line:
     state: str
 
 
-def write_html(folder: Path, coverage: Coverage, title: str) -> None:
+def write_html(path: Path, coverage: Coverage, title: str) -> None:
     from jinja2 import Environment
 
     template = packaged(__file__, "coverage.html")
-    files = [(locate(path), part, list(_annotated(path, part))) for path, part in coverage.files.items()]
+    files = [(locate(file), part, list(_annotated(file, part))) for file, part in coverage.files.items()]
     page = Environment(autoescape=True, trim_blocks=True).from_string(template)
-    text = page.render(title=title, coverage=coverage, files=files, gaps=gaps)
-    write_report(folder / PAGE, text.encode(errors="replace"))
+    text = page.render(title=title, coverage=coverage, files=files)
+    write_report(path, text.encode(errors="replace"))
 
 
 def _annotated(path: Path, coverage: Coverage) -> Iterator[_Line]:
     counts = {place.line: count for place, count in coverage.counts.items()}
     states: dict[int, str] = defaultdict(str)
-    states |= {line: "partial" for routine in coverage.routines for line in _untaken(routine)}
+    states |= {line: "partial" for routine in coverage.routines for line in routine.untaken}
     for line, count in counts.items():
         states[line] = (states[line] or "hit") if count else "missed"
     text = path.read_bytes().decode("utf-8-sig", errors="replace")

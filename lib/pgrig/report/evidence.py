@@ -5,7 +5,7 @@ from pathlib import Path
 from pgrig import formats
 from pgrig.errors import PgrigError
 from pgrig.files import is_stream, require_replaceable
-from pgrig.report.base import Report
+from pgrig.report.general import Report
 from pgrig.report.json import write_document
 from pgrig.results import Result, Status
 from pgrig.verify.command import ContractResult, capability_files

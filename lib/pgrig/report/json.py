@@ -20,9 +20,14 @@ def write_json(path: Path, results: list[Result], postgres: str) -> None:
         "postgres": postgres,
         "status": Status.FAIL if tally[Status.FAIL] else Status.PASS,
         "counts": {status.value: tally[status] for status in Status},
-        "results": results,
+        "results": [_common_fields(result) for result in results],
     }
     write_document(path, document)
+
+
+def _common_fields(result: Result) -> Result:
+    """A command's own kind of Result has more, which is for its own report."""
+    return Result(**{name: getattr(result, name) for name in Result.__struct_fields__})
 
 
 def write_document(path: Path, document: object) -> None:

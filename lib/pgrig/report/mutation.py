@@ -7,7 +7,7 @@ from textwrap import dedent
 from pgrig.mutation.command import Score
 from pgrig.mutation.options import MutateOptions
 from pgrig.mutation.trials import MutantResult, Verdict
-from pgrig.report.base import Report
+from pgrig.report.general import Report
 from pgrig.results import Result, count
 
 _SHOWN_LINES = 8
@@ -37,8 +37,11 @@ class MutationReport(Report[MutateOptions]):
 
     def _score(self, score: Score) -> Iterator[str]:
         earlier = f", {score.resumed:,} of them judged by an earlier run" if score.resumed else ""
-        yield f"{count(score.tally.total() + score.excused, 'mutant')} in {time.monotonic() - self.started:.2f}s{earlier}"
-        parts = {word: score.tally[verdict] for verdict, word in _COUNTED.items()} | {"excused": score.excused}
+        total = count(score.tally.total() + score.excused, "mutant")
+        yield f"{total} in {time.monotonic() - self.started:.2f}s{earlier}"
+        parts = {word: score.tally[verdict] for verdict, word in _COUNTED.items()} | {
+            "excused": score.excused
+        }
         yield ", ".join([f"caught {score.caught}", *(f"{n:,} {word}" for word, n in parts.items() if n)])
         yield from (f"FAIL  {check.description}" for check in score.failures)
 
@@ -59,4 +62,5 @@ def _described(result: MutantResult) -> Iterator[str]:
         yield "  no test runs this"
     elif tests := result.tests:
         more = f" and {len(tests) - _SHOWN_TESTS} more" if tests[_SHOWN_TESTS:] else ""
-        yield f"  {'it passes' if result.verdict is Verdict.SURVIVED else 'by'} {', '.join(tests[:_SHOWN_TESTS])}{more}"
+        verb = "it passes" if result.verdict is Verdict.SURVIVED else "by"
+        yield f"  {verb} {', '.join(tests[:_SHOWN_TESTS])}{more}"

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from pgrig.report.base import Report
+from pgrig.report.general import Report
 from pgrig.results import Cause, Check, Result, Status, count
 from pgrig.upgrade.options import CheckUpgradeOptions, SyncOptions
 from pgrig.upgrade.routes import LeftOut
@@ -23,13 +23,17 @@ class UpgradeReport(Report[CheckUpgradeOptions]):
             if isinstance(result, LeftOut) and not self.verbose:
                 by_reason.setdefault(result.reason, []).append(result.version)
         for reason, versions in by_reason.items():
-            name = ", ".join(versions) if len(versions) < 4 else f"{len(versions)} versions, up to {versions[0]}"
+            name = (
+                ", ".join(versions) if len(versions) < 4 else f"{len(versions)} versions, up to {versions[0]}"
+            )
             super().show(Result(name, Status.SKIP, reason=reason))
         super().conclude()
 
     def _without_repeats(self, result: Result) -> Result:
         """A fault in one script shows on every path through it, and once is enough."""
-        shown = {repr(it) for earlier in self.results[:-1] for it in earlier.checks if it.cause is Cause.DIFFERENCE}
+        shown = {
+            repr(it) for earlier in self.results[:-1] for it in earlier.checks if it.cause is Cause.DIFFERENCE
+        }
         checks = [check for check in result.checks if repr(check) not in shown]
         if repeats := sum(repr(check) in shown for check in result.failures):
             checks.append(Check(f"{count(repeats, 'difference')} already shown above", Status.FAIL))

@@ -9,7 +9,6 @@ from pgrig import cache
 from pgrig.errors import PgrigError
 from pgrig.files import write_atomically
 from pgrig.project import Project
-from pgrig.results import Result
 
 
 def _path(project: Project) -> Path:
@@ -22,9 +21,6 @@ def load_durations(project: Project) -> dict[str, float]:
     return {}
 
 
-def save_durations(project: Project, results: list[Result]) -> None:
-    durations = load_durations(project) | {
-        result.name: result.seconds for result in results if result.seconds
-    }
+def save_durations(project: Project, durations: dict[str, float]) -> None:
     with suppress(PgrigError):
         write_atomically(_path(project), msgspec.json.encode(durations))

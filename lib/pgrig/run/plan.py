@@ -16,37 +16,9 @@ from pgrig.postgres.installation import locate_postgres
 from pgrig.project import Project
 from pgrig.results import Result, Status
 from pgrig.run.extensions import discover_all, extension_folders
+from pgrig.run.options import Selection, Target
 
 NO_DESIGN = "none"
-
-
-@dataclass(frozen=True)
-class Target:
-    """Which Build to test, on which Postgres."""
-
-    pg: int | None = None
-    impl: Path | None = None
-    design: str | None = None
-    upgrade_from: str | None = None
-    variant: str | None = None
-    tle: bool = False
-    external: bool = False
-
-    def flags(self) -> list[str]:
-        """The command line that chooses it again."""
-        words = []
-        for name, value in vars(self).items():
-            if value:
-                words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
-        return words
-
-
-@dataclass(frozen=True)
-class Selection:
-    patterns: list[str] = field(default_factory=list)
-    skip: list[str] = field(default_factory=list)  # generators
-    include: list[str] = field(default_factory=list)  # generators that do not run by default
-    shard: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -111,15 +83,20 @@ def design_of(project: Project, target: Target) -> str:
     return prefix if prefix in designs else NO_DESIGN
 
 
-def make_plan(project: Project, target: Target, selection: Selection, subject: Subject | None = None) -> Plan:
-    folders = {} if _with_impl_of_design(project, target).impl else extension_folders(project)
-    subject = subject or _first_subject(project, target, folders)
+def found_cases(project: Project, target: Target) -> tuple[Subject, list[Case]]:
+    """Those of every design."""
+    is_extension = not _with_impl_of_design(project, target).impl
+    folders = extension_folders(project) if is_extension else {}
+    subject = _first_subject(project, target, folders)
+    if len(folders) > 1:
+        return subject, discover_all(subject, folders)
+    return subject, discover(subject, is_extension=is_extension)
+
+
+def make_plan(project: Project, target: Target, selection: Selection) -> Plan:
+    subject, found = found_cases(project, target)
     design = design_of(project, target)
     shared = design == NO_DESIGN or project.config.designs[design].shared
-    if len(folders) > 1:
-        found = discover_all(subject, folders)
-    else:
-        found = discover(subject, is_extension=not _with_impl_of_design(project, target).impl)
     cases = [
         case
         for case in found

@@ -25,7 +25,11 @@ def default_jobs() -> int:
 
 
 def run_cases(
-    cases: Sequence[Case], context: Context, *, fail_fast: bool = False, durations: Mapping[str, float] | None = None
+    cases: Sequence[Case],
+    context: Context,
+    *,
+    fail_fast: bool = False,
+    durations: Mapping[str, float] | None = None,
 ) -> Iterator[Result]:
     for case in cases:
         case.prepare()

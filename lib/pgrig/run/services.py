@@ -7,7 +7,7 @@ import socket
 import subprocess
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -16,7 +16,6 @@ from pgrig.cases.base import Context
 from pgrig.config.decoding import Command, argv_of
 from pgrig.config.service import Ready, Service
 from pgrig.errors import PgrigError
-from pgrig.run.plan import Plan
 from pgrig.scratch import Scratch
 
 LOOPBACK = "127.0.0.1"
@@ -28,12 +27,10 @@ _SHOWN_LINES = 20
 _ATTACH = """trap 'docker rm --force --volumes "$0" >/dev/null' EXIT; trap 'exit 143' TERM
 docker start --attach "$0" & wait $!"""
 
-KeepLog = Callable[[str, Path], object]
-
 
 @contextmanager
-def serving(plan: Plan, context: Context, keep_log: KeepLog | None = None) -> Iterator[dict[str, str]]:
-    """Start the services that the plan's tests need, in order, and give the variables that name them."""
+def serving(tests: list[str], context: Context) -> Iterator[dict[str, str]]:
+    """Start the services that these tests need, in order, and give the variables that name them."""
     services = context.project.config.services
     prefixes = {name: f"PGRIG_SERVICE_{name.upper().replace('-', '_')}" for name in services}
     if len(set(prefixes.values())) < len(services) or not all(it.isidentifier() for it in prefixes.values()):
@@ -42,7 +39,7 @@ def serving(plan: Plan, context: Context, keep_log: KeepLog | None = None) -> It
     helpers = []
     with ExitStack() as stack:
         for name, service in services.items():
-            if service.tests and not any(part in test for part in service.tests for test in plan.names):
+            if service.tests and not any(part in test for part in service.tests for test in tests):
                 continue
             env, prefix = process.environment(), prefixes[name]
             if service.database:
@@ -51,8 +48,9 @@ def serving(plan: Plan, context: Context, keep_log: KeepLog | None = None) -> It
                 addresses[f"{prefix}_DATABASE_URL"] = database.url
             log = stack.enter_context(Scratch(on_disk=True)).path / f"service-{name}.log"
             log.touch()
-            if keep_log:
-                stack.callback(keep_log, log.name, log)
+            stack.callback(context.recorder.add_log, log.name, log)
+            if service.image:
+                context.recorder.add_versions({name: service.image})
             helper = _Helper(name, service, context.project.root, env | addresses, log)
             stack.enter_context(helper.running())
             helpers.append(helper)

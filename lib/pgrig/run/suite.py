@@ -22,7 +22,9 @@ def open_server(
     build: Build, target: Target, recorder: Recorder, *, once: bool = False, on_disk: bool = False
 ) -> closing[Server]:
     """The Server that a Target asks for. The Recorder learns what is to be tested on it."""
-    recorder.add_inputs((step.source for step in build.steps if isinstance(step.source, Path)), build.contents)
+    recorder.add_inputs(
+        (step.source for step in build.steps if isinstance(step.source, Path)), build.contents
+    )
     if target.external:
         from pgrig.servers.external import External
 
@@ -32,13 +34,17 @@ def open_server(
 
 
 @contextmanager
-def context_for(plan: Plan, options: SuiteOptions, recorder: Recorder, *, once: bool = False) -> Iterator[Context]:
+def context_for(
+    plan: Plan, options: SuiteOptions, recorder: Recorder, *, once: bool = False
+) -> Iterator[Context]:
     """`once` says that each case is to run only once."""
     subject, config = plan.subject, plan.subject.project.config
     timeout = options.timeout or config.timeout
-    build = replace(subject.build, timeout=timeout) if options.target.external else subject.build
+    build = replace(subject.build, timeout=timeout)
     with ExitStack() as stack:
-        server = stack.enter_context(open_server(build, options.target, recorder, once=once and len(plan.cases) == 1))
+        server = stack.enter_context(
+            open_server(build, options.target, recorder, once=once and len(plan.cases) == 1)
+        )
         context = Context(subject, server, timeout, options.jobs or default_jobs(), recorder)
         if config.services:
             from pgrig.run.services import serving
@@ -55,7 +61,9 @@ def verdicts(plan: Plan, context: Context, *, fail_fast: bool = False) -> Iterat
     worth_ordering = 1 < context.workers < len(plan.cases)
     durations = load_durations(project) if worth_ordering else {}
     cases = {name: case for case in plan.cases for name in case.members}
-    for result in with_totals(run_cases(plan.cases, context, fail_fast=fail_fast, durations=dict(durations)), plan.cases):
+    for result in with_totals(
+        run_cases(plan.cases, context, fail_fast=fail_fast, durations=dict(durations)), plan.cases
+    ):
         if result.failed:
             result.rerun = cases[result.name].rerun(result.name, plan.flags)
         if result.seconds:

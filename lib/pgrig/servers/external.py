@@ -4,9 +4,9 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -17,10 +17,11 @@ from pgrig.errors import PgrigError, ServerError
 from pgrig.extension.build import Build, Step
 from pgrig.extension.install import PlainStep, StepError, install, role_statement, run_step
 from pgrig.extension.roles import MadeRoles
-from pgrig.postgres import psql
 from pgrig.postgres.database import Database
 from pgrig.postgres.installation import Installation, locate_postgres
 from pgrig.postgres.session import Refused, Session, connect_with_defaults, connected
+from pgrig.recorder import Recorder
+from pgrig.redact import hide
 from pgrig.servers.parity import installable, refuse_stale_copy
 
 _RESTART_PATIENCE = 10
@@ -70,11 +71,9 @@ def _session(timeout: float, **options: Any) -> Iterator[Session]:
 
 
 class External:
-    def __init__(
-        self, build: Build, say: Callable[[str], object], major: int | None = None, timeout: float = 300
-    ) -> None:
-        self._timeout = max(timeout, _LEAST_TIMEOUT)
-        self._subject, self._say, self._say_once = build, say, cache(say)
+    def __init__(self, build: Build, recorder: Recorder, major: int | None = None) -> None:
+        self._timeout = max(build.timeout or 0, _LEAST_TIMEOUT)
+        self._subject, self._say, self._say_once = build, recorder.say, cache(recorder.say)
         self._prefix = f"pgrig_{secrets.token_hex(6)}"
         self._lock = threading.RLock()
         self._databases: list[str] = []
@@ -88,16 +87,16 @@ class External:
         self._connections = ExitStack()
         self._admin = self._connect()
         info = self._admin.connection.info
-        self.version = str(info.parameter_status("server_version")).split()[0]
-        self.password = info.password  # from wherever libpq found it
+        version = str(info.parameter_status("server_version")).split()[0]
+        hide(info.password)  # from wherever libpq found it
         if major not in (None, self._admin.major):
             self._connections.close()
-            raise ServerError(f"the external server is Postgres {self.version}, not {major}")
+            raise ServerError(f"the external server is Postgres {version}, not {major}")
         self._base = Database(build.installation, _variables(self._admin.connection))
         self._language = self._choose_language()
         self._roles_before = self._role_names()
-        say(f"{build.name} on an external Postgres {self.version}")
-        say(_CAVEAT)
+        recorder.begin(build.name, version, external=True)
+        recorder.say(_CAVEAT)
 
     def _connect(self) -> Session:
         return self._connections.enter_context(_session(self._timeout, application_name=self._prefix))
@@ -105,7 +104,7 @@ class External:
     def _choose_language(self) -> dict[str, str]:
         """English, as on pgrig's own servers, if this user may choose. Else learn the server's severities."""
         with suppress(Refused):  # PL/pgSQL is barred: every notice in another language is then an error
-            psql.severities.update(self._admin.severities())
+            self._base = replace(self._base, severities=self._admin.severities())
         try:
             self._admin.rows("set lc_messages = 'C'")
         except Refused:
@@ -187,7 +186,7 @@ class External:
         for name, options in build.roles.items():
             if not self._execute("select from pg_roles where rolname = {}", values=(name,)):
                 step = Step(role_statement(name, options))
-                run_step(step, self._base, build.root, self._timeout, self._configured)
+                run_step(step, self._base, build, self._configured)
         template = self._create(build, "template0")
         install(build, template, self._installed)
         altered = self._execute(
@@ -218,7 +217,7 @@ class External:
         escapes = str.maketrans({"\\": "\\\\", " ": "\\ "})
         options = [f"-c {name}={it.translate(escapes)}" for name, it in settings.items() if name not in fixed]
         joined = " ".join([database.variables.get("PGOPTIONS", ""), *options]).strip()
-        return Database(database.installation, {**database.variables, "PGOPTIONS": joined})
+        return replace(database, variables={**database.variables, "PGOPTIONS": joined})
 
     def _create(self, build: Build, template: str) -> Database:
         if self._closed:

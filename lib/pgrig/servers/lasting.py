@@ -42,7 +42,7 @@ class Lasting:
         """None unless it is running."""
         for folder in scratch.kept(self._owner):
             if self.exists and scratch.server_pid(folder):
-                return Cluster.database_at(describe(self.bindir), folder / "socket")
+                return Database.at(describe(self.bindir), folder / "socket")
         return None
 
     def start(self, major: int | None, impl: Path | None) -> Database:
@@ -72,7 +72,7 @@ class Lasting:
                 set_up(cluster, build)
             (self.home / "bindir").write_text(str(build.installation.bindir))
             cluster.keep(self._owner)
-            return cluster.database()
+            return Database.of(cluster)
 
     def stop(self) -> None:
         for folder in scratch.kept(self._owner):

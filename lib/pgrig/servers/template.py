@@ -4,8 +4,6 @@ An install may read anything: the clock, a file, the environment. So the project
 of pgrig, and only what pgrig puts there before them is cached.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -16,16 +14,9 @@ from pgrig.extension.build import Build, Step
 from pgrig.extension.install import install, role_statement
 from pgrig.extension.stage import stage
 from pgrig.postgres.cluster import Cluster
+from pgrig.postgres.database import Database
 from pgrig.postgres.datadir import ARCHIVE, pack
 from pgrig.servers.reuse import create_database
-
-
-@contextmanager
-def new_cluster(build: Build, *, on_disk: bool = False) -> Iterator[Cluster]:
-    """A running cluster whose `database()` has the Build installed."""
-    with Cluster(build.installation, stage(build), on_disk=on_disk) as cluster:
-        set_up(cluster, build)
-        yield cluster
 
 
 def set_up(cluster: Cluster, build: Build) -> None:
@@ -38,7 +29,7 @@ def set_up(cluster: Cluster, build: Build) -> None:
             raise ServerError(f"{error}\n  check [settings] in pgrig.toml, and any --temp-config") from error
         raise
     _create_roles(cluster, build)
-    install(replace(build, steps=build.steps[len(first) :]), cluster.database())
+    install(replace(build, steps=build.steps[len(first) :]), Database.of(cluster))
 
 
 def _cacheable_steps(build: Build) -> tuple[Step, ...]:
@@ -60,7 +51,7 @@ def _starting_point(build: Build, steps: tuple[Step, ...]) -> Path:
             with cluster.wire("postgres") as wire:
                 wire.values("vacuum full pg_database")  # so that each new row of it comes last
                 wire.values(create_database())
-            install(base, cluster.database())
+            install(base, Database.of(cluster))
             # A clean stop saves the statistics. With none, autovacuum starts whenever its launcher is woken.
             cluster.stop(cleanly=True)
             pack(cluster.data, folder / ARCHIVE)

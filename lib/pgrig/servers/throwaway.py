@@ -42,14 +42,21 @@ class Throwaway:
     """
 
     def __init__(
-        self, recorder: Recorder | None = None, *, once: bool = False, private_stages: bool = False, on_disk: bool = False
+        self,
+        recorder: Recorder | None = None,
+        *,
+        once: bool = False,
+        private_stages: bool = False,
+        on_disk: bool = False,
     ) -> None:
         self._recorder = recorder or Recorder()
         self._once, self._private_stages, self._on_disk = once, private_stages, on_disk
         self._lock = threading.Lock()
         self._installing: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._installed: set[str] = set()
-        self._templates: dict[str, tuple[Path, bool] | PgrigError] = {}  # an archive, and if copies are reusable
+        self._templates: dict[
+            str, tuple[Path, bool] | PgrigError
+        ] = {}  # an archive, and if copies are reusable
         self._idle: list[_Instance] = []  # used, and not yet restored
         self._prepared: defaultdict[str, deque[Future[_Instance]]] = defaultdict(deque)
         self._lent: dict[Cluster | None, _Instance] = {}
@@ -96,7 +103,11 @@ class Throwaway:
         with self._lock:
             future = self._prepared[build.key].popleft() if self._prepared[build.key] else None
         instance = future.result() if future else self._take_idle(build)
-        check = instance.restorer.precheck() if to_psql and not future and instance and instance.restorer else None
+        check = (
+            instance.restorer.precheck()
+            if to_psql and not future and instance and instance.restorer
+            else None
+        )
         if not (instance and (future or check)):
             instance = self._as_new(instance, build)
         instance.cluster.take_log()
@@ -157,8 +168,14 @@ class Throwaway:
             with used.cleanup:
                 _refuse(used.cluster.crash())
         with ExitStack() as cleanup:
-            private = cleanup.enter_context(PrivateStage(build)) if self._private_stages else None
-            cluster = Cluster(build.installation, private.bindir if private else stage(build), on_disk=self._on_disk)
+            private = (
+                PrivateStage(build, cleanup.enter_context(Scratch.for_programs()))
+                if self._private_stages
+                else None
+            )
+            cluster = Cluster(
+                build.installation, private.bindir if private else stage(build), on_disk=self._on_disk
+            )
             cleanup.push(cluster)
             cleanup.callback(self._hand_over_log, cluster)
             restorer = Restorer(cluster) if self._start(cluster, build) else None
@@ -204,7 +221,16 @@ class Throwaway:
         return reusable
 
 
+@contextmanager
+def installed(build: Build, recorder: Recorder | None = None) -> Iterator[Database]:
+    """One database, on a server of its own."""
+    with Throwaway(recorder, once=True) as server, server.lend(build) as database:
+        yield database
+
+
 def _refuse(crash: Crash | None) -> None:
     """Its borrower has been judged already, but the run must not pass."""
     if crash:
-        raise ServerError("\n  ".join([f"the server crashed after a test had ended: {crash.cause}", *crash.log]))
+        raise ServerError(
+            "\n  ".join([f"the server crashed after a test had ended: {crash.cause}", *crash.log])
+        )

@@ -1,5 +1,6 @@
 """Reads a database's catalog: all made since initdb, and whatever of initdb's was altered or dropped."""
 
+import csv
 import re
 import threading
 from collections.abc import Callable
@@ -19,6 +20,20 @@ Connect = Callable[[], Connection[Any]]
 _TEMPORARY = re.compile(r"\bpg_(?:toast_)?temp(?:_\d+)?\.")
 
 
+@dataclass(frozen=True)
+class ObjectAddress:
+    """`name` is what reports call it. `type` and `identity` are pg_identify_object's.
+
+    Only `name` is set for what Postgres gives no address, such as a role's settings in one database.
+    """
+
+    name: str
+    catalog: str
+    type: str
+    identity: str
+    parent: "ObjectAddress | None" = None
+
+
 @dataclass
 class Catalog:
     """For each reader, the rows of each object. `originals` has initdb's rows for objects since changed."""
@@ -26,6 +41,19 @@ class Catalog:
     facts: dict[Reader, Facts] = field(default_factory=dict)
     originals: dict[Reader, Facts] = field(default_factory=dict)
     parents: dict[str, str] = field(default_factory=dict)
+    addresses: dict[str, str] = field(default_factory=dict)  # as `catalog(type,schema,name,identity)`
+
+    def address(
+        self, name: str, other: "Catalog | None" = None, below: tuple[str, ...] = ()
+    ) -> ObjectAddress:
+        """From `other` if only that has the object. Two objects can be each other's parents."""
+        if other and name not in self.addresses:
+            return other.address(name)
+        catalog, record = self.addresses.get(name, "(,)").split("(", 1)
+        kind, *_, identity = next(csv.reader([record[:-1]], escapechar="\\"))
+        above = self.parents.get(name)
+        parent = self.address(above, None, (*below, name)) if above and above not in below else None
+        return ObjectAddress(name, catalog, kind, identity, parent)
 
 
 class CatalogSource:
@@ -43,7 +71,7 @@ class CatalogSource:
     def read(self, connection: Connection[Any], template1: Connect) -> Catalog:
         """The connection must be in autocommit, and is left with the settings in session.sql."""
         connection.execute(packaged(__file__, "session.sql"))
-        layout = self._prepare(template1)
+        layout = self.prepare(template1)
         census = {name: (used, stamp) for name, used, stamp in connection.execute(layout.census)}
         if unknown := [name for name in layout.unknown_catalogs if census[name][0]]:
             raise PgrigError(
@@ -53,20 +81,21 @@ class CatalogSource:
         catalog = Catalog()
         for reader in layout.readers:
             used, _ = census[reader.part.catalog]
-            catalog.facts[reader] = _read(connection, reader, catalog.parents) if used else {}
+            catalog.facts[reader] = _read(connection, reader, catalog) if used else {}
         altered = [r for r in layout.readers if census[r.part.catalog][1] != self._stamps[r.part.catalog]]
         if altered:
             with _untouched(template1) as template:
                 for reader in altered:
-                    now = _read(connection, reader, {}, built_in=True)
-                    before = _read(template, reader, {}, built_in=True)
+                    now = _read(connection, reader, catalog, built_in=True)
+                    before = _read(template, reader, catalog, built_in=True)
                     changed = [it for it in now.keys() | before.keys() if now.get(it) != before.get(it)]
                     catalog.originals[reader] = {name: before.get(name, []) for name in changed}
                     current = {name: now.get(name, []) for name in changed}
                     catalog.facts[reader] = current | catalog.facts[reader]
         return catalog
 
-    def _prepare(self, template1: Connect) -> Layout:
+    def prepare(self, template1: Connect) -> Layout:
+        """Any database that is still as initdb left it will do."""
         with self._lock:
             if not self._layout:
                 with _untouched(template1) as template:
@@ -82,16 +111,16 @@ def _untouched(template1: Connect) -> Connection[Any]:
     return template
 
 
-def _read(
-    connection: Connection[Any], reader: Reader, parents: dict[str, str], *, built_in: bool = False
-) -> Facts:
+def _read(connection: Connection[Any], reader: Reader, catalog: Catalog, *, built_in: bool = False) -> Facts:
     facts: Facts = {}
     for row in connection.execute(reader.query(built_in=built_in)).fetchall():
-        name, parent = row[:2]
+        address, name, parent = row[:3]
         # A session that has just ended may still be dropping its temporary objects.
         if name is None or ("pg_t" in name and _TEMPORARY.search(name)):
             continue
-        facts.setdefault(name, []).append(row[2:])
-        if parent:
-            parents[name] = parent
+        facts.setdefault(name, []).append(row[3:])
+        if address:
+            catalog.addresses[name] = address
+        if parent and not built_in:
+            catalog.parents[name] = parent
     return facts

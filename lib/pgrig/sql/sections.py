@@ -9,8 +9,8 @@ from itertools import pairwise
 from typing import TypeVar
 
 from pgrig.errors import SourceError
-from pgrig.sql.markers import ATTEMPT
-from pgrig.sql.script import Script, Statement, Token
+from pgrig.sql.parsing import Script, Statement, Token
+from pgrig.sql.section_markers import ATTEMPT
 
 _Span = TypeVar("_Span", Token, Statement)
 
@@ -94,7 +94,7 @@ def _markers(script: Script) -> list[re.Match[str]]:
 
 
 def _lie_between_statements(script: Script, markers: list[re.Match[str]]) -> bool:
-    """The quick proof for a sound script: it can be cut at each marker. Only another one needs its tokens."""
+    """Whether each piece between markers is whole statements. Far quicker than scanning for tokens."""
     return _can_be_cut(script, tuple(marker.start() for marker in markers))
 
 

@@ -41,7 +41,9 @@ class Rounds:
                 if (tree := self._tree()) == seen:
                     continue
                 try:
-                    yield from self._round(tree, {path for path in tree if seen and tree[path] != seen.get(path)})
+                    yield from self._round(
+                        tree, {path for path in tree if seen and tree[path] != seen.get(path)}
+                    )
                 except (PgrigError, OSError) as error:  # such as a file that went while it was read
                     self._recorder.say(f"pgrig: {error}")
                     self._forget_build()
@@ -119,4 +121,6 @@ def _passed(cases: list[Case], sound: set[str]) -> list[Case]:
     """A generator's files count only together, since its total is checked only when all of them run."""
     failed = [case for case in cases if not sound.issuperset(case.members)]
     outputs = {case.output for case in failed if isinstance(case, Generated)}
-    return [it for it in cases if it not in failed and not (isinstance(it, Generated) and it.output in outputs)]
+    return [
+        it for it in cases if it not in failed and not (isinstance(it, Generated) and it.output in outputs)
+    ]

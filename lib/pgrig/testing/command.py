@@ -1,15 +1,12 @@
 """`test`: plan, run, and yield a Result for each file."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from pgrig.cases.base import Context
 from pgrig.project import Project
 from pgrig.recorder import Recorder
 from pgrig.results import Result
-from pgrig.run.options import Selection
-from pgrig.run.plan import Plan, make_plan
-from pgrig.run.suite import context_for, verdicts
+from pgrig.run.plan import make_plan
+from pgrig.run.suite import context_for
 from pgrig.testing.options import TestOptions
 from pgrig.testing.testrun import plan_tests, run_plan
 

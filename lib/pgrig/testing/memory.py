@@ -7,14 +7,14 @@ from pathlib import Path
 import msgspec
 
 from pgrig import cache
+from pgrig.cases.base import Case
+from pgrig.coverage.inputs import Inputs
 from pgrig.coverage.probes import READ_FILES, READ_SOURCE
 from pgrig.coverage.trace import Trace, Tracer
-from pgrig.coverage.inputs import Inputs
-from pgrig.cases.base import Case
 from pgrig.errors import PgrigError
 from pgrig.files import write_atomically
 from pgrig.postgres import script
-from pgrig.servers.template import new_cluster
+from pgrig.servers.throwaway import installed
 
 
 class Code:
@@ -88,7 +88,7 @@ class Memory:
         """Whether the subject installs, with probes and without. If not, an old trace proves nothing."""
         state, build = self._state, code.tracer.subject.build
         if state.surveyed != (key := build.key):
-            with suppress(PgrigError), new_cluster(build):  # the tests will tell, if it matters
+            with suppress(PgrigError), installed(build):  # the tests will tell, if it matters
                 if not (survey := code.tracer.survey).failure:
                     state.installers, state.surveyed = code.reach(survey.trace), key
                     state.needs = cache.key([it.needs for it in survey.routines])

@@ -59,7 +59,9 @@ def roundtrip(options: RoundtripOptions, recorder: Recorder) -> Iterator[Result]
     config = project.config.upgrade
     builder, seeds = _begin(project, options, config.seeds + config.roundtrip_seeds, recorder)
     if to_pg and to_pg <= builder.installation.major:
-        raise PgrigError(f"--to-pg {to_pg} is no newer than Postgres {builder.installation.major}; start lower, with --pg")
+        raise PgrigError(
+            f"--to-pg {to_pg} is no newer than Postgres {builder.installation.major}; start lower, with --pg"
+        )
     with ExitStack() as stack:
         scratch = stack.enter_context(Scratch(on_disk=True))
         builders = builder, Builder(project, locate_postgres(to_pg)) if to_pg else builder
@@ -67,7 +69,9 @@ def roundtrip(options: RoundtripOptions, recorder: Recorder) -> Iterator[Result]
         from pgrig.upgrade.intended import IntendedDifferences
         from pgrig.upgrade.roundtrip import Roundtrip
 
-        intended = IntendedDifferences([it for it in config.intended if it.check == "roundtrip"], ("before", "after"))
+        intended = IntendedDifferences(
+            [it for it in config.intended if it.check == "roundtrip"], ("before", "after")
+        )
         trip = Roundtrip(source, target, seeds, scratch.path, intended)
         result = trip.through_pg_upgrade() if to_pg else trip.through_dump()
     result.rerun = "pgrig roundtrip" + _flags(options) + (f" --to-pg {to_pg}" if to_pg else "")
@@ -98,7 +102,9 @@ def sync_upgrade(options: SyncOptions, recorder: Recorder) -> Iterator[Result]:
             result.reason = f"copied {', '.join(copy.stale)}"
         yield result
     if not sync.copies:
-        recorder.say(f"Nothing to copy: no script for version {extension.version} has `-- >>> NAME section: begin`.")
+        recorder.say(
+            f"Nothing to copy: no script for version {extension.version} has `-- >>> NAME section: begin`."
+        )
     recorder.say(*(f"note: {remark}" for remark in sync.remarks))
 
 

@@ -42,7 +42,9 @@ class Installs:
     def __init__(self, builder: Builder, recorder: Recorder, count: int) -> None:
         self.builder, extension, bare = builder, builder.extension, builder.bare()
         control = f"share/extension/{extension.name}.control"
-        others = {name: it for name, it in bare.files.items() if name == control or not is_own(extension, name)}
+        others = {
+            name: it for name, it in bare.files.items() if name == control or not is_own(extension, name)
+        }
         self._build = replace(bare, files=others, settings={**_SETTINGS, **bare.settings})
         self._server = Throwaway(recorder, private_stages=True)
         self._server.prepare(self._build, count)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from pgrig.config.upgrade import Intended
 from pgrig.project import CONFIG_NAME
-from pgrig.results import Check, Result, Status
-from pgrig.snapshot.diff import Difference
+from pgrig.results import Cause, Check, Result, Status
+from pgrig.snapshot.difference import Difference
 
 
 @dataclass
-class Findings:
+class IntendedDifferences:
     """Remembers which intended differences were met, and from which version, so as to know the stale ones."""
 
     intended: list[Intended]
@@ -19,7 +19,12 @@ class Findings:
 
     def check(self, difference: Difference, version: str = "", advice: Iterable[str] = ()) -> Check:
         details = [*difference.lines(*self.sides), *advice]
-        check = Check(f"{difference.object}: {difference.attribute}", Status.FAIL, details=details)
+        check = Check(
+            f"{difference.object}: {difference.attribute}",
+            Status.FAIL,
+            details=details,
+            cause=Cause.DIFFERENCE,
+        )
         for number, entry in enumerate(self.intended):
             if version in (entry.versions or [version]) and entry.covers(
                 difference.object, difference.attribute
@@ -36,6 +41,9 @@ class Findings:
             unused = not (entry.versions or left_open or any((number, v) in self._met for v in compared))
             if unmet or unused:
                 where = f" from {', '.join(unmet)}" if unmet else ""
-                result.fail(f"{entry.object}: {entry.attribute} does not differ{where}; remove the entry")
+                result.fail(
+                    f"{entry.object}: {entry.attribute} does not differ{where}; remove the entry",
+                    cause=Cause.STALE,
+                )
         if result.failed:
             yield result

@@ -6,7 +6,9 @@ from pgrig.options import CommandOptions, ServerOptions, option
 
 
 class ComparisonOptions(ServerOptions):
-    seed: list[Path] = option("Load this SQL file as the user's data (repeatable; default: [upgrade] seeds)", "FILE")
+    seed: list[Path] = option(
+        "Load this SQL file as the user's data (repeatable; default: [upgrade] seeds)", "FILE"
+    )
     json: Path | None = option("Write a JSON report to this file", "FILE")
     verbose: bool = option("Print every difference in full", short="v")
 
@@ -16,7 +18,9 @@ class CheckUpgradeOptions(ComparisonOptions):
 
 
 class RoundtripOptions(ComparisonOptions):
-    to_pg: int | None = option("Go through pg_upgrade to this major version, instead of through pg_dump", "MAJOR")
+    to_pg: int | None = option(
+        "Go through pg_upgrade to this major version, instead of through pg_dump", "MAJOR"
+    )
 
 
 class SyncOptions(CommandOptions):

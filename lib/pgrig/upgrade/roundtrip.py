@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pgrig import process
-from pgrig.upgrade.intended import Findings
-from pgrig.upgrade.installs import Lab
 from pgrig.errors import PgrigError
 from pgrig.extension.build import Builder, Step
 from pgrig.extension.install import role_statement
@@ -20,15 +18,14 @@ from pgrig.files import packaged
 from pgrig.postgres import psql
 from pgrig.postgres.cluster import DATABASE, SUPERUSER, Cluster
 from pgrig.postgres.database import Database, literal
-from pgrig.results import Result, Status
+from pgrig.results import Cause, Result, Status
 from pgrig.scratch import server_account
 from pgrig.snapshot.catalog import CatalogSource
-from pgrig.snapshot.diff import POSITION, ROWS, Difference, Snapshot, compare, compare_catalogs, compare_data
+from pgrig.snapshot.diff import Snapshot, compare, compare_catalogs, compare_data
+from pgrig.snapshot.difference import Difference, Position, Rows, Values
 from pgrig.snapshot.rows import Period
-
-# Postgres prints some expressions in a form that, parsed again, prints with other casts and brackets.
-_DEPARSED = {"definition", "default", "using", "with check", "row filter", "partition key", "arguments"}
-_CASTS_AND_BRACKETS = re.compile(r"('[^']*')|::(?:character varying|text|bpchar)(?:\[\])?|[()]")
+from pgrig.upgrade.installs import Install, Installs
+from pgrig.upgrade.intended import IntendedDifferences
 
 
 class _Member(NamedTuple):
@@ -46,58 +43,64 @@ class _Broken(Exception):
 class Roundtrip:
     """`folder` takes the dump and the snapshots' rows."""
 
-    builder: Builder
+    source: Installs
+    target: Installs
     seeds: list[Path]
     folder: Path
-    findings: Findings
+    intended: IntendedDifferences
+    was_compared: bool = False
     _started: datetime = field(default_factory=lambda: datetime.now(UTC))
     _source: CatalogSource = field(default_factory=CatalogSource)
     _seeding: Period | None = None
     _members: dict[str, _Member] = field(default_factory=dict)
 
-    def through_dump(self, first: Lab, second: Lab) -> Result:
-        def journey(result: Result) -> list[Difference]:
-            roles = self._install(self.builder, first)
+    def through_dump(self) -> Result:
+        def journey(first: Install, second: Install, result: Result) -> list[Difference]:
+            roles = self._install(self.source.builder, first)
             before = self._seed(first, result)
-            second.begin()
-            second.show(self._files(self.builder))
+            second.provide(self._files(self.target.builder))
             _dump_and_restore(first.database, second.database, roles, self.folder)
-            return compare(before, self._snapshot(second.database))
+            return compare(before, self._snapshot(second.database), database=second.database)
 
         return self._result("pg_dump and restore", journey)
 
-    def through_pg_upgrade(self, old: Lab, new: Lab, newer: Builder) -> Result:
+    def through_pg_upgrade(self) -> Result:
         """Two majors print their catalogs differently, so that is held against an install on the newer."""
 
-        def journey(result: Result) -> list[Difference]:
-            self._install(self.builder, old)
+        def journey(old: Install, new: Install, result: Result) -> list[Difference]:
+            self._install(self.source.builder, old)
             before = self._seed(old, result)
             self._source = CatalogSource()
-            self._install(newer, new)
+            self._install(self.target.builder, new)
             wanted = self._seed(new, Result("", Status.PASS))
-            assert old.database.cluster
-            with new.empty_cluster() as cluster:
-                _pg_upgrade(old.database.cluster, cluster, self.builder.project.config.timeout)
+            assert old.database.cluster and new.database.cluster
+            with Cluster(new.build.installation, new.database.cluster.bindir) as cluster:
+                cluster.init(new.build.settings, new.build.conf)
+                _pg_upgrade(old.database.cluster, cluster, old.build.timeout)
                 cluster.start()
-                after = self._snapshot(cluster.database())
-            found = compare_catalogs(wanted.catalog, after.catalog)
+                after = self._snapshot(Database.of(cluster))
+                found = compare_catalogs(wanted.catalog, after.catalog, Database.of(cluster))
+            if majors[0] < 17:  # GRANT ALL gives MAINTAIN since 17, and pg_upgrade does not add it
+                found = [d for d in found if not (isinstance(d, Values) and d.is_only_privilege("MAINTAIN"))]
             self._members.clear()  # pg_upgrade moves every table, marked for dumping or not
-            return [d for d in found if not _only_maintain(d)] + compare_data(before.data, after.data)
+            return found + compare_data(before, after)
 
-        majors = self.builder.installation.major, newer.installation.major
+        majors = [it.builder.installation.major for it in (self.source, self.target)]
         return self._result(f"pg_upgrade from {majors[0]} to {majors[1]}", journey)
 
-    def _result(self, name: str, journey: Callable[[Result], list[Difference]]) -> Result:
+    def _result(self, name: str, journey: Callable[[Install, Install, Result], list[Difference]]) -> Result:
         started = time.monotonic()
         result = Result(name, Status.PASS, label="same")
         try:
-            differences = [difference for difference in journey(result) if not _only_reparsed(difference)]
+            with self.source.borrow() as first, self.target.borrow() as second:
+                differences = journey(first, second, result)
         except _Broken as error:
             headline, *details = (line.strip() for line in str(error).splitlines())
             result.label = None
-            result.fail(headline, details)
+            result.fail(headline, details, cause=Cause.ERROR)
         else:
-            result.checks = [self.findings.check(it, advice=self._advice(it)) for it in differences]
+            self.was_compared = True
+            result.checks = [self.intended.check(it, advice=self._advice(it)) for it in differences]
             if result.failures:
                 result.status, result.label = Status.FAIL, "DRIFT"
         result.seconds = time.monotonic() - started
@@ -106,26 +109,27 @@ class Roundtrip:
     def _files(self, builder: Builder) -> dict[str, Path]:
         return files_for(builder.extension, builder.extension.install_path())
 
-    def _install(self, builder: Builder, lab: Lab) -> set[str]:
+    def _install(self, builder: Builder, install: Install) -> set[str]:
         """Returns the roles that the extension's script made."""
         project = builder.project
-        lab.begin()
-        lab.show(self._files(builder))
-        lab.run(*map(Step, project.matching(project.config.before_install)))
-        before = _roles(lab.database)
-        lab.run(builder.create_step())
-        return _roles(lab.database) - before
+        install.provide(self._files(builder))
+        install.run(*map(Step, project.matching(project.config.before_install)))
+        before = _roles(install.database)
+        install.run(builder.create_step())
+        return _roles(install.database) - before
 
-    def _seed(self, lab: Lab, result: Result) -> Snapshot:
+    def _seed(self, install: Install, result: Result) -> Snapshot:
         started = datetime.now(UTC)
-        lab.run(*map(Step, self.seeds))
+        install.run(*map(Step, self.seeds))
         self._seeding = self._seeding or (started, datetime.now(UTC))
-        snapshot = self._snapshot(lab.database)
-        with lab.database.connect(options="-c search_path=pg_catalog") as connection:
+        snapshot = self._snapshot(install.database)
+        with install.database.connect(options="-c search_path=pg_catalog") as connection:
             query = packaged(__file__, "members.sql")
-            rows = connection.execute(query, [self.builder.extension.name])
+            rows = connection.execute(query, [self.source.builder.extension.name])
             self._members = {name: _Member(relation, condition) for name, relation, condition in rows}
-        tables = {name: it for name, it in self._members.items() if name.startswith("table ")}
+        tables = {
+            name: it for name, it in self._members.items() if snapshot.catalog.address(name).type == "table"
+        }
         unproven = [it.relation for name, it in tables.items() if name not in snapshot.data.tables]
         if not snapshot.data.tables or (tables and len(unproven) == len(tables)):
             result.notices.append(
@@ -143,7 +147,7 @@ class Roundtrip:
 
     def _advice(self, difference: Difference) -> list[str]:
         member = self._members.get(difference.object)
-        if not member or difference.attribute not in (ROWS, POSITION):
+        if not member or not isinstance(difference, Rows | Position):
             return []
         call = f"select pg_extension_config_dump({literal(member.relation).removeprefix('E')}, '');"
         if member.condition is None:
@@ -187,7 +191,7 @@ def _dump_and_restore(source: Database, target: Database, script_roles: set[str]
         raise _Broken(f"the restore of the roles failed:\n{errors[0].text}")
 
 
-def _pg_upgrade(old: Cluster, new: Cluster, timeout: float) -> None:
+def _pg_upgrade(old: Cluster, new: Cluster, timeout: float | None) -> None:
     old.stop(cleanly=True)
     work = new.scratch.server_folder("upgrade")
 
@@ -230,14 +234,3 @@ def _pg_upgrade_report(new: Cluster, output: str) -> str:
         line for line in output.splitlines()[1:] if line.strip(" -") and not line.rstrip().endswith(" ok")
     ]
     return "\n".join(["pg_upgrade failed:", *(errors or said + lines("*.txt")[:20])])
-
-
-def _only_reparsed(difference: Difference) -> bool:
-    ours, theirs = (_CASTS_AND_BRACKETS.sub(r"\1", text) for text in (difference.left, difference.right))
-    return difference.attribute in _DEPARSED and ours == theirs
-
-
-def _only_maintain(difference: Difference) -> bool:
-    """GRANT ALL gives MAINTAIN since 17, and pg_upgrade does not add it to what was granted before."""
-    ours, theirs = (re.sub(r", MAINTAIN[A-Z ]*", "", text) for text in (difference.left, difference.right))
-    return difference.attribute.endswith("privileges") and ours == theirs

@@ -10,7 +10,8 @@ from pathlib import Path
 from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.build import Builder
 from pgrig.extension.model import Extension, version_key
-from pgrig.extension.releases import Releases, older_versions
+from pgrig.extension.releases import Releases
+from pgrig.results import Result
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,12 @@ class Route:
     left_out: str | None = None  # why it is not checked
 
 
+class LeftOut(Result, kw_only=True):
+    version: str
+
+
 @dataclass(frozen=True)
-class Edit:
+class EditedScript:
     name: str  # as the file is installed
     released: Path
     notice: str
@@ -33,24 +38,29 @@ class Edit:
 class Routes:
     builder: Builder
 
-    @cached_property
+    @property
     def releases(self) -> Releases:
-        return Releases(self.builder.project, self.builder.installation, self.builder.extension.name)
+        return self.builder.releases
 
     @cached_property
-    def versions(self) -> list[str]:
-        """Newest first. The current version is one if it has been edited since its release."""
+    def versions(self) -> dict[str, str | None]:
+        """As from `older_than`, but newest first, and with the current one if it was edited since release."""
         extension = self.builder.extension
-        older = older_versions(extension, list(self.releases.tags))[::-1]
-        return [extension.version, *older] if self._current_is_edited() else older
+        older = dict(reversed(self.releases.older_than(extension).items()))
+        if self._current_is_edited():
+            return {
+                extension.version: self.builder.project.config.upgrade.skip.get(extension.version),
+                **older,
+            }
+        return older
 
     @property
     def supported(self) -> set[str]:
-        return {version for version in self.versions if not self._why_left_out(version)}
+        return {version for version, left_out in self.versions.items() if not left_out}
 
     def choose(self, only: str | None) -> list[Route]:
         if only is None:
-            return [self._route(version, self._why_left_out(version)) for version in self.versions]
+            return [self._route(version, left_out) for version, left_out in self.versions.items()]
         if only not in self.versions:
             raise PgrigError(
                 f"--from: '{only}' is not an older version of {self.builder.extension.name}; "
@@ -71,11 +81,11 @@ class Routes:
             raise InstallError(str(error) if route.tag else missing) from error
         return old
 
-    def edits(self, route: Route, old: Extension) -> Iterator[Edit]:
+    def edits(self, route: Route, old: Extension) -> Iterator[EditedScript]:
         """The released scripts whose SQL, not just layout or comments, is different now."""
         return self._edits(route.tag, old.files) if route.tag else iter(())
 
-    def edited_on_the_way(self, route: Route) -> Iterator[Edit]:
+    def edited_on_the_way(self, route: Route) -> Iterator[EditedScript]:
         """Those among the route's upgrade scripts, each as the version that it leads to released it."""
         for step, path in self.builder.extension.upgrade_scripts.items():
             if path in (route.scripts or []) and (tag := self.releases.tags.get(step[1])):
@@ -86,13 +96,13 @@ class Routes:
                     }
                     yield from self._edits(tag.name, files)
 
-    def _edits(self, tag: str, files: Mapping[str, Path]) -> Iterator[Edit]:
+    def _edits(self, tag: str, files: Mapping[str, Path]) -> Iterator[EditedScript]:
         for name, released in files.items():
             present = self.builder.extension.files.get(name)
             if present and name.endswith(".sql") and not _same_sql(released, present):
                 shown = locate(present) if present.is_relative_to(self.builder.project.root) else present.name
                 notice = f"{shown} was edited after its release in tag {tag}; users ran the tag's"
-                yield Edit(name, released, notice)
+                yield EditedScript(name, released, notice)
 
     def tidy(self, route: Route, message: str) -> str:
         """Names a tag's files by the tag, not by their place in the cache."""
@@ -117,17 +127,6 @@ class Routes:
             version, f"{start} -> {extension.version}", tag, extension.upgrade_path(version), left_out
         )
 
-    def _why_left_out(self, version: str) -> str | None:
-        config, extension = self.builder.project.config.upgrade, self.builder.extension
-        if config.oldest:
-            if version_key(version) < version_key(config.oldest):
-                return f"older than {config.oldest}, the oldest that pgrig.toml supports"
-        elif version.startswith("0.") and extension.upgrade_scripts:
-            first = extension.versions[0]
-            if version_key(version) < version_key(first):
-                return f"a release before 1.0 that predates the upgrade scripts, which begin at {first}"
-        return config.skip.get(version)
-
     def _current_is_edited(self) -> bool:
         version = self.builder.extension.version
         if version not in self.releases.tags:
@@ -144,6 +143,6 @@ def _same_sql(one: Path, other: Path) -> bool:
     first, second = (path.read_text(encoding="utf-8-sig", errors="surrogateescape") for path in (one, other))
     if first == second:
         return True
-    from pgrig.sql.script import normal_form
+    from pgrig.sql.parsing import normal_form
 
     return normal_form(first, bodies=True) == normal_form(second, bodies=True)

@@ -9,10 +9,10 @@ from pathlib import Path
 import msgspec
 
 from pgrig import formats
+from pgrig.contracts.assertions import Assertions, Contract, Security, load
 from pgrig.contracts.capabilities import FORMAT_VERSION, Capabilities, Document, probe
 from pgrig.contracts.finding import Finding, add_findings, compare
-from pgrig.contracts.model import Assertions, Contract, Security, load
-from pgrig.contracts.verify import Verification
+from pgrig.contracts.verification import Verification
 from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.extension.build import Build, Builder
 from pgrig.files import require_replaceable, write_atomically
@@ -82,7 +82,9 @@ def _verification(contract: Contract, options: VerifyOptions, recorder: Recorder
             yield Verification.of_lent(contract, database, build)
         return
     if options.pg:
-        raise PgrigError(f"--pg chooses a throwaway server, but the contract names {contract.database.url_env}")
+        raise PgrigError(
+            f"--pg chooses a throwaway server, but the contract names {contract.database.url_env}"
+        )
     address = Address(contract.database.url_env)
     hide(address.url)
     # With libpq's variables, a migration can run psql without putting the URL among its arguments.
@@ -121,12 +123,16 @@ def probe_capabilities(options: CapabilitiesOptions, recorder: Recorder) -> Iter
             result = Result(name, Status.PASS, reason="enforced")
             if not verdict.enforced:
                 result.status, result.label, result.notices = Status.XFAIL, "OPEN", errors
-                result.reason = f"not enforced: violating input {verdict.violating}, control {verdict.control}"
+                result.reason = (
+                    f"not enforced: violating input {verdict.violating}, control {verdict.control}"
+                )
             if options.check and name not in recorded:
                 _stale(result, f"{locate(output)} does not list it")
             elif options.check and verdict != (old := recorded[name]):
                 keys = verdict.__struct_fields__
-                changes = [it for key in keys for it in compare(key, getattr(verdict, key), getattr(old, key))]
+                changes = [
+                    it for key in keys for it in compare(key, getattr(verdict, key), getattr(old, key))
+                ]
                 _stale(result, f"{locate(output)} says otherwise", *changes)
             yield result
     for name in sorted(recorded.keys() - probes.capabilities.keys()):

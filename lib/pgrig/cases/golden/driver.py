@@ -20,7 +20,7 @@ _VERDICT = re.compile(
 
 
 @dataclass
-class Verdict:
+class Ended:
     passed: bool
     seconds: float
 
@@ -32,14 +32,14 @@ class Diff:
 
 
 @dataclass
-class Outcome:
-    verdicts: list[Verdict]  # in the order of the schedule, as far as it got
+class DriverOutput:
+    verdicts: list[Ended]  # in the order of the schedule, as far as it got
     diffs: dict[str, Diff]
     trouble: list[str]  # why it stopped early, if it did
     overrun: bool = False
 
 
-class Run:
+class Driver:
     """A driver at work, in a folder that is ours to write in. `timeout` is for each group of tests."""
 
     def __init__(
@@ -57,18 +57,18 @@ class Run:
         environment = {name: value for name, value in database.env.items() if name != "PGCLIENTENCODING"}
         environment |= {**env, "PG_REGRESS_DIFF_OPTS": "-a -U3"}
         self._cwd, self._diffs = cwd, cwd / invocation.outputdir / "regression.diffs"
-        self._outcome = Outcome([], {}, [])
-        self._news: queue.SimpleQueue[Verdict | None] = queue.SimpleQueue()
+        self._outcome = DriverOutput([], {}, [])
+        self._news: queue.SimpleQueue[Ended | None] = queue.SimpleQueue()
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._drive, args=(command, environment, timeout), daemon=True)
         self._thread.start()
 
-    def verdicts(self) -> Iterator[Verdict]:
+    def verdicts(self) -> Iterator[Ended]:
         """As they come."""
         while verdict := self._news.get():
             yield verdict
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> DriverOutput:
         """Waits for the driver to end."""
         self._thread.join()
         if self._error:
@@ -82,7 +82,7 @@ class Run:
 
         def read(line: str) -> None:
             if found := _VERDICT.match(line):
-                verdict = Verdict("ok" in (found["word"], found["tap"]), int(found["ms"]) / 1000)
+                verdict = Ended("ok" in (found["word"], found["tap"]), int(found["ms"]) / 1000)
                 outcome.verdicts.append(verdict)
                 self._news.put(verdict)
             elif line.strip():

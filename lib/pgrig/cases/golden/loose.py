@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pgrig.cases.base import Context
-from pgrig.cases.golden.ordered import GoldenSuite
 from pgrig.cases.golden.invocation import ISOLATION, REGRESS, Invocation
+from pgrig.cases.golden.ordered import GoldenSuite
 from pgrig.cases.spec.file import Spec
 from pgrig.errors import SourceError
 from pgrig.extension.build import Build
@@ -85,7 +85,7 @@ class LooseSuite(GoldenSuite):
 
     def start(self, context: Context) -> Build:
         build = context.subject.build
-        name = next((step.extension.name for step in build.steps if step.extension), "")
+        name = build.subject.name if build.subject else ""
         specs = (Spec(it, path, self.home) for it, path in self.members.items() if path)
         first = next((verb for spec in specs for verb in spec.actions_on(name)), None)
         return super().start(context) if first == "create" else build

@@ -7,10 +7,10 @@ from collections.abc import Generator, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from pgrig.cases.base import Case, Context, Reads
 from pgrig.cases.golden import driver
-from pgrig.cases.base import Case, Context
 from pgrig.cases.golden.invocation import ISOLATION, Invocation, relative_name
-from pgrig.cases.golden.reading import GoldenFile, Judge, Schedule
+from pgrig.cases.golden.reading import GoldenFile, OutputReader, Schedule
 from pgrig.cases.golden.workspace import Workspace, with_alternatives
 from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.build import Build, Step
@@ -76,13 +76,18 @@ class GoldenSuite(Case):
                 members[name] = next(filter(None, map(sources.get, invocation.scripts_of(stem))), None)
         super().__init__(members)
 
+    def reads(self, root: Path) -> Reads:
+        expected = [path for name, path in self.sources.items() if "expected" in Path(name).parts]
+        return super().reads(self.home)._replace(others=expected)
+
     def start(self, context: Context) -> Build:
         """What is installed before the first file runs."""
         build = context.subject.build
         steps: tuple[Step, ...] = tuple(step for step in build.steps if isinstance(step, Registration))
         if self.invocation.use_existing:  # its database is the user's to prepare
-            own = next((number for number, step in enumerate(build.steps) if step.extension), 0)
-            steps = build.steps if context.project.config.setup else build.steps[:own]
+            steps = (
+                build.steps if context.project.config.setup else build.preparation if build.subject else ()
+            )
         return replace(build, steps=steps)
 
     def build(self, context: Context) -> Build:
@@ -113,8 +118,7 @@ class GoldenSuite(Case):
                     files.append(GoldenFile(name, stem, path))
                 elif name in self.members:
                     missing = locate(self.root / self.invocation.scripts_of(stem)[-1])
-                    (result := Result(name, Status.FAIL)).fail(f"its script is missing: {missing}")
-                    yield result
+                    yield Result(name, Status.FAIL).fail(f"its script is missing: {missing}")
             schedule += [files] if files else []
         if not schedule:
             return
@@ -134,9 +138,9 @@ class GoldenSuite(Case):
             invocation = replace(invocation, others=[*map(workspace.placed, invocation.others)])
             database = lent.named(invocation.dbname.split(",")[0])
             workspace.link_installation(database)
-            judge = Judge(workspace, database, context, self.expected_home)
+            reader = OutputReader(workspace, database, context, self.expected_home)
             # After a crash or a timeout, the rest go on from what was committed.
-            while schedule := (yield from _run(invocation, schedule, judge)):
+            while schedule := (yield from _run(invocation, schedule, reader)):
                 _recover(database)
                 invocation = replace(invocation, use_existing=True)
 
@@ -199,14 +203,16 @@ class IsolationSpec(GoldenSuite):
         return self.sources.get(origin, self.expected)
 
 
-def _run(invocation: Invocation, schedule: Schedule, judge: Judge) -> Generator[Result, None, Schedule]:
+def _run(
+    invocation: Invocation, schedule: Schedule, reader: OutputReader
+) -> Generator[Result, None, Schedule]:
     """One run of the driver. Returns what is left to run, if it was cut short."""
-    workspace, database, context = judge.workspace, judge.database, judge.context
+    workspace, database, context = reader.workspace, reader.database, reader.context
     env = {**workspace.environment(database.env), **context.env}
     groups = [[file.stem for file in group] for group in schedule]
-    run = regress.Run(invocation, groups, database, workspace.cwd, context.timeout, env)
+    run = driver.Driver(invocation, groups, database, workspace.cwd, context.timeout, env)
     files = [(number, file) for number, group in enumerate(schedule) for file in group]
-    passed: list[regress.Verdict] = []
+    passed: list[driver.Ended] = []
     reported = 0
     for (current, _), verdict in zip(files, run.verdicts(), strict=False):
         if not verdict.passed:
@@ -217,7 +223,7 @@ def _run(invocation: Invocation, schedule: Schedule, judge: Judge) -> Generator[
             context.inspect(result := files[reported][1].result(passed[reported]), database)
             reported += 1
             yield result
-    results, rest = judge.results(schedule, run.outcome())
+    results, rest = reader.results(schedule, run.outcome())
     for result in results[reported:]:
         context.inspect(result, database)
         yield result

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pgrig.cases.base import Context
-from pgrig.cases.golden.driver import Diff, Outcome, Verdict
+from pgrig.cases.golden.driver import Diff, DriverOutput, Ended
 from pgrig.cases.golden.workspace import Workspace
 from pgrig.errors import InstallError, PgrigError, locate
+from pgrig.extension.builds.make import has_windows_lines
 from pgrig.extension.find import missing_extension
 from pgrig.extension.install import setting_hints
-from pgrig.extension.builds.make import has_windows_lines
 from pgrig.files import write_atomically
 from pgrig.postgres.cluster import Crash
 from pgrig.postgres.database import Database
@@ -30,7 +30,7 @@ class GoldenFile:
     stem: str  # to the driver
     script: Path
 
-    def result(self, verdict: Verdict | None) -> Result:
+    def result(self, verdict: Ended | None) -> Result:
         """A pass, until something fails it."""
         seconds = verdict.seconds if verdict else 0
         return Result(self.name, Status.PASS, seconds, locate(self.script), assertions=1)
@@ -40,14 +40,14 @@ Schedule = list[list[GoldenFile]]  # the files of a group run at the same time
 
 
 @dataclass(frozen=True)
-class Judge:
+class OutputReader:
     workspace: Workspace
     database: Database
     context: Context
     # Where an expected file is in the working tree, or would be; None if make generates it.
     home_of: Callable[[str], Path | None]
 
-    def results(self, schedule: Schedule, outcome: Outcome) -> tuple[list[Result], Schedule]:
+    def results(self, schedule: Schedule, outcome: DriverOutput) -> tuple[list[Result], Schedule]:
         """The results up to the first crash or timeout, and what is left to run after it."""
         files = [file for group in schedule for file in group]
         if not (outcome.verdicts or outcome.overrun or self.workspace.actual(files[0].stem).exists()):
@@ -83,7 +83,7 @@ class Judge:
         return results, []
 
     def _unfinished(
-        self, result: Result, file: GoldenFile, group: list[GoldenFile], outcome: Outcome
+        self, result: Result, file: GoldenFile, group: list[GoldenFile], outcome: DriverOutput
     ) -> None:
         """A timeout leaves a whole group with no verdict. One of its files, at least, is at fault."""
         if not outcome.overrun:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pgrig import cache, process
 from pgrig.cases.base import Case, Context
-from pgrig.cases.spec.runner import run_specs
 from pgrig.cases.spec.file import Spec
+from pgrig.cases.spec.runner import run_specs
 from pgrig.config import Generator
 from pgrig.config.decoding import argv_of
 from pgrig.errors import PgrigError

@@ -7,8 +7,8 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 from pgrig.cases.base import Case, Context
-from pgrig.cases.spec.runner import run_text
 from pgrig.cases.spec.file import Spec
+from pgrig.cases.spec.runner import run_text
 from pgrig.cases.spec.tap import END_OF_BLOCK, TapReader
 from pgrig.errors import locate
 from pgrig.files import read_text

@@ -7,8 +7,9 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from pgrig import process
 from pgrig.cases import outcome as evidence
-from pgrig.cases.base import Case, Context, Subject
+from pgrig.cases.base import Case, Context, Reads, Subject
 from pgrig.cases.spec.file import Spec
 from pgrig.cases.spec.tap import COLUMN_MARK, TapReader
 from pgrig.errors import locate
@@ -33,6 +34,9 @@ class Specs(Case):
     def __init__(self, specs: list[Spec]) -> None:
         super().__init__({spec.name: spec.path for spec in specs})
         self.specs = specs
+
+    def reads(self, root: Path) -> Reads:
+        return super().reads(self.specs[0].cwd)
 
     def run(self, context: Context) -> Iterator[Result]:
         return run_specs([spec for spec in self.specs if spec.name in self.members], context)
@@ -59,7 +63,7 @@ class _CreatesItself(Exception):
 
 def run_specs(specs: list[Spec], context: Context, review: Review | None = None) -> Iterator[Result]:
     """In order, in one database. `review` may add to each result, from what psql printed."""
-    own = next((step.extension for step in context.subject.build.steps if step.extension), None)
+    own = context.subject.build.subject
     absent = frozenset().union(*(spec.creates for spec in specs))
     while True:
         installed = {
@@ -132,7 +136,7 @@ def _run_spec(
             *spec.psql_options,
             *("-v", f"impl_path={context.subject.impl_path}", "-L", str(query_log), "-f", str(spec.path)),
             stdout=watch.output if watch else reader.feed,
-            stderr=watch.message if watch else len,
+            stderr=watch.message if watch else process.ignore,
             cwd=spec.cwd,
             timeout=context.timeout,
             env=dict(context.env),

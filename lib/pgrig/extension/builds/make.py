@@ -11,9 +11,9 @@ from typing import Any
 from pgrig import git, process
 from pgrig.errors import PgrigError
 from pgrig.extension.builds.makefile import OBJECTS, Makefile
-from pgrig.extension.model import Golden
 from pgrig.extension.builds.prefix import Prefix, Stamp, server_headers, stamp, stamps
 from pgrig.extension.builds.toolchain import write_program, write_tools
+from pgrig.extension.model import Golden
 from pgrig.postgres.installation import Installation
 
 MAKE_TIMEOUT = 3600

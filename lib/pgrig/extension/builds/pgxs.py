@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pgrig import cache, process
 from pgrig.errors import InstallError, PgrigError, locate
-from pgrig.extension.control import Control
 from pgrig.extension.builds.make import Make
 from pgrig.extension.builds.makefile import Makefile
-from pgrig.extension.model import Extension
 from pgrig.extension.builds.prefix import lend_prefix
 from pgrig.extension.builds.products import products
+from pgrig.extension.control import Control
+from pgrig.extension.model import Extension
 from pgrig.postgres.installation import Installation
 from pgrig.project import control_files
 from pgrig.scratch import Scratch

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import jinja2
 
 from pgrig.bench.record import Run
-from pgrig.report.bench import cells
 from pgrig.files import packaged
+from pgrig.report.bench import cells
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from pgrig.bench import baselines
 from pgrig.bench.options import BenchReportOptions
-from pgrig.bench.record import RunResult
+from pgrig.bench.outcomes import RunResult
 from pgrig.errors import locate
 from pgrig.files import require_replaceable, write_report
-from pgrig.report.base import Report
 from pgrig.report.bench import html, markdown
+from pgrig.report.general import Report
 from pgrig.results import Result
 
 

@@ -1,10 +1,11 @@
 """The report of `bench`: a row for each workload as soon as it is measured."""
 
 from pgrig.bench.options import BenchOptions
-from pgrig.bench.record import Phase, PhaseResult, RunResult, WorkloadResult
+from pgrig.bench.outcomes import PhaseResult, RunResult, WorkloadResult
+from pgrig.bench.record import Phase
 from pgrig.errors import locate
-from pgrig.report.base import Report
 from pgrig.report.bench import cells, stored
+from pgrig.report.general import Report
 from pgrig.results import Result, count
 
 _SHOWN_USERS = 8
@@ -18,6 +19,9 @@ class BenchReport(Report[BenchOptions]):
         super().add_names(names)
         self._width = max(self._width, *map(len, names))
 
+    def heading(self, *parts: str) -> None:
+        """The run gives its own, once both of its servers are there."""
+
     def show(self, result: Result) -> None:
         if not self._has_columns:
             self._has_columns = True
@@ -27,7 +31,9 @@ class BenchReport(Report[BenchOptions]):
             self.say(f"{result.phase.name}: {_facts(result.phase)}")
         elif isinstance(result, WorkloadResult):
             figures, result.reason = cells.figures(result.workload), cells.remarks(result.workload) or None
-            result.notices = [f"{column}: {it}" for column, it in zip(cells.COLUMNS, figures, strict=True) if it]
+            result.notices = [
+                f"{column}: {it}" for column, it in zip(cells.COLUMNS, figures, strict=True) if it
+            ]
             self._row(result.name, figures, result.reason or "")
         elif isinstance(result, RunResult):
             self._close(result)
@@ -40,7 +46,8 @@ class BenchReport(Report[BenchOptions]):
         failures = run.failures(budgets=self.options.check)
         self.say("", *(line for it in failures for line in f"FAIL  {it}".splitlines()), cells.agreement(run))
         self.say(*(f"wrote {locate(path)}" for path in stored.save(result)))
-        self.say(f"{count(len(run.figures), 'workload')} measured, {count(len(failures), 'failure')}, in {run.seconds:g} s")
+        measured, failed = count(len(run.figures), "workload"), count(len(failures), "failure")
+        self.say(f"{measured} measured, {failed}, in {run.seconds:g} s")
 
 
 def _facts(phase: Phase) -> str:

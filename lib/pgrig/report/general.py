@@ -62,7 +62,9 @@ class Report(Recorder, Generic[T]):
             raise
         finally:
             if self.folder:
-                status, message = ending(error) if error else (int(any(it.failed for it in self.results)), None)
+                status, message = (
+                    ending(error) if error else (int(any(it.failed for it in self.results)), None)
+                )
                 self.folder.close(self.results, status, message)
 
     def outputs(self) -> dict[str, Path]:

@@ -3,25 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from pgrig.contracts.assertions import Assertions
 from pgrig.contracts.finding import Missing
-from pgrig.contracts.model import Assertions
 from pgrig.contracts.names import Name, find, function_name, is_qualified, relation_name
 from pgrig.files import packaged
-from pgrig.postgres.database import identifier, literal
+from pgrig.postgres.database import literal
 from pgrig.postgres.session import Session
 
-Facts = dict[str, Any]
+if TYPE_CHECKING:
+    from pgrig.sql.expression import Expressions
+
+Properties = dict[str, Any]
 
 
-class Catalog:
+class Lookup:
     """Use it inside one of the session's transactions."""
 
     def __init__(self, session: Session, wanted: Assertions) -> None:
         self.session = session
         self._types: dict[str, tuple[int, int] | None] = {}
-        self._plans: dict[tuple[str, str], list[bytes]] = {}
         session.rows(
             "select pg_catalog.set_config('search_path', pg_catalog.concat_ws(',', 'pg_catalog',"
             " nullif(pg_catalog.current_setting('search_path'), '')), true);"
@@ -33,17 +35,17 @@ class Catalog:
         functions += wanted.security.public_execute if wanted.security else []
         either = [it.object for it in wanted.ownership] + [it.object for it in wanted.privileges]
         self.relations = dict(self._read("relations", tables + either))
-        self._functions: defaultdict[Name, list[Facts]] = defaultdict(list)
+        self._functions: defaultdict[Name, list[Properties]] = defaultdict(list)
         for name, facts in self._read("functions", functions + either):
             self._functions[name].append(facts)
-        self._learn_ahead(wanted)
+        self._prefetch(wanted)
 
-    def relation(self, text: str) -> Facts:
+    def relation(self, text: str) -> Properties:
         if not (found := self.relations.get(relation_name(text))):
             raise Missing(f"there is no relation {text}")
         return found
 
-    def overloads(self, text: str) -> list[Facts]:
+    def overloads(self, text: str) -> list[Properties]:
         name, arguments = function_name(text)
         found = self._functions[name]
         if arguments is None:
@@ -52,13 +54,13 @@ class Catalog:
             it for it in found if it["types"] == [(self.type(word) or (0, 0))[0] for word in arguments]
         ]
 
-    def functions(self, text: str) -> list[Facts]:
+    def functions(self, text: str) -> list[Properties]:
         if not (found := self.overloads(text)):
             others = ", ".join(it["signature"] for it in self._functions[function_name(text)[0]])
             raise Missing(f"there is no function {text}" + (f", only {others}" if others else ""))
         return found
 
-    def schema(self, word: str) -> Facts:
+    def schema(self, word: str) -> Properties:
         if not (found := find(word, self._schemas)):
             raise Missing(f"there is no schema {word}; name any other object with its schema")
         return found
@@ -70,25 +72,20 @@ class Catalog:
 
     def type(self, text: str) -> tuple[int, int] | None:
         """The id and modifier of a type under any of its names."""
-        self._learn_types([text])
+        self._read_types([text])
         return self._types[text]
 
-    def same_expression(self, table: str, have: str, want: str) -> bool:
-        """By the planner's tree, which has the casts that Postgres adds; failing that, the parser's."""
-        from pgrig.sql.expression import collations, expression_tree
+    @cached_property
+    def expressions(self) -> "Expressions":
+        from pgrig.sql.expression import Expressions  # pglast is slow to import
 
-        if have == want:
-            return True
-        self._learn_plans([(table, have), (table, want)])
-        if (plan := self._plans[table, want]) and plan == self._plans[table, have]:
-            return collations(have) == collations(want)  # a plan does not show them
-        return expression_tree(have) == expression_tree(want)
+        return Expressions(self.session.each)
 
-    def _learn_types(self, texts: Iterable[str]) -> None:
+    def _read_types(self, texts: Iterable[str]) -> None:
         new = [text for text in set(texts) if text not in self._types]
         self._types |= dict.fromkeys(new)
-        lookup = "select oid, typtype from pg_type where oid = to_regtype({})"
-        lookups = self.session.each([lookup.format(literal(text)) for text in new])
+        query = "select oid, typtype from pg_type where oid = to_regtype({})"
+        lookups = self.session.each([query.format(literal(text)) for text in new])
         known = {text: it for text, it in zip(new, lookups, strict=True) if it and it.ntuples}
         # Only text that to_regtype took for one type's name gets here.
         casts = self.session.each([f"select null::{text}\nlimit 0" for text in known])
@@ -97,15 +94,9 @@ class Catalog:
                 is_domain = found.get_value(0, 1) == b"d"
                 self._types[text] = int(found.get_value(0, 0) or 0), -1 if is_domain else cast.fmod(0)
 
-    def _learn_plans(self, expressions: Iterable[tuple[str, str]]) -> None:
-        new = [it for it in set(expressions) if it not in self._plans]
-        for key, plan in zip(new, self.session.each([_explain(*it) for it in new]), strict=True):
-            lines = [plan.get_value(row, 0) or b"" for row in range(plan.ntuples)] if plan else []
-            self._plans[key] = [line for line in lines if not line.startswith(b"Query Identifier")]
-
-    def _learn_ahead(self, wanted: Assertions) -> None:
+    def _prefetch(self, wanted: Assertions) -> None:
         """In a few exchanges, what the checks would otherwise ask one by one."""
-        self._learn_types(column.type for table in wanted.tables for column in table.columns if column.type)
+        self._read_types(column.type for table in wanted.tables for column in table.columns if column.type)
         asked = [(it.table, "indexes", it.name, "predicate", it.predicate) for it in wanted.indexes]
         for it in wanted.policies:
             asked += [
@@ -115,8 +106,9 @@ class Catalog:
         for table, kind, name, key, want in asked:
             facts = find(name, self.relations.get(relation_name(table), {}).get(kind, {}))
             if facts and facts[key] and isinstance(want, str) and want != facts[key]:
-                expressions += [(table, facts[key]), (table, want)]
-        self._learn_plans(expressions)
+                expressions += [(relation_name(table), text) for text in (facts[key], want)]
+        if expressions:
+            self.expressions.prepare(expressions)
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -125,23 +117,13 @@ class Catalog:
         }
 
     @cached_property
-    def _schemas(self) -> dict[str, Facts]:
+    def _schemas(self) -> dict[str, Properties]:
         rows = self.session.rows("select nspname, oid, pg_get_userbyid(nspowner) from pg_namespace")
         return {name: {"oid": oid, "owner": owner} for name, oid, owner in rows}
 
-    def _read(self, kind: str, texts: Iterable[str]) -> list[tuple[Name, Facts]]:
+    def _read(self, kind: str, texts: Iterable[str]) -> list[tuple[Name, Properties]]:
         names = {function_name(text)[0] for text in set(texts) if is_qualified(text)}
-        rows = (
-            self.session.rows(packaged(__file__, f"{kind}.sql"), *map(list, zip(*names, strict=True)))
-            if names
-            else []
-        )
+        if not names:
+            return []
+        rows = self.session.rows(packaged(__file__, f"{kind}.sql"), *map(list, zip(*names, strict=True)))
         return [(Name(schema, name), facts) for schema, name, facts in rows]
-
-
-def _explain(table: str, expression: str) -> str:
-    """Over rows of the table's type, which need no privilege on the table."""
-    schema, name = map(identifier, relation_name(table))
-    return (
-        f"explain (verbose, costs off) select (\n{expression}\n) from unnest(null::{schema}.{name}[]) {name}"
-    )

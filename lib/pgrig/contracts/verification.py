@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pgrig import process
 from pgrig.config.decoding import argv_of
-from pgrig.contracts.catalog import Catalog
+from pgrig.contracts.assertions import Cleanliness, Contract, Migration, Probe
 from pgrig.contracts.finding import Finding, compare
-from pgrig.contracts.model import Cleanliness, Contract, Migration, Probe
+from pgrig.contracts.lookup import Lookup
 from pgrig.contracts.names import find
 from pgrig.contracts.objects import check_objects
 from pgrig.contracts.privileges import check_privileges
@@ -48,12 +48,12 @@ class Verification:
         self,
         *,
         migrate: bool = True,
-        output: process.LineSink = len,
-        on_connect: Callable[[Session], object] = id,
+        output: process.LineSink = process.ignore,
+        on_connect: Callable[[Session], object] = process.ignore,
     ) -> None:
         contract = self.contract
         if migrate and contract.migration:
-            self._look_first(on_connect)
+            self._check_server(on_connect)
             self._migrate(contract.migration, output)
         with connected(self.connect, contract.timeout) as session:
             on_connect(session)
@@ -64,19 +64,19 @@ class Verification:
                     " pg_catalog.current_setting('server_version')"
                 )[0]
                 self.database = {"name": name, "user": user, "serverVersion": version}
-                catalog = Catalog(session, contract.verify)
-                self.findings += check_objects(catalog, contract.verify)
-                self.findings += check_privileges(catalog, contract.verify.privileges)
+                lookup = Lookup(session, contract.verify)
+                self.findings += check_objects(lookup, contract.verify)
+                self.findings += check_privileges(lookup, contract.verify.privileges)
                 if contract.verify.security:
-                    self.findings += check_security(catalog, contract.verify.security, self.subject)
-                roles = catalog.roles if contract.verify.probes else {}
+                    self.findings += check_security(lookup, contract.verify.security, self.subject)
+                roles = lookup.roles if contract.verify.probes else {}
             for probe in contract.verify.probes:
                 target = probe.name or f"{probe.role}: {' '.join(probe.sql.split())}"
                 self.findings.append(Finding("probe", target, list(_probe(session, probe, roles))))
             if contract.verify.cleanliness:
                 self.findings.append(_cleanliness(session, contract.verify.cleanliness))
 
-    def _look_first(self, on_connect: Callable[[Session], object]) -> None:
+    def _check_server(self, on_connect: Callable[[Session], object]) -> None:
         """Nothing is migrated on a server that could not then be verified."""
         for other in ({}, {"dbname": "postgres"}):
             try:
@@ -109,7 +109,7 @@ class Verification:
             status = process.stream(
                 argv_of(migration.command), note, cwd=self.cwd, env=self.env, timeout=migration.timeout
             )
-            problem = status and process.ending(status)
+            problem = process.ending(status) if status else ""
         except PgrigError as error:
             problem = str(error)
         if problem:
