@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any, NamedTuple, dataclass_transform, get_args, get_origin
+from typing import Any, NamedTuple, Self, dataclass_transform, get_args, get_origin
 
 from pgrig.errors import PgrigError
 
@@ -34,7 +34,7 @@ def flag_of(name: str) -> str:
 
 @dataclass_transform(kw_only_default=True)
 class Options:
-    """Each subclass is a dataclass. It takes its values as text too, and checks them."""
+    """Each subclass is a dataclass. It takes its values as text too."""
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(kw_only=True, repr=False, eq=False)(cls)
@@ -54,9 +54,15 @@ class Options:
                 value = bool(value)
             elif kind is Path:
                 value = Path(value) if value else None
-            elif kind in (int, float) and value is not None:
-                value = _number(field.name, field.metadata["about"], value, kind)
             setattr(self, field.name, value)
+
+    def checked(self) -> Self:
+        """Reads the numbers. A command does this only once an error can be put in its reports."""
+        for field in self.fields():
+            kind: Any = (get_args(field.type) or [field.type])[0]
+            if kind in (int, float) and (value := getattr(self, field.name)) is not None:
+                setattr(self, field.name, _number(field.name, field.metadata["about"], value, kind))
+        return self
 
 
 class CommandOptions(Options):

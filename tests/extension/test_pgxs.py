@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pgrig import cache
 from pgrig.errors import PgrigError
 from pgrig.extension.find import find_extension
 from pgrig.postgres.installation import locate_postgres
@@ -67,6 +68,7 @@ def test_an_unchanged_tree_gives_the_same_library_even_to_runs_at_the_same_time(
     (library,) = libraries
     content = library.read_bytes()
     library.write_bytes(b"damaged")
+    cache.let_go()  # as the end of a run does
     assert built(repo).files["lib/probe.so"].read_bytes() == content
 
 

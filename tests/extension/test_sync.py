@@ -13,7 +13,7 @@ def test_check_then_copy(project):
     repository = project(scripts(BEGIN + PRICE + END + "comment on function price is 'x';", stale))
     upgrade = repository.root / "probe--1--2.sql"
     repository.run("sync-upgrade", "--check").expect(
-        1, "+create function price()", "probe--1--2.sql:2: section pricing"
+        1, "+create function price()", "probe--1--2.sql:2  out of step: section pricing"
     )
     repository.run("test").expect(1, "FAIL  sync-upgrade", "1 passed, 1 failed")
     assert upgrade.read_bytes() == stale

@@ -75,4 +75,4 @@ def test_mutate_keeps_its_survivors(project):
 def test_doctor_keeps_what_is_missing(project):
     repository = project({"probe--1.sql": "select 1 / 0;"})
     repository.run("doctor", "--report", "out").expect(2)
-    assert [it["name"] for it in stored(repository) if it["status"] == "fail"] == ["install"]
+    assert [it["name"] for it in stored(repository) if it["status"] == "fail"] == ["install", "doctor"]

@@ -2,17 +2,19 @@
 
 import json
 import os
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from pgrig.commands import COMMANDS
 from pgrig.errors import PgrigError
 from pgrig.files import blank_reports
 from pgrig.formats import is_report
 from pgrig.report.json import write_json
-from pgrig.report.outputs import check_outputs
+from pgrig.report.terminal import Terminal
 
 SPEC = {"spec/a.sql": "select tap.plan(1); select tap.is(double_it(2), 4);"}
 XML = '<?xml version="1.0" encoding="UTF-8"?>\n'
@@ -36,6 +38,12 @@ FOREIGN = [
     "[" * 100_000,
     "\n",
 ]
+
+
+def check_outputs(task, options):
+    """A command's report checks them as it opens."""
+    (command,) = (it for it in COMMANDS if it.name == task)
+    pkgutil.resolve_name(f"pgrig.report.{command.report}")(task, command.options(**options), Terminal())
 
 
 def contents(root):
@@ -74,7 +82,7 @@ def test_the_first_releases_reports_are_ours():
 def test_two_options_cannot_share_a_place(tmp_path, monkeypatch, options):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(PgrigError, match="would both write"):
-        check_outputs("test", options)
+        check_outputs("coverage" if "lcov" in options else "test", options)
     check_outputs("test", {"junit": "a/junit.xml", "json": "a/mine.json", "report": "a"})
 
 

@@ -1,6 +1,7 @@
 """Timing pgrig and a peer alternately, on the same files and the same Postgres."""
 
 import os
+import pwd
 import re
 import shutil
 import statistics
@@ -17,7 +18,8 @@ from pgrig.postgres.installation import Installation, local_installations
 from pgrig.scratch import Scratch, server_account
 from tools.speed.workloads import WORKLOADS, Workload
 
-_OUR_FAILURES = r"^(?:FAIL +\S*?(\d+) |DRIFT +(\d+) )"
+_OUR_FAILURES = r"^(?:FAIL +\S*?(\d+) |DRIFT +(\d+) |FAILED \S+\[(\d+)\])"
+_ONLY_NAMED_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 
 @dataclass(frozen=True)
@@ -87,16 +89,26 @@ def _measure(
             "NEWEST": files["probe.control"].split("'")[1],
             "LANG": "C.UTF-8",
         }
-        pgrig = [str(Path(sys.executable).with_name("pgrig")), workload.task]
-        our_variables = process.environment({"PGBIN": str(installation.bindir)})
+        program, *arguments = workload.command.split()
+        pgrig = [str(Path(sys.executable).with_name(program)), *arguments]
+        our_variables = process.environment({"PGBIN": str(installation.bindir), **_ONLY_NAMED_PLUGINS})
+        account = server_account()
+        if program == "pytest":  # the server's account may not be able to read this Python
+            user = pwd.getpwuid(account.get("user", os.getuid()))
+            switch = f"setpriv --reuid={user.pw_uid} --regid={user.pw_gid} --clear-groups" if account else ""
+            variables |= {
+                "PYTEST": pgrig[0],
+                "AS_SERVER": switch,
+                "PGUSER": user.pw_name,
+                **_ONLY_NAMED_PLUGINS,
+            }
+            account = {}
         pairs = []
         for _ in range(repeats + 1):
             with Scratch(on_disk=not workload.tuned) as work:
                 env = variables | dict.fromkeys(("WORK", "HOME"), str(work.server_folder("peer")))
                 script = ["sh", str(peers / workload.peer)]
-                peer = _run(
-                    script, workload, workload.peer_failures, cwd=project, env=env, **server_account()
-                )
+                peer = _run(script, workload, workload.peer_failures, cwd=project, env=env, **account)
             if workload.edited:
                 (project / "probe--1.sql").write_text(f"{files['probe--1.sql']}-- {time.time_ns()}\n")
             pairs.append((peer, _run(pgrig, workload, _OUR_FAILURES, cwd=project, env=our_variables)))

@@ -16,10 +16,10 @@ class Workload:
     files: Callable[[int], Files]  # of a size factor
     peer: str  # a script in peers/
     peer_failures: str  # a pattern whose group is the number of each file or version that failed
-    task: str = "test"
+    command: str = "pgrig test"
     failures: frozenset[int] = frozenset({FAULTY})
     tuned: bool = True  # the peer's data goes on the same file system as pgrig's, not in its default place
-    edited: bool = False  # the install script changes before each run, so that pgrig has no template
+    edited: bool = False  # the install script changes before each run
 
 
 def _extension() -> Files:
@@ -44,6 +44,35 @@ def pgtap_files(count: int, *, commit: bool = False) -> Files:
 
 def _preceded(files: Files, statement: str) -> Files:
     return {name: text.replace("select plan(", f"{statement};\nselect plan(") for name, text in files.items()}
+
+
+def _pytest_files(count: int) -> Files:
+    tests = f"""
+@pytest.mark.parametrize("number", range({count}))
+def test_commits(connection, number):
+    connection.execute("insert into ledger values (1, double_it(%s))", [number])
+    connection.commit()
+    (total,) = connection.execute("select sum(amount) from ledger").fetchone()
+    assert total == 2 * number + (number == {FAULTY})
+"""
+    ours = """import pytest
+
+@pytest.fixture
+def connection(pgrig_database):
+    return pgrig_database.connect(autocommit=False)
+"""
+    peer = """import os, pathlib, pytest
+from pytest_postgresql import factories
+
+host, user = os.environ["PGHOST"], os.environ["PGUSER"]
+server = factories.postgresql_noproc(host=host, user=user, load=[pathlib.Path("create")])
+connection = factories.postgresql("server")
+"""
+    return _extension() | {
+        "test_ours.py": ours + tests,
+        "test_peer.py": peer + tests,
+        "create": "create extension probe;",
+    }
 
 
 def _golden(count: int) -> Files:
@@ -161,6 +190,16 @@ WORKLOADS = [
         r"^failed t/(\d+)",
     ),
     Workload(
+        "pytest",
+        "200 small pytest tests that commit",
+        "pytest-postgresql's template fixture, on the hand-tuned server",
+        2,
+        lambda size: _pytest_files(200 * size),
+        "pytest.sh",
+        r"^FAILED \S+\[(\d+)\]",
+        "pytest -q -p pgrig.pytest_plugin test_ours.py",
+    ),
+    Workload(
         "golden",
         "20 golden files",
         "`pg_regress --temp-instance`",
@@ -178,7 +217,7 @@ WORKLOADS = [
         lambda size: versions(5 * size),
         "upgrade.sh",
         r"^failed (\d+)",
-        "check-upgrade",
+        "pgrig check-upgrade",
         frozenset({1}),
     ),
 ]

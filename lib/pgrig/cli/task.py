@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import Field
 from typing import Any, TypeVar, get_origin
 
 from invoke.context import Context
@@ -33,7 +34,11 @@ class PgrigTask(Task[Callable[..., None]]):
 
         body.__doc__ = summary
         super().__init__(body, name=name)
-        self.options = [field for field in options.fields() if field.metadata]
+        self._options = options
+
+    @property
+    def options(self) -> list["Field[Any]"]:
+        return [field for field in self._options.fields() if field.metadata]
 
     def field_values(self, given: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in given.items() if value is not None}
@@ -52,7 +57,11 @@ class PgrigTask(Task[Callable[..., None]]):
 
 def task(options: type[T], name: str | None = None) -> Callable[[Callable[[T], int | None]], PgrigTask]:
     """Like invoke's @task, for a function of its options."""
-    return lambda work: PgrigTask(name or work.__name__, work.__doc__ or "", options, work)
+
+    def make(work: Callable[[T], int | None]) -> PgrigTask:
+        return PgrigTask(name or work.__name__, work.__doc__ or "", options, lambda it: work(it.checked()))
+
+    return make
 
 
 def _run(work: Callable[[], int | None]) -> None:

@@ -4,11 +4,11 @@ import os
 import re
 from pathlib import Path
 
-# The folders in which Postgres itself adds, writes and removes files as it works, and their names there.
-_STORAGE = re.compile(r"/(base(/\w+)?|global|pg_(wal|xact|subtrans|serial|commit_ts|logical|multixact/\w+))")
+# The folders in which Postgres itself writes files as it works, and their names there.
+_TABLES = re.compile(r"/(base/\w+|global)")
+_LOGS = re.compile(r"/pg_(wal|xact|subtrans|serial|commit_ts|logical|multixact/\w+)")
 _OWN = re.compile(
-    r"(t\d+_)?[0-9A-F]+(_fsm|_vm|_init)?(\.\d+)?|pgsql_tmp"
-    r"|pg_internal\.init|pg_control|pg_filenode\.map|PG_VERSION|replorigin_checkpoint"
+    r"[0-9A-F]+(_fsm|_vm|_init)?(\.\d+)?|pg_internal\.init|pg_control|pg_filenode\.map|PG_VERSION|replorigin_checkpoint"
 )
 _FIRST_USER_FILE = 16384
 
@@ -17,16 +17,16 @@ class DataFiles:
     """Files and folders are dated to 1970, so that any write shows, however coarse the clock is."""
 
     def __init__(self, data: Path, database_oid: int) -> None:
-        self._listings: dict[str, tuple[set[str], bool]] = {}  # each folder's names; whether it is storage
+        self._listings: dict[str, tuple[set[str], str]] = {}  # each folder's names, and its relative path
         self._dated: list[str] = []
         self._sizes: dict[str, int] = {}
         self._watch(str(data), "", f"/base/{database_oid}")
 
     def _watch(self, data: str, relative: str, lent: str) -> None:
-        folder, is_storage = data + relative, bool(_STORAGE.fullmatch(relative))
+        folder, is_storage = data + relative, _TABLES.fullmatch(relative) or _LOGS.fullmatch(relative)
         os.utime(folder, (0, 0))
         entries = list(os.scandir(folder))
-        self._listings[folder] = {entry.name for entry in entries}, is_storage
+        self._listings[folder] = {entry.name for entry in entries}, relative
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
                 self._watch(data, f"{relative}/{entry.name}", lent)
@@ -43,9 +43,18 @@ class DataFiles:
         )
 
     def _has_the_same_names(self, folder: str) -> bool:
-        before, is_storage = self._listings[folder]
-        if not all(is_storage and _OWN.fullmatch(name) for name in before ^ set(os.listdir(folder))):
-            return False
+        before, relative = self._listings[folder]
+        now = set(os.listdir(folder))
+        if relative == "/base" and "pgsql_tmp" in now - before:
+            os.rmdir(f"{folder}/pgsql_tmp")  # it raises unless that is empty; Postgres makes it again
+            now.remove("pgsql_tmp")
+        for name in before ^ now:
+            if not (_OWN.fullmatch(name) and (_LOGS.fullmatch(relative) or _TABLES.fullmatch(relative))):
+                return False
+            is_new_table = name in now and _TABLES.fullmatch(relative) and name.isalnum()
+            # One whose creation was rolled back stays, empty, until the next checkpoint.
+            if is_new_table and (relative == "/global" or os.stat(f"{folder}/{name}").st_size):
+                return False
         os.utime(folder, (0, 0))
         return True
 

@@ -143,12 +143,24 @@ def _blame(result: Result, crash: Crash) -> None:
 def _difference(expected: Path, lines: list[str]) -> Check:
     if not expected.exists():
         output = [line[1:] for line in lines if line.startswith("+")]
-        return Check("missing; --accept writes this to it", Status.FAIL, locate(expected), None, output)
+        return Check(
+            "missing; --accept writes this to it",
+            Status.FAIL,
+            locate(expected),
+            None,
+            output,
+            cause=Cause.DIFFERENCE,
+        )
     hunk = re.match(r"@@ -(\d+)", lines[0]) if lines else None
     unchanged = next((number for number, line in enumerate(lines[1:]) if not line.startswith(" ")), 0)
     line = int(hunk[1]) + unchanged if hunk else None
     old, new = (re.sub(r"\s", "", "".join(it[1:] for it in lines if it[:1] == sign)) for sign in "-+")
     how = " only in white space" if old == new and lines[-1:] != ["..."] else ""
     return Check(
-        f"the output differs{how} (- expected, + actual)", Status.FAIL, locate(expected), line, lines
+        f"the output differs{how} (- expected, + actual)",
+        Status.FAIL,
+        locate(expected),
+        line,
+        lines,
+        cause=Cause.DIFFERENCE,
     )

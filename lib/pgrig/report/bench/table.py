@@ -6,7 +6,7 @@ from pgrig.bench.record import Phase
 from pgrig.errors import locate
 from pgrig.report.bench import cells, stored
 from pgrig.report.general import Report
-from pgrig.results import Result, count
+from pgrig.results import Result, Status, count
 
 _SHOWN_USERS = 8
 
@@ -18,6 +18,12 @@ class BenchReport(Report[BenchOptions]):
     def add_names(self, names: list[str]) -> None:
         super().add_names(names)
         self._width = max(self._width, *map(len, names))
+
+    def add(self, result: Result) -> None:
+        """A phase or a whole run is worth keeping only if it did not pass."""
+        super().add(result)
+        if result.status is Status.PASS and not isinstance(result, WorkloadResult):
+            self.results.pop()
 
     def heading(self, *parts: str) -> None:
         """The run gives its own, once both of its servers are there."""
