@@ -22,7 +22,7 @@ class Project:
 
     @classmethod
     def find(cls, start: Path | None = None) -> "Project":
-        return cls.at(_root(start or Path.cwd()))
+        return cls.at(_root(Path(start or ".").resolve()))
 
     @classmethod
     def at(cls, root: Path) -> "Project":
@@ -38,12 +38,9 @@ class Project:
         found: dict[Path, None] = {}
         for pattern in patterns:
             exact = self.root / pattern
-            globbed = (
-                []
-                if exact.is_file() or Path(pattern).is_absolute() or not pattern
-                else self.root.glob(pattern)
-            )
-            paths = [path for path in (exact, *sorted(globbed)) if path.is_file()]
+            paths = [exact] if exact.is_file() else []
+            if pattern and not paths and not Path(pattern).is_absolute():
+                paths = sorted(filter(Path.is_file, self.root.glob(pattern)))
             if not paths:
                 raise self.error(f"no file matches '{pattern}'")
             found |= dict.fromkeys(paths)

@@ -40,9 +40,8 @@ class Verification:
     @classmethod
     def of_lent(cls, contract: Contract, database: Database, build: Build) -> "Verification":
         names = ["DATABASE_URL", *([contract.database.url_env] if contract.database else [])]
-        installed = [step.extension.name for step in build.steps if step.extension]
         env = database.env | dict.fromkeys(names, database.url)
-        return cls(contract, database.connect, env, build.root, installed[-1] if installed else None)
+        return cls(contract, database.connect, env, build.root, build.subject.name if build.subject else None)
 
     def run(
         self,
