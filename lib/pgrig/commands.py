@@ -113,6 +113,6 @@ COMMANDS = [
 def execute(command: Command, options: CommandOptions, terminal: "Terminal") -> Iterator["Result"]:
     """Run a command, and report each Result as it comes."""
     with resolve_name(f"pgrig.report.{command.report}")(command.name, options, terminal) as report:
-        for result in resolve_name(f"pgrig.{command.entry}")(options.checked(), report):
+        for result in resolve_name(f"pgrig.{command.entry}")(options.validated(), report):
             report.add(result)
             yield result

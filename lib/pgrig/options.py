@@ -56,7 +56,7 @@ class Options:
                 value = Path(value) if value else None
             setattr(self, field.name, value)
 
-    def checked(self) -> Self:
+    def validated(self) -> Self:
         """Reads the numbers. A command does this only once an error can be put in its reports."""
         for field in self.fields():
             kind: Any = (get_args(field.type) or [field.type])[0]
@@ -72,7 +72,7 @@ class CommandOptions(Options):
 
 class ServerOptions(CommandOptions):
     pg: int | None = option(
-        "Postgres major version, 15 to 18 (default: PGBIN, else the local one, else 18)", "MAJOR"
+        "Postgres major version, 13 to 18 (default: PGBIN, else the local one, else 18)", "MAJOR"
     )
 
 

@@ -45,7 +45,7 @@ def _in_containers(name: str) -> PgrigTask:
         )
 
     summary = f"Run `pgrig {name}` in a container for each major, one server at a time."
-    return PgrigTask(name, summary, DockerOptions, lambda options: work(options.checked()))
+    return PgrigTask(name, summary, DockerOptions, lambda options: work(options.validated()))
 
 
 docker = Collection("docker", _in_containers("test"), _in_containers("bench"))

@@ -108,7 +108,12 @@ class Testbed:
     def buffers(self) -> int:
         """How many buffers of user tables and their indexes were touched so far."""
         self._await_clients()
-        self.owner.execute("select pg_stat_force_next_flush()")
+        if self.owner.info.server_version >= 150000:
+            self.owner.execute("select pg_stat_force_next_flush()")
+        else:  # a session sends its counts twice a second, and a reader takes ones that are as old
+            for _ in range(2):
+                time.sleep(0.55)
+                self.owner.execute("select")
         return int(self._one(_BUFFERS)[0])
 
     def views(self, asked: Equivalence) -> dict[str, View]:

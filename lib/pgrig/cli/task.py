@@ -59,7 +59,7 @@ def task(options: type[T], name: str | None = None) -> Callable[[Callable[[T], i
     """Like invoke's @task, for a function of its options."""
 
     def make(work: Callable[[T], int | None]) -> PgrigTask:
-        return PgrigTask(name or work.__name__, work.__doc__ or "", options, lambda it: work(it.checked()))
+        return PgrigTask(name or work.__name__, work.__doc__ or "", options, lambda it: work(it.validated()))
 
     return make
 

@@ -18,9 +18,10 @@ from pgrig.contracts.security import check_security
 from pgrig.errors import PgrigError, ServerError
 from pgrig.extension.build import Build
 from pgrig.postgres.database import Database
+from pgrig.postgres.fetch import PINNED
 from pgrig.postgres.session import Connect, Session, connected
 
-OLDEST_MAJOR = 15
+OLDEST_MAJOR = min(PINNED)
 _MAINTAIN_MAJOR = 17
 _SHOWN_LINES = 40
 

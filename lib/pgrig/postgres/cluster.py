@@ -37,7 +37,7 @@ LINKS = {"share": "pgrig-share", "lib": "pgrig-lib"}
 _CTYPE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 _INITDB = (
     *("--username", SUPERUSER, "--auth=trust", "--encoding=UTF8", "--locale=C", f"--lc-ctype={_CTYPE}"),
-    *("--no-sync", "--no-instructions", "--wal-segsize=1"),
+    *("--no-sync", "--wal-segsize=1"),
 )
 _OUR_LINES = "# Added by pgrig.\n"
 _SETTINGS = {
@@ -182,7 +182,7 @@ class Cluster:
         self.scratch.keep(owner)
 
     def wire(self, database: str = DATABASE) -> Wire:
-        return Wire(self._socket_file, SUPERUSER, database)
+        return Wire(self._socket_file, SUPERUSER, database, self.installation.major)
 
     @property
     def _socket_file(self) -> Path:

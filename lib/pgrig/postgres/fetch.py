@@ -10,6 +10,8 @@ from pgrig.errors import ServerError
 
 # Version and build. Build names differ by platform: off Linux on x86-64, the version is the pin.
 PINNED = {
+    13: ("13.23", "h3bd1cb0_0"),
+    14: ("14.23", "hc8e36fb_0"),
     15: ("15.18", "hc8e36fb_0"),
     16: ("16.14", "hc8e36fb_0"),
     17: ("17.10", "he06dc6e_0"),

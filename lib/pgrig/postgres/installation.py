@@ -43,6 +43,11 @@ class Installation:
     def major(self) -> int:
         return int(re.split(r"\D", self.version)[0])
 
+    @property
+    def is_sanitized(self) -> bool:
+        """Its programs reserve terabytes of address space, and print their own stack at a crash."""
+        return "-fsanitize=address" in self.flags
+
     @cached_property
     def identity(self) -> tuple[object, ...]:
         """Changes when the server, or any extension installed in it, does."""
@@ -104,6 +109,13 @@ def locate_postgres(major: int | None = None) -> Installation:
     if major is not None and major not in PINNED:
         raise ServerError(f"Postgres {major} is not available; choose one of {_MAJORS}")
     return describe(fetch(major or max(PINNED)) / "bin")
+
+
+def usual_major() -> int:
+    """That of `locate_postgres()`, without fetching anything."""
+    is_pinned = os.environ.get("PGRIG_PINNED", "") not in ("", "0")
+    has_local = not is_pinned and (os.environ.get("PGBIN") or any(local_installations()))
+    return locate_postgres().major if has_local else max(PINNED)
 
 
 def _from_pgbin(bindir: Path, major: int | None) -> Installation:

@@ -136,7 +136,7 @@ def run(
         "timeout": timeout,
         "env": environment,
         "log": log,
-        "memory": MAX_MEMORY,
+        "memory": None if database.installation.is_sanitized else MAX_MEMORY,
     }
     with _Gate(database.prechecks.pop(), stdout) if database.prechecks else nullcontext() as gate:
         if gate:

@@ -25,7 +25,6 @@ _SETTINGS = {
     "default_transaction_read_only": "off",
     "default_transaction_isolation": "read committed",
     "session_replication_role": "replica",  # no triggers fire
-    "stats_fetch_consistency": "none",
     "jit": "off",
     "max_parallel_workers_per_gather": "0",
     "log_statement": "none",
@@ -36,13 +35,14 @@ _SETTINGS = {
 class Wire:
     """When its `with` block ends, the backend has gone, so no test can see it."""
 
-    def __init__(self, socket_file: Path, user: str, database: str) -> None:
+    def __init__(self, socket_file: Path, user: str, database: str, major: int) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.settimeout(_PATIENCE)
         self._incoming = self._socket.makefile("rb")
         try:
             self._socket.connect(str(socket_file))
-            self._exchange(b"", _greeting({"user": user, "database": database, **_SETTINGS}))
+            settings = _SETTINGS | ({"stats_fetch_consistency": "none"} if major >= 15 else {})
+            self._exchange(b"", _greeting({"user": user, "database": database, **settings}))
         except (OSError, ServerError) as error:
             self._close()
             raise ServerError(f"cannot connect to Postgres: {error}") from error

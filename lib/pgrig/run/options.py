@@ -17,6 +17,7 @@ class Target:
     variant: str | None = None
     tle: bool = False
     external: bool = False
+    checked: bool = False
 
     def flags(self) -> list[str]:
         """The command line that chooses it again."""

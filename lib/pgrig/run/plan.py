@@ -43,7 +43,13 @@ def _with_impl_of_design(project: Project, target: Target) -> Target:
 
 
 def subject_of(project: Project, target: Target) -> Subject:
-    if target.external:
+    if target.checked and target.external:
+        raise PgrigError("--checked runs a Postgres of its own, so it cannot go with --external")
+    if target.checked:
+        from pgrig.postgres.checked import checked_postgres
+
+        builder = Builder(project, checked_postgres(target.pg))
+    elif target.external:
         from pgrig.servers.external import external_installation
 
         builder = Builder(project, external_installation(target.pg))

@@ -18,6 +18,7 @@ DATABASE_OID = 2**30  # the same in every clone, so that the shared catalogs com
 TEMPLATE = "pgrig_template"
 MAX_USES = 100  # of one clone: DDL that was rolled back leaves dead rows, which slow later borrowers
 _LONGEST_PRECHECK = 12_000  # characters; it must also fit in a pipe
+_FIRST_REUSED = 15  # before, statistics arrive late or never, and so cannot show that nothing happened
 _LINGER = 0.2  # seconds that a session may take to end
 # A session's counts are otherwise stored up to a second later, which would be after a reset.
 _STORE_COUNTS = "select pg_stat_force_next_flush();"
@@ -41,8 +42,9 @@ class Activity(NamedTuple):
         return cls(busy == "t", int(upcoming), committed == "t", int(sessions), resets, memory)
 
 
-def create_database(template: str = "template1") -> str:
-    return f"create database {DATABASE} template {template} strategy file_copy oid {DATABASE_OID}"
+def create_database(cluster: Cluster, template: str = "template1") -> str:
+    options = f"strategy file_copy oid {DATABASE_OID}" if cluster.installation.major >= _FIRST_REUSED else ""
+    return f"create database {DATABASE} template {template} {options}"
 
 
 def activity(wire: Wire, since_transaction: int = 2**62) -> Activity:
@@ -66,6 +68,9 @@ def cluster_state(wire: Wire) -> str:
 def finish_template(cluster: Cluster) -> bool:
     """Give a new install a database to clone, and empty statistics. False if no copy can be lent twice."""
     with cluster.wire() as wire:
+        if cluster.installation.major < _FIRST_REUSED:
+            wire.values(_RESET_COUNTS)
+            return False
         reusable, clonable = wire.values(packaged(__file__, "traits.sql"))
         is_quiet = reusable == "t" and not activity(wire).busy
         if is_quiet and clonable == "t":
@@ -147,7 +152,7 @@ class Restorer:
                     self._template_is_warm = True
                 self._count_own_session()
             wire.values(f"drop database {DATABASE}")
-            wire.values(create_database(TEMPLATE))
+            wire.values(create_database(self._cluster, TEMPLATE))
             upcoming, state = wire.values(
                 "select pg_snapshot_xmax(pg_current_snapshot());" + packaged(__file__, "cluster_state.sql")
             )

@@ -50,7 +50,7 @@ def _starting_point(build: Build, steps: tuple[Step, ...]) -> Path:
             cluster.start()
             with cluster.wire("postgres") as wire:
                 wire.values("vacuum full pg_database")  # so that each new row of it comes last
-                wire.values(create_database())
+                wire.values(create_database(cluster))
             install(base, Database.of(cluster))
             # A clean stop saves the statistics. With none, autovacuum starts whenever its launcher is woken.
             cluster.stop(cleanly=True)

@@ -15,6 +15,7 @@ class TestOptions(SuiteOptions):
     variant: str | None = option("Use this set of server settings from pgrig.toml")
     tle: bool = option("Install through pg_tle, as a non-superuser")
     external: bool = option("Use the running server that libpq's variables name")
+    checked: bool = option("Run on a Postgres with assertions, AddressSanitizer and UBSan, built once")
     keep: bool = option("Leave the databases of failed files running, and say how to connect")
     fail_fast: bool = option("Start nothing new after a failure", short="x")
     list_: bool = option("Print the names of the tests, and run none")
