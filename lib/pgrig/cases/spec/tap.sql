@@ -66,17 +66,24 @@ begin atomic
     select 'ok # SKIP ' || coalesce(tap._escaped(why), '') from generate_series(1, how_many);
 end;
 
+-- With every digit, whatever the caller has set.
+create function tap._in_full(it anyelement) returns text language plpgsql set extra_float_digits = 3 as $$
+begin
+    return it::pg_catalog.text;
+end$$;
+
 -- Arrays compare by their element type's own equality, wherever that type's operators live.
 -- A type that has none, such as json or point, compares as text.
 create function tap._same(have anycompatible, want anycompatible) returns boolean language plpgsql as $$
 begin
     return pg_catalog.array_eq(array[row(have)], array[row(want)]);
 exception when undefined_function then
-    return tap._same(have::pg_catalog.text, want::pg_catalog.text);
+    return tap._same(tap._in_full(have), tap._in_full(want));
 end$$;
 
 -- Two types need not compare as their common type does: an integer loses digits on its way to a real.
 -- And a type of the user's may have an `=` that no operator class knows. So the operator is asked too.
+-- COALESCE turns a domain into its base type. Arrays of two types have no operator, but their elements may.
 create function tap._distinct(have anyelement, want anycompatible) returns boolean language plpgsql as $$
 declare
     home pg_catalog.text;
@@ -84,12 +91,19 @@ declare
 begin
     select oprnamespace::pg_catalog.regnamespace into home from pg_catalog.pg_operator
     where (oprname, oprleft, oprright) operator(pg_catalog.=)
-        ('=', pg_catalog.pg_typeof(have)::pg_catalog.oid, pg_catalog.pg_typeof(want)::pg_catalog.oid);
+        ('=', pg_catalog.pg_typeof(coalesce(have, null))::pg_catalog.oid,
+            pg_catalog.pg_typeof(coalesce(want, null))::pg_catalog.oid);
     execute pg_catalog.format('select not $1 operator(%s.=) $2', coalesce(home, 'pg_catalog'))
         into answer using have, want;
     return coalesce(answer, false);
 exception when undefined_function or ambiguous_function or insufficient_privilege then
-    return false;
+    begin
+        return exists (
+            select from (select pg_catalog.unnest(have), pg_catalog.unnest(want)) as pairs(one, other)
+            where tap._distinct(one, other));
+    exception when undefined_function then
+        return false;
+    end;
 end$$;
 
 create function tap._equal(have anyelement, want anycompatible) returns boolean language plpgsql as $$
@@ -102,24 +116,29 @@ begin
     return tap._same(have, want) and not tap._distinct(have, want);
 end$$;
 
-create function tap._compared(have anyelement, want anycompatible, description text, alike boolean)
+-- `how` is the name of the function that the spec called.
+create function tap._compared(have anyelement, want anycompatible, description text, how text)
 returns text language plpgsql as $$
+declare
+    alike boolean := how operator(pg_catalog.=) 'is';
 begin
-    if tap._equal(have, want) operator(pg_catalog.=) alike then
+    if how operator(pg_catalog.=) 'set_eq' then
+        return tap._compared_as_sets(have, want, description);
+    elsif tap._equal(have, want) operator(pg_catalog.=) alike then
         return tap._point(true, description);
     end if;
     return tap._point(false, description, tap._have_want(
-        have::pg_catalog.text, case when alike then want::pg_catalog.text else 'anything else' end));
+        tap._in_full(have), case when alike then tap._in_full(want) else 'anything else' end));
 end$$;
 
 -- Gives a quoted literal, which has no type yet, that of the other value.
-create function tap._compared_alike(have anycompatible, want anycompatible, description text, alike boolean)
+create function tap._compared_alike(have anycompatible, want anycompatible, description text, how text)
 returns text language plpgsql as $$
 begin
-    return tap._compared(have, want, description, alike);
+    return tap._compared(have, want, description, how);
 end$$;
 
--- `is` and `isnt` take each value in its own type. An overload for a string type catches the literals.
+-- `is`, `isnt` and `set_eq` take each value in its own type. An overload for a string type catches the literals.
 -- Nothing converts to tap._literal, so it catches nothing else; but only a superuser can make such a type.
 -- COALESCE turns a domain into its base type, whose constraints a literal need not meet.
 select current_setting('is_superuser') as superuser \gset
@@ -136,29 +155,42 @@ select current_setting('is_superuser') as superuser \gset
 
 select format(
     $$create function tap.%I(have %s, %I %s, description text default null) returns text language plpgsql as %L$$,
-    name, have, other, want, format(body, other, alike::text))
-from (values ('is', 'want', true), ('isnt', 'unwanted', false)) functions(name, other, alike), (values
+    name, have, other, want, format(body, other, quote_literal(name), plain))
+from (values ('is', 'want', 'text'), ('isnt', 'unwanted', 'text'), ('set_eq', 'want', 'text[]'))
+    functions(name, other, plain), (values
     ('anyelement', 'anycompatible', $$begin return tap._compared(have, %s, description, %s); end$$),
     (:'literal', :'literal',
-        $$begin return tap._compared(have::pg_catalog.text, %s::pg_catalog.text, description, %s); end$$),
+        $$begin return tap._compared(have::pg_catalog.text::pg_catalog.%3$s,
+            %1$s::pg_catalog.text::pg_catalog.%3$s, description, %2$s); end$$),
     ('anyelement', :'literal', $$declare point pg_catalog.text; begin
-        execute pg_catalog.format('select tap._compared_alike(coalesce($1, null), %%L, $2, %2$s)', %1$s::pg_catalog.text)
-        into point using have, description;
+        execute pg_catalog.format('select tap._compared_alike(coalesce($1, null), %%L, $2, $3)', %1$s::pg_catalog.text)
+        into point using have, description, %2$s;
         return point; end$$),
     (:'literal', 'anyelement', $$declare point pg_catalog.text; begin
-        execute pg_catalog.format('select tap._compared_alike(%%L, coalesce($1, null), $2, %2$s)', have::pg_catalog.text)
-        into point using %1$s, description;
+        execute pg_catalog.format('select tap._compared_alike(%%L, coalesce($1, null), $2, $3)', have::pg_catalog.text)
+        into point using %1$s, description, %2$s;
         return point; end$$)) overloads(have, want, body) \gexec
 
-create function tap._only_in(these anycompatiblearray, those anycompatiblearray)
-returns text language plpgsql set search_path = pg_catalog, pg_temp as $$
+create function tap._only_in(these anyarray, those anycompatiblearray)
+returns text language plpgsql set search_path = pg_catalog, pg_temp set extra_float_digits = 3 as $$
+declare
+    rest text[];
 begin
-    return array(select it::text from (select unnest(these) except select unnest(those)) as rest(it) order by 1);
+    rest := array(select it::text from (select unnest(these) except select unnest(those)) as kept(it) order by 1);
+    if rest = '{}' and pg_typeof(these) <> pg_typeof(those) then -- EXCEPT compared them in their common type
+        begin
+            rest := array(
+                select one::text from (select unnest(these)) as ours(one) where one is not null
+                and not exists (select from (select unnest(those)) as theirs(other) where one = other) order by 1);
+        exception when undefined_function or ambiguous_function then
+        end;
+    end if;
+    return rest;
 exception when undefined_function then
     return tap._only_in(these::text[], those::text[]);
 end$$;
 
-create function tap.set_eq(have anycompatiblearray, want anycompatiblearray, description text default null)
+create function tap._compared_as_sets(have anyarray, want anycompatiblearray, description text)
 returns text language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
     extra text := tap._only_in(have, want);
