@@ -121,30 +121,32 @@ def entry(kind: str | Path, name: str, fill: Callable[[Path], object], keep: int
                 raise
             contents = _contents(folder)
             (folder / _CONTENTS).write_text(json.dumps(contents))
-            (folder / _COMPLETE).write_text(str(sum(size for size, _ in contents.values())))
+            (folder / _COMPLETE).write_text(str(sum(size for size, *_ in contents.values())))
         found = find(kind, name)
     _evict(folder.parent, keep)
     return found or entry(kind, name, fill, keep)
 
 
-def _contents(folder: Path) -> dict[str, tuple[int, int]]:
-    """The size and time of each file."""
+def _contents(folder: Path) -> dict[str, tuple[int, int, int]]:
+    """The size, time and owner's permissions of each file."""
     contents = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = set(folders) - _NEVER_READ
         links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
         for path in (f"{parent}/{name}" for name in (*names, *links)):
             stat = os.lstat(path)
-            contents[path.removeprefix(f"{folder}/")] = stat.st_size, stat.st_mtime_ns
+            contents[path.removeprefix(f"{folder}/")] = stat.st_size, stat.st_mtime_ns, stat.st_mode & 0o700
     return contents
 
 
 def _is_intact(folder: Path) -> bool:
     """Whether the files that filled it are as they were. Restoring a saved cache may round their times."""
     try:
-        for name, (size, time) in json.loads((folder / _CONTENTS).read_bytes()).items():
+        for name, (size, time, *mode) in json.loads((folder / _CONTENTS).read_bytes()).items():
             stat = os.lstat(f"{folder}/{name}")
             if stat.st_size != size or stat.st_mtime_ns not in (time, time - time % 10**9):
+                return False
+            if mode and mode[0] & ~stat.st_mode:
                 return False
     except (OSError, ValueError, TypeError, AttributeError):
         return False

@@ -118,3 +118,14 @@ def test_a_divergence_must_diverge(generating):
 )
 def test_a_block_is_known_however_its_language_is_written(info, blocks):
     assert sql_of(f"```{info}\nselect 1;\n```\n")[1] == blocks
+
+
+@pytest.mark.parametrize(
+    "settings", ["command = 'sh g.sh'\ninputs = ['probe.control']", "command = 'sh o.sh'"]
+)
+def test_an_edit_to_a_generator_is_tested(project, settings):
+    script = "echo 'select tap.plan(1); select tap.pass();' >$PGRIG_OUTPUT/made.sql"
+    config = f"[generators.g]\n{settings}\nfiles = ['made']\nassertions = 1"
+    repository = project({"pgrig.toml": config, "g.sh": script, "o.sh": "sh g.sh"})
+    repository.run("test").expect(0)
+    repository.write({"g.sh": script.replace("pass", "fail")}).run("test").expect(1)

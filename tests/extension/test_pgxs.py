@@ -277,3 +277,24 @@ def test_required_extensions_come_from_a_folder_or_a_commit(project):
     repo.write({"pgrig.toml": pinned}).run("test").expect(0)
     shutil.rmtree(helper.root)
     repo.run("test").expect(0)
+
+
+def test_the_copy_has_the_name_of_the_projects_folder(project):
+    makefile = "EXTENSION = $(notdir $(CURDIR))\nDATA = $(EXTENSION)--1.sql\n" + PGXS
+    assert "double_it" in script(project({"Makefile": makefile}, folder="probe"))
+
+
+def test_a_committed_object_is_an_input_unless_it_has_a_source(project):
+    rule = "all: probe--1.sql\nprobe--1.sql:\n\tls *.o >$@\n"
+    repo = project(CONTROL | {"Makefile": HEAD + PGXS + rule, "given.o": "", "stale.o": "", "stale.c": ""})
+    repo.git("init")
+    repo.git("add", ".")
+    assert script(repo.write({"stray.o": ""})) == "given.o\n"
+
+
+@pytest.mark.parametrize("pg", ["15", "18"])
+def test_an_installed_library_never_stands_in_for_the_projects(project, pg):
+    sql = "create function soundex(text) returns text language c as '$libdir/fuzzystrmatch';"
+    files = {"fuzzystrmatch.control": "default_version = '1'", "fuzzystrmatch--1.sql": sql}
+    repo = project(files | {"spec/a.sql": "select tap.plan(1); select tap.pass();"})
+    repo.run("test", "--pg", pg).expect(2, "could not access file")

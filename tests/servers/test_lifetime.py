@@ -116,6 +116,14 @@ def test_a_damaged_cache_entry_is_made_again(project, tmpdir_for_runs, damage):
         repository.run("test", env=env).expect(0)
 
 
+def test_a_cached_program_that_cannot_be_run_is_made_again(project, tmpdir_for_runs):
+    repository = project({"spec/a.sql": PASSES})
+    env = {"PGRIG_CACHE": str(tmpdir_for_runs / "cache"), "PGBIN": str(locate_postgres().bindir)}
+    repository.run("test", env=env).expect(0)
+    next(tmpdir_for_runs.glob("cache/stages/**/bin/postgres")).chmod(0o644)
+    repository.run("test", env=env).expect(0)
+
+
 def test_the_cache_keeps_only_the_newest(tmp_path):
     script = "import sys, pathlib; from pgrig import cache\n"
     script += "cache.entry(pathlib.Path(sys.argv[1]), sys.argv[2], id, 2)"

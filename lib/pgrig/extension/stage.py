@@ -23,7 +23,9 @@ def stage(build: Build) -> Path:
     installation = build.installation
     if not build.files:
         return installation.bindir
-    tree = cache.entry("stages", build.files_key, lambda folder: _fill(folder, build))
+    tree = cache.entry(
+        "stages", cache.key(build.files_key, _displaced(build)), lambda folder: _fill(folder, build)
+    )
     return _staged_path(tree, build, installation.bindir)
 
 
@@ -67,6 +69,14 @@ class PrivateStage:
         return folder / file
 
 
+def _displaced(build: Build) -> tuple[str, ...]:
+    """The libraries of installed copies of the Build's extensions, which must not stand in for its own."""
+    names = [
+        Path(it).stem + end for it in build.files if it.endswith(".control") for end in (".so", ".dylib")
+    ]
+    return tuple(name for name in sorted(names) if (build.installation.pkglibdir / name).exists())
+
+
 def _staged_path(tree: Path, build: Build, real: Path) -> Path:
     it = build.installation
     return tree / real.relative_to(os.path.commonpath([it.bindir, it.sharedir, it.pkglibdir, it.libdir]))
@@ -94,6 +104,9 @@ def _fill(tree: Path, build: Build) -> None:
         path.chmod(0o755)
     # An installed copy of a staged extension must not lend it scripts that the working tree lacks.
     hidden = tuple(f"{real.stem}--" for real in own if real.suffix == ".control")
+    if libraries := _displaced(build):
+        hidden += libraries
+        _make_folder(tree, _staged_path(tree, build, installation.pkglibdir))
     for real in (installation.bindir, *homes.values(), installation.libdir):
         _link_the_rest(tree, real, _staged_path(tree, build, real), hidden)
     if relocated is not server and sys.platform == "darwin":

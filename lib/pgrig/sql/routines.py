@@ -46,9 +46,12 @@ class Routine:
         return self._result in ("bool", "boolean")
 
     @property
+    def is_procedure(self) -> bool:
+        return "procedure" in [token.word for token in self.statement.tokens[:4]]
+
+    @property
     def returns_nothing(self) -> bool:
-        kind = [token.word for token in self.statement.tokens[:4]]
-        return "procedure" in kind or self._result == "void"
+        return self.is_procedure or self._result == "void"
 
     @property
     def _result(self) -> str:

@@ -56,7 +56,9 @@ class Code:
         # Without its probe it might have been inlined, and with it whatever it calls.
         if any(not it.routine.block and it.entry in met and it.entry not in trace.hits for it in units):
             return None
-        return [index for index, unit in enumerate(units) if unit.entry in met]
+        # A CALL is not planned, and a SQL body can fail in analysis before its probe runs.
+        unseen = {it for it in units if it.routine.is_procedure and not it.routine.block}
+        return [index for index, unit in enumerate(units) if unit.entry in met or unit in unseen]
 
 
 class _Pass(msgspec.Struct):

@@ -1,6 +1,8 @@
 """Specs that a program of the project's writes, when they are wanted and its inputs have changed."""
 
 import os
+import re
+import secrets
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -39,9 +41,14 @@ class Output:
             paths = self.project.matching(generator.inputs)
         except PgrigError as error:
             raise PgrigError(f"{error}, an input of the generator {self.name}") from error
+        words = re.findall(r"[\w./+-]+", " ".join(argv_of(generator.command)))
+        named = (self.project.root / word for word in words if not word.startswith("/"))
+        paths += filter(os.path.isfile, named)
         inputs = [
             part for path in paths for part in (os.path.relpath(path, self.project.root), cache.digest(path))
         ]
+        if not generator.inputs:  # then nothing shows that an earlier output still holds
+            inputs.append(secrets.token_hex())
         name = cache.key(
             generator.command, generator.files, [os.environ.get(it) for it in generator.env], inputs
         )

@@ -46,7 +46,7 @@ out=$1; shift
 """
 # A plain `make` builds the first goal. That is taken too if it is a file or a build, but not a `release`.
 _DESCRIBE = """
-$(foreach it,EXTENSION REGRESS ISOLATION TAP_TESTS,$(info pgrig:$(it)=$(strip $($(it)))))
+$(foreach it,EXTENSION REGRESS ISOLATION TAP_TESTS REGRESS_PREP,$(info pgrig:$(it)=$(strip $($(it)))))
 pgrig-build: all $(filter build% compile default extension generate% sql,$(.DEFAULT_GOAL))
 pgrig-build: $(if $(findstring .,$(.DEFAULT_GOAL)),$(.DEFAULT_GOAL))
 pgrig-record:
@@ -71,11 +71,12 @@ class Make:
     ) -> None:
         self.makefile, self.installation, self.prefix = makefile, installation, prefix
         self.private, self.tools, self.destdir = folder / "private", folder / "tools", folder / "dest"
-        self.tree = folder / "tree"
-        if top := git.repository(makefile.root):  # a Makefile may ask git for its version
+        top = git.repository(makefile.root)
+        # A Makefile may take a name from its folder, and a version from git.
+        self.tree = folder / "tree" / _unless_split((top or makefile.root).name)
+        if top:
             git.lend_history(top, self.tree)
-            if re.fullmatch(r"[\w/.+-]+", inside := str(makefile.root.relative_to(top))):
-                self.tree /= inside  # a name that make would split is left out
+            self.tree /= _unless_split(str(makefile.root.relative_to(top)))
         self.cwd = self.tree / makefile.path.parent.relative_to(makefile.root)
         self._prepare_tools()
         self._ours = [
@@ -174,10 +175,15 @@ class Make:
 
     def _left_out(self, errors: list[str]) -> list[str]:
         return [
-            f"{name} was left out of the build, which sees only what git does not ignore"
+            f"{name} was left out of the build, which sees "
+            + (
+                "an object only if git tracks it"
+                if name.endswith(OBJECTS)
+                else "only what git does not ignore"
+            )
             for name in sorted(set(re.findall(r"[\w./+-]+\.\w+", " ".join(errors))))
             if os.path.isfile(self.makefile.path.parent / name) and not (self.cwd / name).exists()
-            if not name.endswith(OBJECTS)
+            if not name.endswith(OBJECTS) or any("No such file" in it and name in it for it in errors)
         ]
 
     def _record_suites(self, variables: Mapping[str, str]) -> None:
@@ -197,6 +203,7 @@ class Make:
             f"prove_installcheck=touch {self.tools}/prove",
             "--ignore-errors",
             "--keep-going",
+            *(f"--old-file={it}" for it in variables.get("REGRESS_PREP", "").split() if self._prepares(it)),
         ]
         errors: list[str] = []
         try:
@@ -213,6 +220,16 @@ class Make:
             self._make(*self.described, *recorders, "pgrig-record", installing=True)
             calls |= {driver: self._calls(driver) for driver in missed}
         self.goldens = [Golden(driver, call) for driver in calls for call in calls[driver]]
+
+    def _prepares(self, target: str) -> bool:
+        """Make what the tests need. Only a rule that failed to reach a server is excused."""
+        try:
+            self._make(target, installing=True)
+        except PgrigError as error:
+            if f"{self.tools}/.s.PGSQL" not in str(error):
+                raise
+            return False
+        return True
 
     def _calls(self, driver: str) -> list[list[str]]:
         """As a shell would take them: the variables that the Makefile exports, then the arguments."""
@@ -233,6 +250,11 @@ class Make:
             ]
             calls.append(exported + arguments)
         return calls
+
+
+def _unless_split(name: str) -> str:
+    """A folder's name, or nothing if make would take it apart."""
+    return name if re.fullmatch(r"[\w/.+-]+", name) else ""
 
 
 def has_windows_lines(content: bytes) -> bool:

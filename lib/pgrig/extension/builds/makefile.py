@@ -13,7 +13,7 @@ OBJECTS = (".o", ".so", ".bc", ".dylib", ".gcda", ".gcno")
 _COMMENT = re.compile(r"#.*")
 _INCLUDE = re.compile(r"(?m)^ *[-s]?include[ \t]+(.*)")
 _PGXS = re.compile(r"(?i)--pgxs|include\s.*pgxs")
-_DELEGATES = re.compile(r"(?m)^[^\t:=\n]*\binstallcheck\b[^:=\n]*:.*\n(\t.*\n)*\t.*\$[({]MAKE[)}].* -C ")
+_DELEGATES = re.compile(r"(?m)^[^\t:=\n]*\binstallcheck\b[^:=\n]*:.*\n(\t.*\n)*\t.*(?i:\bmake\b)")
 _UPWARD = re.compile(r"(?<![\w/.])(?:-I|(?<=\))/)?((?:\.\./)+\w[\w./+-]*)")
 
 
@@ -68,8 +68,9 @@ def source_files(root: Path, home: Path, more: list[Path]) -> dict[str, Path]:
         paths = [*walk(root, follow_links=True), *home.glob(".*")]
     named = {str(path.relative_to(root)): path for path in sorted(paths + more) if path.is_file()}
     named.pop(".git", None)  # as a file, it leads to the user's repository
-    return {
-        name: path
-        for name, path in named.items()
-        if not name.endswith(OBJECTS) and not name.startswith((".venv/", ".nox/"))
-    }
+    named = {name: path for name, path in named.items() if not name.startswith((".venv/", ".nox/"))}
+    objects = {name for name in named if name.endswith(OBJECTS)}
+    if objects:  # one that is committed with no source is an input
+        stems = {Path(name).stem for name in named.keys() - objects}
+        objects -= {it for it in git.ask(root, "ls-files", "-z").split("\0") if Path(it).stem not in stems}
+    return {name: path for name, path in named.items() if name not in objects}
