@@ -269,3 +269,10 @@ def test_regress_prep_makes_libraries_and_folders(project):
     files = {"helper.c": '#include "postgres.h"\n#include "fmgr.h"\nPG_MODULE_MAGIC;\n'}
     repo = project(makefile(settings, "CFLAGS += -fPIC\nout:\n\tmkdir $@\n") | files | quiet("a", sql))
     repo.run("test", "--pg", "15").expect(0, "1 passed")
+
+
+def test_a_prep_rule_may_fail_only_for_want_of_a_server(project):
+    rules = "served:\n\tpsql -c select\nbroken:\n\tfalse\nonce:\n\tmkdir made\n"
+    repo = project(makefile("REGRESS = a\nREGRESS_PREP = served once", rules) | quiet("a"))
+    repo.run("test").expect(0, "SKIP  make served", "1 passed", never=["make once"])
+    repo.write(makefile("REGRESS = a\nREGRESS_PREP = broken", rules)).run("test").expect(2, "broken] Error")

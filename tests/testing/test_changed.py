@@ -162,3 +162,19 @@ def test_a_long_watch_holds_only_the_current_build_in_the_cache(project):
         child.send_signal(signal.SIGINT)
         child.communicate(timeout=60)
     assert held[0] and max(held) == held[0]
+
+
+def test_a_procedure_that_failed_before_its_probe_counts_as_reached(project):
+    script = "create procedure p() language sql as 'table absent';"
+    repository = project({"spec/a.sql": "select tap.plan(1); select tap.throws_ok('call p()');"})
+    assert ran(repository, {"probe--1.sql": script}) == ["a"]
+    assert ran(repository, {"probe--1.sql": script.replace("table absent", "select")}, 1) == ["a"]
+
+
+def test_what_make_hands_a_suite_is_among_its_inputs(project):
+    makefile = "EXTENSION = probe\nDATA = probe--1.sql\nREGRESS = a\nexport PGOPTIONS = -c my.n=$(N)\n"
+    sql = "do $$begin assert current_setting('my.n') = '1'; end$$;\n"
+    files = {"Makefile": makefile + "PGXS := $(shell pg_config --pgxs)\ninclude $(PGXS)\n", "sql/a.sql": sql}
+    repository = project(files | {"expected/a.out": sql})
+    for n, status, says in (("1", 0, "1 passed"), ("1", 0, "1 not run"), ("2", 1, "1 failed")):
+        repository.run("test", "--changed", env={"N": n}).expect(status, says)

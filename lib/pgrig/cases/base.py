@@ -14,7 +14,7 @@ from pgrig.extension.build import BRINGS_TAP, Build, Builder, Step, tap_step
 from pgrig.postgres.database import Database
 from pgrig.project import Project
 from pgrig.recorder import Recorder
-from pgrig.results import Result
+from pgrig.results import Result, Status
 from pgrig.servers import Server
 
 _SCRIPTS = (".sql", ".pg", ".md", ".spec")
@@ -97,6 +97,7 @@ class Reads(NamedTuple):
     cwd: Path  # where psql runs them
     others: Sequence[Path] = ()
     is_complete: bool = True  # False if it may read anything else too
+    given: str = ""  # the options and variables that it runs with
 
 
 class Case(ABC):
@@ -105,6 +106,7 @@ class Case(ABC):
     design: str | None = None  # None: it belongs to every design
     in_spec_folder = False  # then only to those that run the shared specs
     tests_the_subject = True  # and not another extension of the repository
+    makefile_folder: Path | None = None  # where make would run it, if a Makefile names it
 
     def __init__(self, members: Mapping[str, Path | None]) -> None:
         self.members = dict(members)  # the name of each Result that it yields, in order, and its file
@@ -136,3 +138,16 @@ class Case(ABC):
     @abstractmethod
     def run(self, context: Context) -> Iterator[Result]:
         """Yield one Result for each member. Raise PgrigError only if the whole run cannot go on."""
+
+
+class NotRun(Case):
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__({name: None})
+        self.reason = reason
+
+    def run(self, context: Context) -> Iterator[Result]:
+        yield Result(self.name, Status.SKIP, reason=self.reason)
+
+
+class LeftOut(NotRun):
+    """Files that may be no tests at all. They alone do not make a suite."""

@@ -93,9 +93,10 @@ class Inputs:
         """It changes with anything that the prepared case may read; if that is unknown, with each run."""
         files = self._files(case)
         may_read_more = any(files.values()) or (files and self._setup_reads_more)
-        if may_read_more or not case.reads(self._root).is_complete:
+        if may_read_more or not (reads := case.reads(self._root)).is_complete:
             return self._this_run
-        return cache.key(list(case.members), sorted((path, digest(path)) for path in files), self._shared)
+        digests = sorted((path, digest(path)) for path in files)
+        return cache.key(list(case.members), digests, reads.given, self._shared)
 
     def _files(self, case: Case) -> dict[Path, bool]:
         reads = case.reads(self._root)

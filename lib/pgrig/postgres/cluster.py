@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 
 from pgrig import cache, process
 from pgrig.errors import ServerError
+from pgrig.postgres.children import Children
 from pgrig.postgres.datadir import ARCHIVE, pack, unpack
 from pgrig.postgres.installation import Installation
 from pgrig.postgres.wire import Wire
@@ -25,11 +26,12 @@ START_TIMEOUT = 120
 MAX_LOG_BYTES = 2**16
 MAX_CRASH_LINES = 20
 _CRASH_PATIENCE = 10  # the postmaster gives its other children five seconds
-_EXIT_PATIENCE = 0.2
 # What the postmaster says of a crash. It only finds the place in the log: a test can print the same words.
-_CRASH_REPORT = re.compile(r"LOG: .* \(PID \d+\) (was terminated by|exited with exit code)")
+_CRASH_REPORT = re.compile(r"LOG: .* \(PID (\d+)\) (was terminated by|exited with exit code)")
 _CRASH_ENDING = b"terminating any other active server processes"
 _LOG_PREFIX = re.compile(r"(?m)^\d{4}-[\d-]+ [\d:.]+ \S+ \[\d+\] ")  # the default, which tests may print
+_CONNECTION_LINE = re.compile(r"LOG:  connection (received|authenticated|authorized): ")
+_SESSION_EVENT = re.compile(rb"\[(\d+)\] (?:FATAL:  |LOG:  connection authorized: .* application_name=(\S+))")
 # Links beside the data directory, to the server's share and library folders. A relative path through one
 # holds in any cluster, since a backend runs in its data directory.
 LINKS = {"share": "pgrig-share", "lib": "pgrig-lib"}
@@ -107,6 +109,7 @@ class Cluster:
         self.data = self.scratch.path / "data"
         self.log_path = self.scratch.path / "server.log"
         self._server: subprocess.Popen[bytes] | None = None
+        self._children: Children | None = None
         self._log_read = 0
 
     def __enter__(self) -> Self:
@@ -149,6 +152,7 @@ class Cluster:
         while self.running and time.monotonic() < deadline:
             with suppress(FileNotFoundError):
                 if pid_file.read_bytes().rstrip().endswith(b"\nready"):
+                    self._children = Children(self._server.pid, self._socket_file)
                     self.take_log()
                     return
             time.sleep(0.001)
@@ -210,7 +214,8 @@ class Cluster:
 
     def crash(self, *, lost: bool = False) -> "Crash | None":
         """Call once the clients have ended, and before `take_log`. `lost` says that a connection broke."""
-        self._await_backends()
+        if self._children and self.running:
+            self._children.await_ends()
         with self.log_path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as log:
             is_going_down = log.find(_CRASH_ENDING, self._log_read) >= 0
         if not self.await_crash(_CRASH_PATIENCE if is_going_down else 0.5 if lost else 0):
@@ -218,18 +223,30 @@ class Cluster:
         with self.log_path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as log:
             return _crash_in(log, self._log_read)
 
-    def _await_backends(self) -> None:
-        """A backend can still crash after its client has gone. Only Linux lists the sockets left open."""
-        deadline = time.monotonic() + _EXIT_PATIENCE
-        name = os.fsencode(self._socket_file)
-        with suppress(OSError):
-            while Path("/proc/net/unix").read_bytes().count(name) > 1 and time.monotonic() < deadline:
-                time.sleep(0.0003)
+
+class Sessions:
+    """Which backend served which application, from now on. The log tells only under `log_connections`."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._log, self._read = cluster.log_path, cluster.log_path.stat().st_size
+        self.applications: dict[int, str] = {}
+        self.dismissed: set[int] = set()  # the backends that ended with a FATAL
+
+    def update(self) -> None:
+        with self._log.open("rb") as log:
+            log.seek(self._read)
+            for line in filter(lambda it: it.endswith(b"\n"), log):
+                self._read += len(line)
+                if (event := _SESSION_EVENT.search(line)) and event[2]:
+                    self.applications[int(event[1])] = event[2].decode(errors="replace")
+                elif event:
+                    self.dismissed.add(int(event[1]))
 
 
 class Crash(NamedTuple):
     cause: str
     log: list[str]  # around it
+    pid: int | None = None
 
 
 def _crash_in(log: mmap, start: int) -> Crash:
@@ -237,14 +254,14 @@ def _crash_in(log: mmap, start: int) -> Crash:
     end = log.find(b"\n", ending) if ending >= 0 else len(log)
     text = log[max(start, end - MAX_LOG_BYTES) : end]
     lines = _log_lines(text)
-    reports = [number for number, line in enumerate(lines) if _CRASH_REPORT.search(line)]
+    reports = [(number, it) for number, line in enumerate(lines) if (it := _CRASH_REPORT.search(line))]
     if not reports:
         return Crash("its main process ended", lines[-MAX_CRASH_LINES:])
-    first = max(reports[-1] - MAX_CRASH_LINES // 2, 0)
-    return Crash(
-        lines[reports[-1]].partition(":  ")[2], [it[:1000] for it in lines[first:][:MAX_CRASH_LINES]]
-    )
+    number, report = reports[-1]
+    around = lines[max(number - MAX_CRASH_LINES // 2, 0) :][:MAX_CRASH_LINES]
+    return Crash(lines[number].partition(":  ")[2], [it[:1000] for it in around], int(report[1]))
 
 
 def _log_lines(text: bytes) -> list[str]:
-    return _LOG_PREFIX.sub("", text.decode(errors="replace")).splitlines()
+    lines = _LOG_PREFIX.sub("", text.decode(errors="replace")).splitlines()
+    return [line for line in lines if not _CONNECTION_LINE.match(line)]

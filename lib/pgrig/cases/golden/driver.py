@@ -17,12 +17,15 @@ _VERDICT = re.compile(
     r"(?:(?:test)?\s+(?P<old>\S+)\s+\.\.\. (?P<word>ok|FAILED|failed \(ignored\)).*?"
     r"|(?P<tap>ok|not ok) \d+\s+[-+] (?P<new>\S+))\s+(?P<ms>\d+) ms"
 )
+# On the verdict's line or the next. Status 3 is psql's ON_ERROR_STOP.
+_CUT_OFF = re.compile(r"\(test process (exited with exit code (?!3\))|was terminated)")
 
 
 @dataclass
 class Ended:
     passed: bool
     seconds: float
+    cut_off: bool = False  # its client gave up, as when it loses the server
 
 
 @dataclass
@@ -83,8 +86,11 @@ class Driver:
         def read(line: str) -> None:
             if found := _VERDICT.match(line):
                 verdict = Ended("ok" in (found["word"], found["tap"]), int(found["ms"]) / 1000)
+                verdict.cut_off = bool(_CUT_OFF.search(line))
                 outcome.verdicts.append(verdict)
                 self._news.put(verdict)
+            elif outcome.verdicts and _CUT_OFF.search(line):
+                outcome.verdicts[-1].cut_off = True
             elif line.strip():
                 lines.append(line)
 

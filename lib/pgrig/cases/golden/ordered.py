@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from pgrig.cases.base import Case, Context, Reads
+from pgrig.cases.base import Case, Context, NotRun, Reads
 from pgrig.cases.golden import driver
 from pgrig.cases.golden.invocation import ISOLATION, Invocation, relative_name
 from pgrig.cases.golden.reading import GoldenFile, OutputReader, Schedule
@@ -18,6 +18,7 @@ from pgrig.extension.model import Extension
 from pgrig.extension.tle import Registration
 from pgrig.files import read_text, walk
 from pgrig.postgres import script
+from pgrig.postgres.cluster import Sessions
 from pgrig.postgres.database import Database, identifier
 from pgrig.results import Result, Status
 from pgrig.scratch import Scratch
@@ -43,17 +44,9 @@ def makefile_cases(extension: Extension, names: Counter[str]) -> tuple[list[Case
         ignored = {os.path.relpath(it, root): it for folder in folders for it in walk(folder) if it.is_file()}
         if invocation.groups:
             cases.append(suite := GoldenSuite(invocation, {**ignored, **extension.sources}, root, names))
+            suite.makefile_folder = Path(os.path.normpath(home))
             places += [it for path in suite.members.values() if path for it in script.sources(path, home)]
     return cases, places
-
-
-class NotRun(Case):
-    def __init__(self, name: str, reason: str) -> None:
-        super().__init__({name: None})
-        self.reason = reason
-
-    def run(self, context: Context) -> Iterator[Result]:
-        yield Result(self.name, Status.SKIP, reason=self.reason)
 
 
 class GoldenSuite(Case):
@@ -78,7 +71,9 @@ class GoldenSuite(Case):
 
     def reads(self, root: Path) -> Reads:
         expected = [path for name, path in self.sources.items() if "expected" in Path(name).parts]
-        return super().reads(self.home)._replace(others=expected)
+        # What make generated lies in a folder that is named by its content.
+        generated = [path for name, path in self.sources.items() if path != self.root / name]
+        return super().reads(self.home)._replace(others=expected, given=repr((self.invocation, generated)))
 
     def start(self, context: Context) -> Build:
         """What is installed before the first file runs."""
@@ -92,7 +87,8 @@ class GoldenSuite(Case):
 
     def build(self, context: Context) -> Build:
         build, invocation = self.start(context), self.invocation
-        conf = ["max_prepared_transactions = 2"] * invocation.temp_instance
+        conf = ["log_connections = on"]  # it tells whose backend crashed
+        conf += ["max_prepared_transactions = 2"] * invocation.temp_instance
         conf += map(read_text, invocation.temp_configs)
         if (ours := build.settings.get("shared_preload_libraries")) and (
             theirs := _PRELOADS.findall("\n".join(conf))
@@ -138,7 +134,8 @@ class GoldenSuite(Case):
             invocation = replace(invocation, others=[*map(workspace.placed, invocation.others)])
             database = lent.named(invocation.dbname.split(",")[0])
             workspace.link_installation(database)
-            reader = OutputReader(workspace, database, context, self.expected_home)
+            sessions = Sessions(database.cluster) if database.cluster else None
+            reader = OutputReader(workspace, database, context, self.expected_home, sessions)
             # After a crash or a timeout, the rest go on from what was committed.
             while schedule := (yield from _run(invocation, schedule, reader)):
                 _recover(database)
@@ -215,16 +212,16 @@ def _run(
     passed: list[driver.Ended] = []
     reported = 0
     for (current, _), verdict in zip(files, run.verdicts(), strict=False):
-        if not verdict.passed:
+        if not verdict.passed or verdict.cut_off:
             break
         passed.append(verdict)
         # A crash may yet be laid to the group before the current one, so that one waits too.
-        while files[reported][0] < current - 1:
+        while files[reported][0] < current - 1 and not reader.may_yet_crash(files[reported][1]):
             context.inspect(result := files[reported][1].result(passed[reported]), database)
             reported += 1
             yield result
-    results, rest = reader.results(schedule, run.outcome())
-    for result in results[reported:]:
+    results, rest = reader.results(schedule, run.outcome(), reported)
+    for result in results:
         context.inspect(result, database)
         yield result
     return rest

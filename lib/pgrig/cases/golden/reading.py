@@ -1,5 +1,6 @@
 """From what a test driver left to Results: differences, acceptance, and who caused a crash."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,15 +14,11 @@ from pgrig.extension.builds.make import has_windows_lines
 from pgrig.extension.find import missing_extension
 from pgrig.extension.install import setting_hints
 from pgrig.files import write_atomically
-from pgrig.postgres.cluster import Crash
+from pgrig.postgres.cluster import Crash, Sessions
 from pgrig.postgres.database import Database
 from pgrig.results import Cause, Check, Result, Status
 
 _UNAVAILABLE = re.compile(r'\+.*ERROR:  (?:required )?extension "(.+)" is not available')
-_NEVER_CONNECTED = rb"\A.*connection to server .* failed"
-_LOST_SERVER = re.compile(rb"server closed the connection|connection to server|terminating connection")
-_NEVER_ACCEPTED = re.compile(rb"server closed the connection|" + _NEVER_CONNECTED)
-_BYSTANDER = re.compile(rb"because of crash of another server process|" + _NEVER_CONNECTED)
 
 
 @dataclass(frozen=True)
@@ -46,41 +43,58 @@ class OutputReader:
     context: Context
     # Where an expected file is in the working tree, or would be; None if make generates it.
     home_of: Callable[[str], Path | None]
+    sessions: Sessions | None
 
-    def results(self, schedule: Schedule, outcome: DriverOutput) -> tuple[list[Result], Schedule]:
-        """The results up to the first crash or timeout, and what is left to run after it."""
+    def backends(self, file: GoldenFile) -> set[int]:
+        """The drivers name each session after its test: pg_regress/NAME, or isolation/NAME."""
+        if not self.sessions:
+            return set()
+        self.sessions.update()
+        return {pid for pid, it in self.sessions.applications.items() if it.partition("/")[2] == file.stem}
+
+    def may_yet_crash(self, file: GoldenFile) -> bool:
+        return any(os.path.exists(f"/proc/{pid}") for pid in self.backends(file))
+
+    def results(
+        self, schedule: Schedule, outcome: DriverOutput, reported: int
+    ) -> tuple[list[Result], Schedule]:
+        """The results up to the first crash or timeout, less those `reported`, and what is left to run."""
         files = [file for group in schedule for file in group]
         if not (outcome.verdicts or outcome.overrun or self.workspace.actual(files[0].stem).exists()):
             program = self.workspace.invocation.program
             raise InstallError("\n  ".join([f"{program} could not start:", *outcome.trouble]))
         verdicts = dict(zip(files, outcome.verdicts, strict=False))
-        failed = [file for file, verdict in verdicts.items() if not verdict.passed]
-        lost = {file for file in failed if _LOST_SERVER.search(self._end_of(file))}
-        crash = self._crash(expected=bool(lost))
-        results: list[Result] = []
+        lost = {file for file, verdict in verdicts.items() if verdict.cut_off}
+        cluster = self.database.cluster
+        crash = cluster.crash(lost=bool(lost)) if cluster else None
+        owners = [file for file in files[reported:] if crash and crash.pid in self.backends(file)][:1]
+        results: dict[GoldenFile, Result] = {}
+        rest: Schedule = []
         for number, group in enumerate(schedule):
-            hit = [file for file in group if crash and file in lost]
-            culprits = [file for file in hit if not _BYSTANDER.search(self._end_of(file))]
-            if (
-                crash and hit and not culprits
-            ):  # something that an earlier file left running brought the server down
-                if results:
-                    _blame(results[-1], crash)
-                else:
-                    culprits = hit[:1]
-            for file in (file for file in group if file in culprits or file not in hit):
-                results.append(result := file.result(verdict := verdicts.get(file)))
-                if crash and file in culprits:
-                    _blame(result, crash)
-                elif not verdict:
+            has_happened = crash and all(file in results or file in group for file in owners)
+            hit = [file for file in group if has_happened and file in lost]
+            owners = owners or hit  # a worker's crash is laid to every file that was running
+            bystanders = [file for file in hit if file not in owners]
+            for file in (file for file in group if file not in bystanders):
+                results[file] = result = file.result(verdict := verdicts.get(file))
+                if not verdict:
                     self._unfinished(result, file, group, outcome)
-                elif not verdict.passed:
-                    self._differs(result, file, outcome.diffs.get(file.stem))
+                elif file not in owners:
+                    self._judge(result, file, verdict, outcome)
             if hit or any(file not in verdicts for file in group):
-                return results, [[file] for file in hit if file not in culprits] + schedule[number + 1 :]
+                rest = [[file] for file in bystanders] + schedule[number + 1 :]
+                break
         if crash:
-            _blame(results[-1], crash)
-        return results, []
+            for file in [it for it in owners if it in results] or list(results)[-1:]:
+                _blame(results[file], crash)
+        return list(results.values())[reported:], rest
+
+    def _judge(self, result: Result, file: GoldenFile, verdict: Ended, outcome: DriverOutput) -> None:
+        if not verdict.passed:
+            self._differs(result, file, outcome.diffs.get(file.stem), cut_off=verdict.cut_off)
+        elif verdict.cut_off and self.sessions and not self.backends(file) & self.sessions.dismissed:
+            # Postgres 15's driver passes this, and the postmaster takes exit(0) and exit(1) for no crash.
+            result.fail("it lost its server, which logged no FATAL", self._last_lines(file))
 
     def _unfinished(
         self, result: Result, file: GoldenFile, group: list[GoldenFile], outcome: DriverOutput
@@ -91,9 +105,9 @@ class OutputReader:
         elif not self.workspace.matches(file.stem) or all(self.workspace.matches(it.stem) for it in group):
             result.fail(outcome.trouble[0], self._last_lines(file), cause=Cause.STOPPED)
 
-    def _differs(self, result: Result, file: GoldenFile, diff: Diff | None) -> None:
+    def _differs(self, result: Result, file: GoldenFile, diff: Diff | None, *, cut_off: bool) -> None:
         if not diff:
-            result.fail("it failed, but left no diff")
+            result.fail("its client ended with an error", self._last_lines(file))
             return
         if unavailable := next(filter(None, map(_UNAVAILABLE.match, diff.lines)), None):
             raise PgrigError(
@@ -110,8 +124,8 @@ class OutputReader:
             result.status = Status.FAIL
             result.checks.append(_difference(expected, diff.lines))
             result.notices += setting_hints([line for line in diff.lines if line.startswith("+")])
-        elif _NEVER_ACCEPTED.search(self._end_of(file)):
-            result.fail("it lost its server", self._last_lines(file))
+        elif cut_off:
+            result.fail("it lost its server, or its client gave up", self._last_lines(file))
         else:
             actual = self.workspace.actual(file.stem).read_bytes()
             if expected.exists() and has_windows_lines(expected.read_bytes()) and b"\r" not in actual:
@@ -129,10 +143,6 @@ class OutputReader:
     def _last_lines(self, file: GoldenFile) -> list[str]:
         lines = self._end_of(file).decode(errors="replace").splitlines()[-5:]
         return ["its output ends:", *lines] if lines else []
-
-    def _crash(self, *, expected: bool) -> Crash | None:
-        cluster = self.database.cluster
-        return cluster.crash(lost=expected) if cluster else None
 
 
 def _blame(result: Result, crash: Crash) -> None:
