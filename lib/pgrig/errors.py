@@ -20,6 +20,10 @@ class InstallError(PgrigError):
     """A Build did not install."""
 
 
+class NoControlFile(InstallError):
+    """make succeeded, but installed neither the extension nor a module."""
+
+
 class ServerError(PgrigError):
     """No server could be had, or one stopped answering."""
 

@@ -116,7 +116,7 @@ def walk(
 ) -> Iterator[Path]:
     """The files under a folder, leaving out hidden ones, virtual environments and build caches.
 
-    With `strict`, a folder that may not be read is an error.
+    With `strict`, a folder that may not be read is an error, and so is a broken link.
     """
     seen = set()
     for parent, folders, names in os.walk(
@@ -130,9 +130,16 @@ def walk(
         seen.add(real)
         deeper = len(here.parts) - len(folder.parts) < depth
         folders[:] = sorted(f for f in folders if deeper and f[0] != "." and f not in _FOREIGN_FOLDERS)
-        yield from (here / name for name in sorted(names) if name[0] != ".")
+        for path in (here / name for name in sorted(names) if name[0] != "."):
+            if strict:
+                try:
+                    path.stat()
+                except OSError as error:
+                    _refuse(error)
+            yield path
 
 
 def _refuse(error: OSError) -> None:
-    if isinstance(error, PermissionError):
+    is_broken_link = os.path.islink(error.filename) and not os.path.exists(error.filename)
+    if isinstance(error, PermissionError) or is_broken_link:
         raise SourceError(Path(error.filename), None, error.strerror or "cannot be read") from error

@@ -70,10 +70,12 @@ def test_a_schedule_chooses_the_isolation_specs(project):
         "test/isolation/expected/locks.out": LOCKS_OUT,
         "test/isolation/isolation_schedule": "test: locks\n",
     }
-    project(files).run("test").expect(0, "ok    isolation/locks", never=["open_defect"])
+    project(files).run("test").expect(0, "ok    isolation/locks", "open_defect.spec  no schedule lists it")
 
 
-@pytest.mark.parametrize("second", ["security_schedule", "schedule_2", "schedules/more", "b.sch"])
+@pytest.mark.parametrize(
+    "second", ["security_schedule", "schedule_2", "schedules/more", "b.sch", "more.list"]
+)
 def test_every_schedule_runs(project, second):
     files = {f"test/sql/{name}.sql": QUERY for name in "ab"} | {"test/scheduler.c": "int main;\n"}
     files |= {"test/expected/a.out": ROWS, "test/expected/b.out": "wrong\n"}

@@ -117,6 +117,36 @@ VERDICTS = {
         "create operator = (function = never, leftarg = duo, rightarg = duo);"
         + spec("select tap.is(row(1)::duo, row(1)::duo);"),
     ),
+    "its_own_operator_under_a_domain": (
+        "fail",
+        "create type duo as (a int); create function never(duo, duo) returns boolean return false;"
+        "create operator = (function = never, leftarg = duo, rightarg = duo); create domain pair as duo;"
+        + spec("select tap.is(row(1)::duo::pair, row(1)::duo::pair);"),
+    ),
+    "rounded_in_an_array": ("fail", spec("select tap.is(array[16777217], array[16777216::real]);")),
+    "rounded_in_a_set": ("fail", spec("select tap.set_eq(array[16777217], array[16777216::real]);")),
+    "rounded_as_text": (
+        "fail",
+        spec("set extra_float_digits = -12; select tap.is(point(0, 1000), point(0, 1000.4));"),
+    ),
+    "sets_of_two_types_and_literals": (
+        "pass",
+        spec(
+            "select tap.set_eq(array[1, null], array[null, 1.0]), tap.set_eq(array[1, 2], '{2, 1}'),",
+            "tap.set_eq('{a}', array['a'::name]), tap.set_eq('{a, b}', '{b, a}'), tap.set_eq(null, null),",
+            "tap.set_eq(array['a'::varchar], array['a']), tap.is(array[[1]], array[[1.0]]);",
+            plan=7,
+        ),
+    ),
+    "creates_it_in_an_assertion": ("pass", spec("select tap.lives_ok('create extension probe');")),
+    "creates_it_if_absent_under_an_unseen_name": (
+        "pass",
+        "select 'probe' as e \\gset\ncreate schema s; create extension if not exists :\"e\" schema s;"
+        + spec("select tap.is(s.double_it(1), 2);"),
+    ),
+    "header": ("skip", "select tap.plan(1);"),
+    "planned_by_a_header": ("fail", "\\ir header.sql\nselect tap.is(current_setting('work_mem'), '9MB');"),
+    "prepares_another_test": ("pass", "set work_mem = '9MB';\n\\ir planned_by_a_header.sql"),
     "literals_take_the_other_type": (
         "pass",
         "create extension citext; create domain sure as int not null;"
@@ -192,7 +222,8 @@ def test_pgtap_files_run_on_the_real_pgtap(project, major):
         "tests/data/rows.sql": "select 1;",
     }
     run = project(files).run("test", "--pg", major)
-    run.expect(1, "test/b.pg:3", "have: 2", "3 passed, 1 failed", never=["helper", "rows"])
+    run.expect(1, "test/b.pg:3", "have: 2", "3 passed, 1 failed", never=["helper"])
+    run.expect(1, "SKIP  tests/data/")
 
 
 def test_pg_prove_folders_get_its_verdicts_and_our_specs_get_ours(project):
@@ -216,10 +247,19 @@ def test_pg_prove_folders_get_its_verdicts_and_our_specs_get_ours(project):
     assert statuses(repository) == {name: it[0] for name, it in verdicts.items()}
 
 
-def test_a_link_to_nowhere_is_named(project):
+@pytest.mark.parametrize("name", ["spec/b.sql", "spec/more", "t"])
+def test_a_link_to_nowhere_is_named(project, name):
     repository = project({"spec/a.sql": spec(OK)}).write({"debian/doc.control": "Package: doc\n"})
-    (repository.root / "spec/b.sql").symlink_to("gone.sql")
-    repository.run("test").expect(2, "spec/b.sql: No such file")
+    (repository.root / name).symlink_to("gone.sql")
+    repository.run("test").expect(2, f"{name}: No such file")
+
+
+def test_what_pg_prove_would_run_is_run_whatever_its_text(project):
+    runner = "create function checks() returns setof text begin atomic values ('1..1'), ('not ok'); end;"
+    repository = project({"probe--1.sql": runner, "qa/deep/b.sql": "select checks();", "tests/c.sql": ""})
+    repository.run("test").expect(2, "found no tests")
+    repository.write({"t/a.sql": "select checks();", ".proverc": "-r qa"})
+    repository.run("test").expect(1, "FAIL  t/a", "FAIL  qa/deep/b", "SKIP  tests/")
 
 
 def test_set_up_helpers_call_tap_and_line_ends_are_named(project):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from pgrig.postgres.database import Database
+
 PGXS = "PG_CONFIG ?= pg_config\nPGXS := $(shell $(PG_CONFIG) --pgxs)\ninclude $(PGXS)\n"
 
 
@@ -64,3 +66,52 @@ def test_fixtures_and_required_extensions_are_not_tested(project):
         files |= extension(folder, "x", 1) | {f"{folder}spec/a.txt": ""}
     files |= {"deps/x/spec/b.sql": asks(1, 2), "pgrig.toml": "requires.x.path = 'deps/x'"}
     project(files).run("test").expect(0, "1 passed, 0 failed")
+
+
+def golden(folder, settings, sql="\\echo 1\n", output="wrong\n"):
+    makefile = f"REGRESS = use\n{settings}\n{PGXS}"
+    return {f"{folder}Makefile": makefile, f"{folder}sql/use.sql": sql, f"{folder}expected/use.out": output}
+
+
+def test_no_folder_with_tests_is_passed_over(project):
+    files = extension("alpha/src/", "alpha", 1) | extension("group/beta/src/", "beta", 2)
+    files |= {f"{it}/spec/a.sql": asks("answer()", 0) for it in ("alpha", "group", "group/beta")}
+    files |= golden("made/", "EXTENSION = made") | golden("module/", "MODULES = m") | golden("bare/", "")
+    files["made/Makefile"] += "made.control:\n\ttouch $@ made--1.sql\n"
+    files["made/Makefile"] = "DATA = made--1.sql\n" + files["made/Makefile"]
+    files |= {"made/made--1.sql": "", "module/m.c": "int m;\n"}
+    failed = ("alpha/a", "group/a", "group/beta/a", "made/regress/use", "module/regress/use")
+    project(files).run("test").expect(1, *(f"FAIL  {it} " for it in failed), "SKIP  bare/", "5 failed")
+
+
+def test_two_makefiles_may_run_one_suite(project):
+    sql = "do $$begin assert answer() = 1; end$$;\n"
+    files = {"common/sql/use.sql": sql, "common/expected/use.out": sql}
+    for name, answer in (("a", 1), ("b", 2)):
+        files |= extension(f"{name}/", name, answer)
+        files[f"{name}/Makefile"] = (
+            f"EXTENSION = {name}\nDATA = {name}--1.sql\nREGRESS = use\n"
+            f"REGRESS_OPTS = --inputdir=../common --load-extension={name}\n{PGXS}"
+        )
+    project(files).run("test").expect(1, "FAIL  b/regress/use", "1 passed, 1 failed")
+
+
+def test_a_suite_that_another_makefile_runs_is_run_once(project):
+    top = f"EXTENSION = probe\nDATA = probe--1.sql\n{PGXS}installcheck:\n\tcd more && $(MAKE) $@\n"
+    project({"Makefile": top} | golden("more/", "")).run("test").expect(1, "1 failed", never=["SKIP"])
+
+
+def test_init_serves_several(project):
+    repository = project(extension("a/", "a", 1, function="one") | extension("b/", "b", 2))
+    repository.run("init").expect(0)
+    repository.run("test").expect(0, "1 passed")
+
+
+def test_each_is_loaded_on_an_external_server_and_its_granted_roles_go(project, cluster):
+    files = {}
+    for name in "ab":
+        files |= extension(f"{name}/", name, 1) | {f"{name}/spec/t.sql": asks("answer()", 1)}
+        files[f"{name}/{name}--1.sql"] += f"create role {name}; grant connect on database postgres to {name};"
+    database = Database.of(cluster)
+    project(files).run("test", "--external", env=dict(database.variables)).expect(0, "2 passed")
+    assert not database.query("select rolname from pg_roles where oid > 16383")

@@ -2,11 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 
-from pgrig.cases.base import Case, Subject
+from pgrig.cases.base import Case, LeftOut, Subject
 from pgrig.cases.in_step import sync_cases
 from pgrig.cases.shell import CommandCase
 from pgrig.cases.spec.file import Spec, without_fixtures
@@ -23,6 +23,7 @@ SPEC_FOLDER = "spec"
 PGTAP_FOLDERS = ("t", "test", "tests", "supabase/tests")
 TEST_FOLDERS = (SPEC_FOLDER, *PGTAP_FOLDERS)
 _SCRIPT_SUFFIXES = (".sql", ".pg")
+_NO_TAP = 'its scripts show no plan; list them in pgrig.toml as a suite of kind "pgtap" or "ignore"'
 # Kinds of case that take one file each: a class built from (name, path), imported only when needed.
 _FILE_KINDS = {
     "docs": "pgrig.cases.spec.page:Page",
@@ -105,11 +106,12 @@ class _Discovery:
         case: Case = getattr(import_module(module), name)(self._name(path), path)
         return case
 
-    def _scripts(self, paths: Iterable[Path], cwd: Path, *, foreign: bool) -> list[Spec]:
+    def _scripts(
+        self, paths: Iterable[Path], cwd: Path, *, foreign: bool, named: Container[Path] = ()
+    ) -> list[Spec]:
         options = self._proverc(cwd).psql_options if foreign else ()
-        return without_fixtures(
-            [Spec(self._name(it), it, cwd, foreign, psql_options=options) for it in paths]
-        )
+        specs = [Spec(self._name(it), it, cwd, foreign, psql_options=options) for it in paths]
+        return without_fixtures(specs, named)
 
     def _proverc(self, folder: Path) -> Proverc:
         if folder not in self.provercs:
@@ -166,7 +168,11 @@ class _Discovery:
 
                 for scripts in filter(None, map(self._claim, loose_scripts(folder, self.root, extension))):
                     schedules = schedules_of(scripts)
-                    yield from [self._loose(scripts, it) for it in schedules] or [self._loose(scripts)]
+                    suites = [self._loose(scripts, it) for it in schedules] or [self._loose(scripts)]
+                    yield from suites
+                    listed = {path for suite in suites for path in suite.members.values()}
+                    for path in (it for it in scripts if it not in listed):
+                        yield LeftOut(os.path.relpath(path, self.root), "no schedule lists it")
 
     def _loose(self, scripts: list[Path], schedule: Path | None = None) -> Case:
         from pgrig.cases.golden.loose import LooseSuite
@@ -185,10 +191,17 @@ class _Discovery:
                 paths += walk(folder, follow_links=True, strict=True)
             suffixes = (*_SCRIPT_SUFFIXES, *rc.suffixes)
             scripts = [it for it in dict.fromkeys(paths) if it in named or it.name.lower().endswith(suffixes)]
-            specs = self._scripts(self._claim(scripts), home, foreign=True)
-            # A folder with no test in it holds fixtures, or belongs to another tool.
+            specs = self._scripts(self._claim(scripts), home, foreign=True, named=named)
             folders = {spec.path.parent for spec in specs if spec.looks_like_a_test or spec.path in named}
-            yield from (Specs([spec]) for spec in specs if spec.path.parent in folders)
+            folders |= {home / "t", *rc.paths}
+            for spec in specs:
+                if spec.path.parent in folders or (
+                    rc.recurse and any(map(spec.path.is_relative_to, rc.paths or [home / "t"]))
+                ):
+                    yield Specs([spec])
+                    folders.add(spec.path.parent)
+            for folder in sorted({spec.path.parent for spec in specs} - folders):
+                yield LeftOut(f"{os.path.relpath(folder, self.root)}/", _NO_TAP)
             if rc.runtests:
                 name = os.path.relpath(home / "runtests", self.root)
                 yield TestFunctions(

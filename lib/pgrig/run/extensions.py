@@ -1,19 +1,29 @@
 """A repository with several extensions: each one's tests run against its own Build."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
-from pgrig.cases.base import Case, Context, Subject
+from pgrig import git
+from pgrig.cases.base import Case, Context, NotRun, Subject
 from pgrig.cases.discover import TEST_FOLDERS, discover
 from pgrig.config import Config
+from pgrig.errors import NoControlFile
 from pgrig.extension import find
 from pgrig.extension.build import Builder
-from pgrig.project import CONFIG_NAME, Project, control_files
+from pgrig.extension.builds.makefile import Makefile
+from pgrig.extension.model import MAKEFILES, Extension
+from pgrig.files import walk
+from pgrig.project import CONFIG_NAME, Project, control_files, is_for_tests
 from pgrig.results import Result
+
+_TEST_PLACES = (*TEST_FOLDERS, "expected", "test.sql", "tests.sql", ".proverc", CONFIG_NAME)
+_NAMES_TESTS = re.compile("REGRESS|ISOLATION|TAP_TESTS|installcheck")
 
 
 class OtherSubject(Case):
@@ -39,36 +49,82 @@ class OtherSubject(Case):
 
 def extension_folders(project: Project) -> dict[str, Path]:
     """By name, nearest first. It is empty if pgrig.toml chooses one."""
-    config, root = project.config, project.root
-    if config.extension:
-        return {}
-    required = [(root / it.path).resolve() for it in config.requires.values() if it.path]
     folders: dict[str, Path] = {}
-    for control in control_files(root):
-        is_shipped = find.SIDE_FOLDERS.isdisjoint(control.relative_to(root).parts)
-        if is_shipped and not any(map(control.resolve().is_relative_to, required)):
+    for control in [] if project.config.extension else control_files(project.root):
+        if _is_shipped(control, project):
             folders.setdefault(find.name_of(control), control.parent)
     return folders
 
 
+def _is_shipped(path: Path, project: Project) -> bool:
+    required = ((project.root / it.path).resolve() for it in project.config.requires.values() if it.path)
+    is_aside = find.SIDE_FOLDERS.intersection(path.relative_to(project.root).parts)
+    return not is_aside and not any(map(path.resolve().is_relative_to, required))
+
+
 def discover_all(subject: Subject, folders: dict[str, Path]) -> list[Case]:
-    """The subject's cases, then those of the other extensions. Each is found as from its own folder."""
-    others = {folder: name for name, folder in reversed(folders.items()) if _has_own_tests(folder, subject)}
+    """The subject's cases, then those of the other folders. Each is found as from its own folder."""
+    root, installation = subject.project.root, subject.build.installation
     cases = _own_cases(subject, folders)
-    for folder, name in sorted(others.items()):
-        builder = Builder(
-            _project_in(folder, name, subject.project), subject.build.installation, subject.builder.tree
+    others: dict[Path, list[Case]] = {}
+    found = {it for case in cases for it in _runs(case)}
+    # The deepest first, so that a test belongs to the folder that is nearest to it.
+    for folder, name in sorted(_other_folders(subject, folders).items(), key=lambda it: -len(it[0].parts)):
+        if not name and any(home == folder for home, _ in found):  # another Makefile runs this one
+            continue
+        prefix = f"{os.path.relpath(folder, root)}/"
+        builder = (Builder if name else _MakefileBuilder)(
+            _project_in(folder, name, subject.project), installation, subject.builder.tree
         )
         settings = {**subject.build.settings, **builder.project.config.settings}  # with those of --variant
-        other = Subject(builder, builder.fresh().with_settings(settings), builder.extension.main_file)
-        prefix = f"{os.path.relpath(folder, subject.project.root)}/"
-        found = {path for case in cases for path in case.members.values() if path}
-        cases += [
-            OtherSubject(case, other, prefix)
-            for case in discover(other, is_extension=True)
-            if not found.issuperset(case.members.values())  # as when one Makefile runs the others
-        ]
-    return cases
+        try:
+            other = Subject(builder, builder.fresh().with_settings(settings), builder.extension.main_file)
+        except NoControlFile:
+            if name:
+                raise
+            others[folder] = [NotRun(prefix, "its Makefile installs no extension, and no other one runs it")]
+            continue
+        new = [case for case in discover(other, is_extension=True) if not found.issuperset(_runs(case))]
+        found.update(it for case in new for it in _runs(case))
+        others[folder] = [OtherSubject(case, other, prefix) for case in new]
+    return cases + [case for folder in sorted(others) for case in others[folder]]
+
+
+class _MakefileBuilder(Builder):
+    """For a folder with no control file in it: only make can tell what it holds."""
+
+    @cached_property
+    def extension(self) -> Extension:
+        from pgrig.extension.builds.pgxs import build
+
+        makefile = find.pgxs_makefile(self.project.root, self.tree)
+        assert makefile
+        return build(None, self.tree, makefile, self.installation, self.project.config.make, suites=True)
+
+
+def _runs(case: Case) -> set[tuple[Path | None, Path | str]]:
+    """Each file, with the Makefile's folder: two Makefiles may run one file, each for its own extension."""
+    case = case.case if isinstance(case, OtherSubject) else case
+    return {(case.makefile_folder, path or name) for name, path in case.members.items()}
+
+
+def _other_folders(subject: Subject, folders: dict[str, Path]) -> dict[Path, str | None]:
+    """Those with tests that are at or above a control file, with its name, or that have a PGXS Makefile."""
+    root = subject.project.root
+    others: dict[Path, str | None] = {}
+    for name, folder in folders.items():
+        for above in (folder, *folder.parents):
+            if root in above.parents and _has_own_tests(above, root):
+                others.setdefault(above, name)
+    for path in walk(root):
+        is_new = path.name in MAKEFILES and path.parent not in (root, *others)
+        if is_new and _is_shipped(path, subject.project) and not is_for_tests(str(path.relative_to(root))):
+            it = Makefile(path, root)
+            is_tested = _NAMES_TESTS.search(it.text) or any((path.parent / f).exists() for f in _TEST_PLACES)
+            if it.uses_pgxs and is_tested and not git.ask(root, "check-ignore", path):
+                others[path.parent] = None
+    others.pop(subject.builder.extension.folder, None)
+    return others
 
 
 def _own_cases(subject: Subject, folders: dict[str, Path]) -> list[Case]:
@@ -94,14 +150,12 @@ def _own_cases(subject: Subject, folders: dict[str, Path]) -> list[Case]:
     return cases
 
 
-def _has_own_tests(folder: Path, subject: Subject) -> bool:
-    if folder in (subject.project.root, subject.builder.extension.folder):
-        return False
-    names = (*TEST_FOLDERS, "expected", "test.sql", "tests.sql", ".proverc", CONFIG_NAME)
-    return bool(find.pgxs_makefile(folder, folder)) or any((folder / name).exists() for name in names)
+def _has_own_tests(folder: Path, root: Path) -> bool:
+    makefile = find.pgxs_makefile(folder, root)
+    return bool(makefile and makefile.parent == folder) or any((folder / it).exists() for it in _TEST_PLACES)
 
 
-def _project_in(folder: Path, name: str, top: Project) -> Project:
+def _project_in(folder: Path, name: str | None, top: Project) -> Project:
     """With no pgrig.toml of its own, it has what the top one says about the server."""
     if (folder / CONFIG_NAME).exists():
         own = Project.at(folder).config

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from pgrig.cases.base import Case, Subject
+from pgrig.cases.base import Case, LeftOut, Subject
 from pgrig.cases.discover import TEST_FOLDERS, discover
 from pgrig.cases.spec.generated import Generated
 from pgrig.errors import PgrigError, locate
@@ -88,7 +88,7 @@ def found_cases(project: Project, target: Target) -> tuple[Subject, list[Case]]:
     is_extension = not _with_impl_of_design(project, target).impl
     folders = extension_folders(project) if is_extension else {}
     subject = _first_subject(project, target, folders)
-    if len(folders) > 1:
+    if is_extension and not project.config.extension:
         return subject, discover_all(subject, folders)
     return subject, discover(subject, is_extension=is_extension)
 
@@ -102,7 +102,7 @@ def make_plan(project: Project, target: Target, selection: Selection) -> Plan:
         for case in found
         if case.design == design or (case.design is None and (shared or not case.in_spec_folder))
     ]
-    if not cases:
+    if all(isinstance(case, LeftOut) for case in cases):
         places = ", ".join(f"{name}/" for name in TEST_FOLDERS)
         raise PgrigError(
             f"found no tests in {places}, sql/ with expected/, or a Makefile's REGRESS; "

@@ -250,6 +250,11 @@ class External:
     def _drop_roles(self, made: MadeRoles) -> None:
         for oid in reversed(list(made.oids)):
             if name := self._role_names().get(oid):
+                # DROP OWNED revokes its grants on databases and settings. It must find nothing to drop.
+                owned = "select from pg_shdepend where refobjid = {} and (deptype <> 'a' or dbid <> 0)"
+                with suppress(ServerError):
+                    if not self._execute(owned, values=(oid,)):
+                        self._execute("drop owned by {}", name)
                 try:
                     self._execute("drop role {}", name)
                 except ServerError as error:  # the others can still go

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pgrig.cases.base import Context
@@ -20,6 +21,7 @@ from pgrig.postgres import script
 _KINDS = {"sql": (".sql", REGRESS), "specs": (".spec", ISOLATION)}
 _SCHEDULE_NAME = re.compile(r"^[^/]*schedule|^[^/]*\.sch(ed)?$", re.IGNORECASE)
 _SCHEDULE_LINE = re.compile(r"^test: ", re.MULTILINE)
+_MAX_SCHEDULE_BYTES = 2**16
 _FIRST = ("setup", "init")
 # pg_regress still runs the files, through a psql that prints bare rows in the server's own styles.
 _UNALIGNED = (
@@ -51,9 +53,21 @@ def schedules_of(scripts: list[Path]) -> list[Path]:
     folder, program = scripts[0].parent.parent, _KINDS[scripts[0].parent.name][1]
     named = [it for it in walk(folder, 1) if _SCHEDULE_NAME.search(str(it.relative_to(folder)))]
     listing = [it for it in named if it.name.endswith("schedule") or _SCHEDULE_LINE.search(script.read(it))]
+    stems = {path.stem for path in scripts}
+    listing += [it for it in walk(folder, 0) if it not in listing and _reads_as_schedule(it, stems)]
     return [
         it for it in listing if it.parent.name not in (*_KINDS, "expected") and _is_for(program, it, folder)
     ]
+
+
+def _reads_as_schedule(path: Path, stems: set[str]) -> bool:
+    """Whatever its name: pg_regress could read it, and it lists one of these tests."""
+    probe = Invocation(REGRESS, [])
+    if path.is_file() and path.stat().st_size < _MAX_SCHEDULE_BYTES:
+        with suppress(SourceError):
+            probe.read_schedule(path)
+            return any(stems.intersection(group) for group in probe.groups)
+    return False
 
 
 def is_in_suite_folder(path: Path) -> bool:

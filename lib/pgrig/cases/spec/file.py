@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -25,10 +25,6 @@ _CREATES = re.compile(rf"(?P<verb>create|drop)\s+extension\s+(?:if\s+(?:not\s+)?
 _CREATES_IF_ABSENT = re.compile(r"create\s+extension\s+if\s+not\s+exists\s+\S+(\s+cascade)?", re.I)
 _SETS = re.compile(r"""(?:\\set\s+|--set=)(\w+)[\s=]+['"]*([^\s'"]+)""")
 _OWN_PLAN = re.compile(r"\b(?:plan|no_plan|runtests)\s*\(|echo\s+'?1\.\.\d|select\s+'1\.\.")
-_ASSERTS = re.compile(
-    r"\b(?:ok|is|isnt|pass|fail|skip|runtests|matches|alike|has\w*_\w+|\w+_(?:ok|eq|ne|is|are|like))\s*\("
-    r"|(?:echo\s+'?|')(?:not )?ok\b"
-)
 
 
 @dataclass(frozen=True)
@@ -40,6 +36,7 @@ class Spec:
     divergences: Mapping[str, str] = field(default_factory=dict)
     psql_options: tuple[str, ...] = ()
     is_page: bool = False  # then it may have any number of plans
+    is_included: bool = False  # then its plan may be for the assertions of the file that includes it
 
     @cached_property
     def sources(self) -> dict[Path, str]:
@@ -126,17 +123,11 @@ class Spec:
             or "\0" in self.text  # UTF-16, which is reported when it runs
         )
 
-    @cached_property
-    def _own_code(self) -> str:
-        return script.LINE_COMMENT.sub("", self.text).lower()
-
     @property
-    def has_own_plan(self) -> bool:
-        return bool(_OWN_PLAN.search(self._own_code))
-
-    @property
-    def has_own_assertions(self) -> bool:
-        return bool(_ASSERTS.search(self._own_code))
+    def has_plan(self) -> bool:
+        """One that it can state alone, and not from a variable that its includer sets."""
+        is_given = re.search(r"plan\s*\(\s*:", self.code) and not re.search(r"\\g?set\b", self.code)
+        return bool(_OWN_PLAN.search(self.code)) and not is_given
 
     @property
     def includes(self) -> set[Path]:
@@ -159,28 +150,19 @@ class Spec:
         return frozenset(created if insistent - {"pgtap"} else insistent)
 
 
-def without_fixtures(specs: list[Spec]) -> list[Spec]:
+def without_fixtures(specs: list[Spec], named: Container[Path] = ()) -> list[Spec]:
     """Leave out the files that are only there to be included, so long as a file that stays does run them."""
     mentioned = {path for spec in specs for path in spec.sources if path != spec.path}
     if not mentioned:
         return specs
-    included = [spec for spec in specs if spec.path.resolve() in mentioned]
-
-    def is_test(spec: Spec) -> bool:
-        """A file with a plan is one, unless that plan is for the assertions of a file that includes it."""
-        if spec.sentinels or not spec.has_own_plan:
-            return bool(spec.sentinels)
-        users = [it for it in specs if it is not spec and spec.path.resolve() in it.sources]
-        if not spec.has_own_assertions:
-            return all(it.has_own_plan for it in users)
-        return not any(it.has_own_assertions and not it.has_own_plan for it in users)
-
-    fixtures = {spec.path for spec in included if not is_test(spec)}
+    included = {spec.path for spec in specs if spec.path.resolve() in mentioned and spec.path not in named}
+    fixtures = {it.path for it in specs if it.path in included and not (it.sentinels or it.has_plan)}
     tests = [spec for spec in specs if spec.path not in fixtures]
 
     def is_run(fixture: Spec) -> bool:
         path = fixture.path.resolve()
-        users = (test for test in tests if path in test.sources)
+        users = (test for test in tests if path in test.sources and test is not fixture)
         return any(path in test.includes for test in users) if fixture.looks_like_a_test else any(users)
 
-    return [spec for spec in specs if spec.path not in fixtures or not is_run(spec)]
+    kept = [spec for spec in specs if spec.path not in fixtures or not is_run(spec)]
+    return [replace(it, is_included=True) if it.path in included and is_run(it) else it for it in kept]

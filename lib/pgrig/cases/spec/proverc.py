@@ -23,6 +23,7 @@ class Proverc:
     suffixes: tuple[str, ...] = ()
     psql_options: tuple[str, ...] = ()
     runtests: tuple[str | None, str | None] | None = None  # the schema and pattern of the test functions
+    recurse: bool = False
 
     @classmethod
     def read(cls, folder: Path) -> "Proverc":
@@ -42,7 +43,7 @@ class Proverc:
             raise SourceError(path, None, f"it names {missing.relative_to(folder)}, which does not exist")
         options = (*(f"--set={it}" for it in known.set), *(f"--pset={it}" for it in known.pset))
         functions = (known.schema, known.match) if known.runtests or known.schema or known.match else None
-        return cls(paths, tuple(it.lower() for it in known.suffix), options, functions)
+        return cls(paths, tuple(it.lower() for it in known.suffix), options, functions, known.recurse)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -52,4 +53,5 @@ def _parser() -> argparse.ArgumentParser:
     for flags in ("-s --schema", "-x --match", *_IRRELEVANT):
         parser.add_argument(*flags.split())
     parser.add_argument("-R", "--runtests", action="store_true")
+    parser.add_argument("-r", "--recurse", action="store_true")
     return parser

@@ -146,11 +146,14 @@ def _run_spec(
             is_tap = spec.uses_our_tap or spec.uses_pgtap
         else:
             is_tap = not watch or reader.has_plan
-        result.checks = reader.finish(complete=outcome.status == 0 and is_tap)
+        is_header = spec.is_included and not watch and reader.falls_short
+        result.checks = reader.finish(complete=outcome.status == 0 and is_tap and not is_header)
         _judge(result, reader)
+        if is_header and not result.failed:
+            result.status, result.reason = Status.SKIP, "its plan is for a file that includes it"
         evidence.add_unprinted(result, outcome, reader, spec.cwd)
         evidence.add_outcome(result, outcome, spec.cwd, errors_count=not spec.as_prove)
-        if result.failed and (duplicates := _duplicates(outcome, installed)):
+        if result.failed and (duplicates := _duplicates(spec, result, outcome, installed)):
             raise _CreatesItself(duplicates)
         failed = [point for point in reader.points if point.text.lstrip().startswith("not")]
         if failed or outcome.overrun:
@@ -177,9 +180,12 @@ def _run_spec(
     return result
 
 
-def _duplicates(outcome: psql.Outcome, extensions: set[str]) -> set[str]:
-    """Those that Postgres refused to create, as it has them already."""
-    refusals = [it.text for it in outcome.messages.errors if it.sqlstate == _DUPLICATE_OBJECT]
+def _duplicates(spec: Spec, result: Result, outcome: psql.Outcome, extensions: set[str]) -> set[str]:
+    """Those that Postgres did not create, as it has them already."""
+    # IF NOT EXISTS gives only a notice. Where the text shows the name, `Spec.creates` has decided.
+    notices = outcome.messages.notices if "create" in spec.actions_on("") else ()
+    refusals = [it.text for it in (*outcome.messages.errors, *notices) if it.sqlstate == _DUPLICATE_OBJECT]
+    refusals += [line for it in result.failures for line in it.details if _DUPLICATE_OBJECT in line]  # caught
     return {name for name in extensions if any(f'extension "{name}"' in text for text in refusals)}
 
 

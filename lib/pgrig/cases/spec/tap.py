@@ -78,6 +78,12 @@ class TapReader:
     def has_plan(self) -> bool:
         return self._levels[0].planned is not None or self._levels[0].open_ended
 
+    @property
+    def falls_short(self) -> bool:
+        """Whether its plan is left open or calls for more assertions than ran, or it printed no TAP."""
+        top = self._levels[0]
+        return top.open_ended or top.count < (1 if top.planned is None else top.planned)
+
     def feed(self, line: str) -> None:
         if line.startswith(COLUMN_MARK):
             line = line[1:]

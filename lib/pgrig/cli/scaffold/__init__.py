@@ -16,6 +16,7 @@ from pgrig.extension.model import MAKEFILES
 from pgrig.files import packaged, read_text, walk
 from pgrig.postgres.installation import locate_postgres
 from pgrig.project import CONFIG_NAME, Project
+from pgrig.run.extensions import extension_folders
 
 # To a file of these that a project already has, the template's own lines can be added.
 _ADDABLE = ("tasks.py", "noxfile.py")
@@ -83,7 +84,10 @@ def _subject(project: Project) -> tuple[str, bool]:
         return find.name_of(find.find_control(project.root, project.config.extension)), False
     except PgrigError:
         if not find.pgxs_makefile(project.root, project.root):
-            raise
+            folders = extension_folders(project)
+            if len(folders) < 2:
+                raise
+            return min(folders, key=lambda name: (len(folders[name].parts), name)), False
     extension = Builder(project, locate_postgres()).extension
     return extension.name, extension.is_module
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pgrig import cache, process
-from pgrig.errors import InstallError, PgrigError, locate
+from pgrig.errors import InstallError, NoControlFile, PgrigError, locate
 from pgrig.extension.builds.make import Make
 from pgrig.extension.builds.makefile import Makefile
 from pgrig.extension.builds.prefix import lend_prefix
@@ -57,10 +57,11 @@ def build(
             raise InstallError(f"{locate(makefile)}: {error}") from error
         files, generated = products(make)
     libraries = [Path(target).stem for target in files if target.startswith("lib/")]
-    is_module = libraries and not make.extensions and name in (None, *libraries) and not control_files(root)
+    is_module = libraries and not make.extensions and name in (None, *libraries)
+    is_module = is_module and not control_files(makefile.parent)
     name = name or Path(next(iter(make.extensions or libraries), "NAME")).name
     if f"share/extension/{name}.control" not in files and not is_module:
-        raise InstallError(
+        raise NoControlFile(
             f"{locate(makefile)}: make install installs no {name}.control; set EXTENSION = {name}"
         )
     for target in [target for target in files if target.endswith(".control")]:
