@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pgrig.bench.options import BenchOptions, BenchReportOptions
 from pgrig.coverage.options import CoverageOptions
 from pgrig.mutation.options import MutateOptions
-from pgrig.options import CommandOptions, ServerOptions
+from pgrig.options import CommandOptions, ServerOptions, names_several
 from pgrig.testing.options import TestOptions
 from pgrig.upgrade.options import CheckUpgradeOptions, RoundtripOptions, SyncOptions
 from pgrig.verify.options import CapabilitiesOptions, VerifyOptions
@@ -27,6 +27,7 @@ class Command:
     options: type[CommandOptions]
     entry: str  # a function of the options and a Recorder, which yields Results
     report: str  # a kind of Report
+    takes_majors: bool = False  # --pg may name several
 
 
 COMMANDS = [
@@ -36,6 +37,7 @@ COMMANDS = [
         TestOptions,
         "testing.command:run_tests",
         "general:TestReport",
+        takes_majors=True,
     ),
     Command(
         "check-upgrade",
@@ -43,6 +45,7 @@ COMMANDS = [
         CheckUpgradeOptions,
         "upgrade.command:check_upgrade",
         "upgrades:UpgradeReport",
+        takes_majors=True,
     ),
     Command(
         "sync-upgrade",
@@ -57,6 +60,7 @@ COMMANDS = [
         RoundtripOptions,
         "upgrade.command:roundtrip",
         "general:Report",
+        takes_majors=True,
     ),
     Command(
         "coverage",
@@ -113,6 +117,11 @@ COMMANDS = [
 def execute(command: Command, options: CommandOptions, terminal: "Terminal") -> Iterator["Result"]:
     """Run a command, and report each Result as it comes."""
     with resolve_name(f"pgrig.report.{command.report}")(command.name, options, terminal) as report:
-        for result in resolve_name(f"pgrig.{command.entry}")(options.validated(), report):
+        entry = resolve_name(f"pgrig.{command.entry}")
+        if command.takes_majors and names_several(getattr(options, "pg", None)):
+            results = resolve_name("pgrig.run.majors:on_each_major")(entry, options, report)
+        else:
+            results = entry(options.validated(), report)
+        for result in results:
             report.add(result)
             yield result

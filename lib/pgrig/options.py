@@ -76,6 +76,10 @@ class ServerOptions(CommandOptions):
     )
 
 
+def names_several(pg: object) -> bool:
+    return isinstance(pg, str) and ("," in pg or pg.lower() == "all")
+
+
 def _number(name: str, about: About, given: Any, kind: type) -> float:
     flag = f"-{about.short}" if about.short else flag_of(name)
     try:

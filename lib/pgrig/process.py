@@ -9,8 +9,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,21 +28,33 @@ _STEERING = {
     *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"),
 }
 
+# A server from pg_ctl leaves our process groups. Its id counts only while it runs in its data directory.
+_STOP_SERVERS = r"""
+stop_servers() {
+  find "$1" -name postmaster.pid | while read -r file; do
+    read -r pid <"$file" && { [ ! -d /proc/self ] || [ "/proc/$pid/cwd" -ef "${file%/*}" ]; } || continue
+    kill -s QUIT "$pid"
+    tries=0
+    while [ $tries -lt 120 ] && [ -e "$file" ] && kill -s 0 "$pid"; do tries=$((tries + 1)); sleep 0.05; done
+  done
+}
+"""
 # No handler runs after SIGKILL, so clean-up belongs to a shell that outlives us. It keeps the last word
 # said of each process group or folder, and acts when its input closes, however that comes about.
 _REAPER = r"""
 left=$(awk '{ verb = $1; sub(/^[^ ]* /, ""); if (verb == "forget") delete of[$0]; else of[$0] = verb }
             END { for (it in of) print of[it], it }')
 each() { printf '%s\n' "$left" | while read -r verb it; do "$1" "$verb" "$it"; done; }
-ask() { [ "$1" = remove ] || kill -s "$1" -- "-$2"; }
+ask() { case $1 in remove | servers) ;; *) kill -s "$1" -- "-$2";; esac; }
 await() {
-  [ "$1" = remove ] && return
+  case $1 in remove | servers) return;; esac
   tries=0
   while [ $tries -lt 120 ] && kill -s 0 -- "-$2"; do tries=$((tries + 1)); sleep 0.05; done
   [ $tries -lt 120 ] || kill -s KILL -- "-$2"
 }
 remove() { [ "$1" != remove ] || rm -rf -- "$2"; }
-[ -z "$left" ] || { each ask; each await; each remove; }
+servers() { [ "$1" != servers ] || stop_servers "${2%/*}"; }
+[ -z "$left" ] || { each ask; each await; each servers; each remove; }
 """
 
 
@@ -63,7 +75,7 @@ class _Reaper:
                 raise KeyboardInterrupt
             if self._shell is None:
                 self._shell = subprocess.Popen(
-                    ["/bin/sh", "-c", _REAPER],
+                    ["/bin/sh", "-c", _STOP_SERVERS + _REAPER],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
@@ -98,6 +110,17 @@ def ignore(*_: object) -> None:
 
 def remove_at_exit(folder: Path) -> None:
     _reaper.tell("remove", folder)
+
+
+@contextmanager
+def stopping_servers(folder: Path) -> Iterator[None]:
+    """For a child that starts Postgres servers under a folder, and may leave them running."""
+    _reaper.tell("servers", watched := folder / "*")  # the folder itself is there to be removed
+    try:
+        yield
+    finally:
+        stream(["/bin/sh", "-c", _STOP_SERVERS + 'stop_servers "$0"', folder], ignore)
+        _reaper.tell("forget", watched)
 
 
 def release(subject: "Path | subprocess.Popen[bytes]") -> None:

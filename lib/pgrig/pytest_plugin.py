@@ -89,5 +89,5 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
                 "call", "Postgres log", redact("\n".join(crash.log if crash else cluster.take_log()))
             )
     if crash:
-        pytest.fail(f"the server crashed: {crash.cause}", pytrace=False)
+        pytest.fail("\n  ".join([f"the server crashed: {crash.cause}", *crash.stack]), pytrace=False)
     return None

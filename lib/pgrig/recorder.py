@@ -23,6 +23,9 @@ class Recorder:
     def add_versions(self, versions: Mapping[str, str]) -> None:
         """Those of other programs that take part."""
 
+    def add_warnings(self, warnings: list[str]) -> None:
+        """The compiler's."""
+
     def add_log(self, name: str, source: Path) -> None:
         """A log that is about to be removed. It may come from any thread."""
 

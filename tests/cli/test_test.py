@@ -68,7 +68,7 @@ def test_a_bad_pgbin_is_never_passed_over(project, tmp_path):
     project({"spec/a.sql": PASSES}).run("test", env={"PGBIN": str(tmp_path)}).expect(2, "has no postgres")
 
 
-@pytest.mark.parametrize("major", [15, 16, 17, 18])
+@pytest.mark.parametrize("major", [13, 14, 15, 16, 17, 18])
 def test_each_pinned_major_loads_the_working_tree(project, major):
     checks = f"""select tap.plan(5);
         select tap.is(current_setting('server_version_num')::int / 10000, {major});

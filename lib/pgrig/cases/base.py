@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pgrig import process
 from pgrig.extension.build import BRINGS_TAP, Build, Builder, Step, tap_step
+from pgrig.extension.model import Extension
 from pgrig.postgres.database import Database
 from pgrig.project import Project
 from pgrig.recorder import Recorder
@@ -36,6 +37,12 @@ class Subject:
     def project(self) -> Project:
         return self.builder.project
 
+    @property
+    def extension(self) -> Extension | None:
+        """None for a plain SQL file."""
+        is_plain = any(step.source == self.impl_path for step in self.build.steps)
+        return None if is_plain else self.builder.extension
+
     def variant(
         self, *, tap: bool = False, pgtap: bool = False, without: frozenset[str] = frozenset()
     ) -> Build:
@@ -53,7 +60,9 @@ class Subject:
                 build = self._with(
                     build, Step("create extension if not exists pgtap", cacheable=True), _NAMES_PGTAP
                 )
-            self._derived.setdefault(key, self._with(build, tap_step(), BRINGS_TAP) if tap else build)
+            self._derived.setdefault(
+                key, self._with(build, tap_step(build.installation), BRINGS_TAP) if tap else build
+            )
         return self._derived[key]
 
     def _with(self, build: Build, assertions: Step, own_way: re.Pattern[str]) -> Build:

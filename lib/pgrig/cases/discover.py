@@ -152,13 +152,16 @@ class _Discovery:
         return cases
 
     def _goldens(self) -> list[Case]:
-        if not self.extension or not (self.extension.goldens or self.extension.not_run):
+        if not self.extension or not (
+            self.extension.goldens or self.extension.not_run or self.extension.perl
+        ):
             return []
         from pgrig.cases.golden.ordered import makefile_cases
+        from pgrig.cases.perl import perl_cases
 
         cases, places = makefile_cases(self.extension, self.golden_names)
         self.taken.update(path for place in places for path in (place, *walk(place)))
-        return cases
+        return cases + (perl_cases(self.extension) if self.extension.perl else [])
 
     def _loose_goldens(self, extension: Extension) -> Iterator[Case]:
         tops = [home / name for home in self.homes for name in ("test", "tests") if (home / name).is_dir()]

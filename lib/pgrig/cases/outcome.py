@@ -55,7 +55,7 @@ def conclude(result: Result, database: Database, context: Context, *, lost: bool
         crash = cluster.crash(lost=lost)
         log = cluster.take_log()
         if crash:
-            result.fail(f"the server crashed: {crash.cause}", cause=Cause.CRASH)
+            result.fail(f"the server crashed: {crash.cause}", crash.stack, cause=Cause.CRASH)
             result.log = crash.log
         elif result.failed:
             result.log = [line[:1000] for line in log[-MAX_LOG_LINES:]]

@@ -39,6 +39,8 @@ class Pgrig(Program):
             options.append((flags if field.type is bool else f"{flags} {about.value}", about.help))
         if options:
             self.print_columns(options)
+        if any(it.name == name and it.takes_majors for it in COMMANDS):
+            print("--pg also takes several majors, as in 14,18, or `all` for those of pgrig.toml.")
 
     def print_version(self) -> None:
         from importlib.metadata import version

@@ -10,6 +10,8 @@ from pgrig.coverage.probes import Unit
 from pgrig.coverage.sources import Place
 from pgrig.coverage.trace import Trace, Tracer
 
+IN_C = "language c"
+
 
 @dataclass(frozen=True)
 class Share:

@@ -84,7 +84,10 @@ class Inputs:
                 setup |= _files_of(step.source, self._root)
         self._setup_reads_more = any(setup.values())
         setup.pop(subject.impl_path, None)
-        ours = [digest(Path(tap_step().source)), subject.build.installation.identity]
+        ours = [
+            digest(Path(tap_step(subject.build.installation).source)),
+            subject.build.installation.identity,
+        ]
         unnamed = {path: it for path, it in tree.items() if path not in named}
         self._shared = cache.key(ours, sorted(unnamed.items()), [(it, digest(it)) for it in setup])
         self._this_run = secrets.token_hex()

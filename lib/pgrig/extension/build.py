@@ -17,6 +17,9 @@ from pgrig.postgres.database import identifier, literal
 from pgrig.postgres.installation import Installation
 from pgrig.project import Project, control_files
 
+_STANDARD_BODY = re.compile(
+    r"^(?:return (.*?);$|begin atomic\s+select (.*?);\s+end;$)", re.MULTILINE | re.DOTALL
+)
 _CALLS_TAP = re.compile(r"\btap\.\w+\s*\(", re.IGNORECASE)
 BRINGS_TAP = re.compile(r'\bschema\s+(?:if\s+not\s+exists\s+)?"?tap\b', re.IGNORECASE)
 
@@ -104,9 +107,13 @@ class Build:
         return cache.key(self.files_key, self.step_texts, scripts, *recipe)
 
 
-def tap_step() -> Step:
-    """pgrig's own assertions, in schema `tap`."""
-    return Step(Path(__file__).parents[1] / "cases" / "spec" / "tap.sql", cacheable=True)
+def tap_step(installation: Installation) -> Step:
+    """pgrig's own assertions, in schema `tap`. Postgres 13 takes a function's body only as a string."""
+    path = Path(__file__).parents[1] / "cases" / "spec" / "tap.sql"
+    if installation.major < 14:
+        text = _STANDARD_BODY.sub(lambda it: f"as $tap$select {it[1] or it[2]}$tap$;", path.read_text())
+        path = cache.entry("tap", cache.key(text), lambda it: (it / "tap.sql").write_text(text)) / "tap.sql"
+    return Step(path, cacheable=True)
 
 
 @dataclass(frozen=True)
@@ -247,5 +254,5 @@ class Builder:
         )
         texts = replace(build, steps=(*before, *after)).step_texts
         if any(map(_CALLS_TAP.search, texts)) and not any(map(BRINGS_TAP.search, texts)):
-            after.insert(0, tap_step())  # for helpers that are built on the assertions
+            after.insert(0, tap_step(self.installation))  # for helpers that are built on the assertions
         return replace(build, name=name).then(*before, *install, *after)

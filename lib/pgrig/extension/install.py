@@ -66,8 +66,8 @@ def run_step(step: Step, database: Database, build: Build, made: "MadeRoles | No
     else:
         place = _culprit(step, error, database, build) if step.scripts else step.source[:200]
     details = [*error.details[:8], *_hints(step, error, database)]
-    if database.cluster and error.sqlstate is None and database.cluster.await_crash():
-        details += database.cluster.take_log()[-8:]
+    if database.cluster and error.sqlstate is None and (crash := database.cluster.crash(lost=True)):
+        details += [*crash.stack, *crash.log[-8:]]
     lines = [f"{place}: {error.text}", *(line[:300] for line in details)]
     raise StepError("\n  ".join(lines), error.sqlstate)
 

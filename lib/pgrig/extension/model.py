@@ -29,6 +29,14 @@ class Golden:
 
 
 @dataclass(frozen=True)
+class PerlSuite:
+    """What `make installcheck` would pass to prove."""
+
+    patterns: list[str]
+    flags: list[str]
+
+
+@dataclass(frozen=True)
 class Extension:
     name: str
     folder: Path  # in the working tree: where its Makefile, or else its control file, is
@@ -39,6 +47,8 @@ class Extension:
     sources: Mapping[str, Path] = field(default_factory=dict)  # after make, by relative name
     workdir: str = "."  # the Makefile's folder among `sources`
     not_run: Mapping[str, str] = field(default_factory=dict)  # parts of `make installcheck`, with the reason
+    perl: PerlSuite | None = None
+    warnings: list[str] = field(default_factory=list)  # the compiler's
 
     @property
     def is_module(self) -> bool:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from pgrig import cache, process
 from pgrig.extension.build import Build
+from pgrig.postgres import stack
 from pgrig.scratch import Scratch
 
 _PADDING = 64
@@ -96,6 +97,9 @@ def _fill(tree: Path, build: Build) -> None:
         relocated = _repoint(relocated, real, _staged_path(tree, build, real))
     own[installation.bindir / "postgres"] = relocated
     pg_ctl = installation.bindir / "pg_ctl"
+    has_library = any(name.startswith("lib/") for name in build.files)
+    if has_library and not installation.is_sanitized and (handler := stack.handler()):
+        own[installation.bindir / stack.HANDLER] = handler
     own[pg_ctl] = pg_ctl.read_bytes()  # a copy, since it starts the server that lies beside it
 
     for real, data in own.items():

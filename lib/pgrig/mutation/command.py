@@ -89,7 +89,12 @@ def _generated(plan: Plan, choice: Choice, options: MutateOptions, recorder: Rec
             recorder.say(
                 f"pgrig.toml excuses {name}, which is no mutant now; remove it from [mutate.equivalent]"
             )
-    yield (score := _score(tried, len(chosen) - len(tried), options.fail_under))
+    score = _score(tried, len(chosen) - len(tried), options.fail_under)
+    untouched = Counter(it.language for it in tracer.survey.routines if it.ours and it.entry is None)
+    score.notices = [
+        f"not mutated: {count(n, 'function')} in language {it}" for it, n in sorted(untouched.items())
+    ]
+    yield score
     if tried and not score.caught.whole:
         raise PgrigError("no mutant installs, so the tests were not tried")
 

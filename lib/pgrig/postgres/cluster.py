@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 
 from pgrig import cache, process
 from pgrig.errors import ServerError
+from pgrig.postgres import stack
 from pgrig.postgres.children import Children
 from pgrig.postgres.datadir import ARCHIVE, pack, unpack
 from pgrig.postgres.installation import Installation
@@ -25,6 +26,7 @@ DATABASE = "pgrig"
 START_TIMEOUT = 120
 MAX_LOG_BYTES = 2**16
 MAX_CRASH_LINES = 20
+_LONGEST_LINE = 300  # in the report of a crash, whose log quotes the statement
 _CRASH_PATIENCE = 10  # the postmaster gives its other children five seconds
 # What the postmaster says of a crash. It only finds the place in the log: a test can print the same words.
 _CRASH_REPORT = re.compile(r"LOG: .* \(PID (\d+)\) (was terminated by|exited with exit code)")
@@ -136,6 +138,12 @@ class Cluster:
         for name, folder in (("share", it.sharedir), ("lib", it.pkglibdir)):
             (link := self.data.with_name(LINKS[name])).unlink(missing_ok=True)
             link.symlink_to(it.beside(self.bindir, folder))
+        # A loopback through dblink or postgres_fdw must reach this server, and not the user's.
+        env = _server_environment() | {"PGHOST": str(self.socket), "PGUSER": SUPERUSER}
+        if (handler := self.bindir / stack.HANDLER).exists() and "LD_PRELOAD" not in env:
+            (link := self.scratch.path / stack.HANDLER).unlink(missing_ok=True)
+            link.symlink_to(handler)  # the loader would split the cache's path at a space
+            env["LD_PRELOAD"] = str(link)
         with self.log_path.open("ab") as log:
             self._server = process.spawn(
                 [self.bindir / "postgres", "-D", self.data, "-k", self.socket, *options],
@@ -143,8 +151,7 @@ class Cluster:
                 stdout=log,
                 stderr=log,
                 cwd="/",
-                # A loopback through dblink or postgres_fdw must reach this server, and not the user's.
-                env=_server_environment() | {"PGHOST": str(self.socket), "PGUSER": SUPERUSER},
+                env=env,
                 pass_fds=cache.holds(self.bindir) + cache.holds(self.installation.bindir),
                 **server_account(),
             )
@@ -247,19 +254,25 @@ class Crash(NamedTuple):
     cause: str
     log: list[str]  # around it
     pid: int | None = None
+    stack: Sequence[str] = ()
 
 
 def _crash_in(log: mmap, start: int) -> Crash:
     ending = log.rfind(_CRASH_ENDING, start)
     end = log.find(b"\n", ending) if ending >= 0 else len(log)
     text = log[max(start, end - MAX_LOG_BYTES) : end]
-    lines = _log_lines(text)
+    whole = _log_lines(text)
+    lines, frames = stack.without_stacks(whole), stack.explain(whole)
     reports = [(number, it) for number, line in enumerate(lines) if (it := _CRASH_REPORT.search(line))]
     if not reports:
-        return Crash("its main process ended", lines[-MAX_CRASH_LINES:])
+        return Crash("its main process ended", lines[-MAX_CRASH_LINES:], None, frames)
     number, report = reports[-1]
     around = lines[max(number - MAX_CRASH_LINES // 2, 0) :][:MAX_CRASH_LINES]
-    return Crash(lines[number].partition(":  ")[2], [it[:1000] for it in around], int(report[1]))
+    return Crash(lines[number].partition(":  ")[2], [_cut(it) for it in around], int(report[1]), frames)
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..."
 
 
 def _log_lines(text: bytes) -> list[str]:

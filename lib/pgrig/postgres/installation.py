@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from functools import cache, cached_property
 from glob import glob
 from pathlib import Path
+from typing import ClassVar
 
 from pgrig import process, scratch
 from pgrig.errors import PgrigError, ServerError
@@ -38,6 +39,8 @@ class Installation:
     compiler: str
     flags: str
     version: str
+
+    is_external: ClassVar[bool] = False  # it only builds for a server that runs elsewhere
 
     @property
     def major(self) -> int:

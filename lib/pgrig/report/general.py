@@ -3,13 +3,13 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 from pgrig.errors import ending
 from pgrig.files import blank_reports
-from pgrig.options import CommandOptions
+from pgrig.options import CommandOptions, names_several
 from pgrig.recorder import Recorder
 from pgrig.report.terminal import Terminal
 from pgrig.results import Result, Status, Unchanged, count
@@ -32,7 +32,10 @@ class Report(Recorder, Generic[T]):
         self.verbose: bool = getattr(options, "verbose", False)
         self.results: list[Result] = []
         self.subject, self.postgres = "pgrig", ""
+        self.servers: list[str] = []  # the version of each Postgres, if there are several
+        self.warnings: set[str] = set()
         self.started = time.monotonic()
+        self._first_failures: dict[tuple[str, str], Result] = {}
         self.folder: ReportFolder | None = None
         self._is_finished = False
         if self.outputs() or options.report:
@@ -83,9 +86,26 @@ class Report(Recorder, Generic[T]):
 
     def add(self, result: Result) -> None:
         if self.postgres:
-            result.pg = int(re.split(r"\D", self.postgres)[0])
+            result.pg = _major(self.postgres)
         self.results.append(result)
-        self.show(result)
+        self.show(self._unless_repeated(result))
+
+    def _unless_repeated(self, result: Result) -> Result:
+        """A failure that an earlier major had too is shown in one line."""
+        if not (result.failed and names_several(getattr(self.options, "pg", None))):
+            return result
+        first = self._first_failures.setdefault(
+            (result.name.partition("/")[2], repr(result.failures)), result
+        )
+        if first is result or self.verbose:
+            return result
+        return Result(
+            result.name,
+            result.status,
+            result.seconds,
+            label=result.label,
+            reason=f"as on Postgres {first.pg}",
+        )
 
     def show(self, result: Result) -> None:
         self.terminal.result(result, verbose=self.verbose)
@@ -101,7 +121,7 @@ class Report(Recorder, Generic[T]):
         if path := self.outputs().get("json"):
             from pgrig.report.json import write_json
 
-            write_json(path, self.results, self.postgres)
+            write_json(path, self.results, ", ".join(self.servers) or self.postgres)
 
     def abort(self, error: BaseException) -> None:
         """In the place of `conclude`, if the command could not do its job."""
@@ -114,6 +134,12 @@ class Report(Recorder, Generic[T]):
         if assertions := sum(result.assertions for result in results):
             sizes += f", {count(assertions, 'assertion')}"
         self.say("")
+        if len(self.servers) > 1:
+            self.say(*_by_major(self.servers, results), "")
+        if self.warnings:
+            self.say(
+                count(len(self.warnings), "compiler warning") + ("" if self.verbose else "; -v shows them")
+            )
         if len(results) > 10 and (failed := [result.name for result in results if result.failed]):
             self.say(f"failed: {', '.join(failed[:20])}{', ...' if failed[20:] else ''}")
         self.say(f"{sizes} in {time.monotonic() - self.started:.2f}s", ", ".join(parts))
@@ -121,9 +147,12 @@ class Report(Recorder, Generic[T]):
     def begin(self, subject: str, postgres: str, remark: str = "", *, external: bool = False) -> None:
         if self._is_finished:  # another round of --watch
             self.results, self.started, self._is_finished = [], time.monotonic(), False
+            self.servers, self.warnings = [], set()
             self.withdraw()
         self.subject, self.postgres = subject, postgres
-        self.add_versions({"postgres": postgres, "build": subject})
+        if postgres not in self.servers:
+            self.servers.append(postgres)
+        self.add_versions({"postgres": ", ".join(self.servers), "build": subject})
         self.heading(f"{subject} on {'an external ' if external else ''}Postgres {postgres}", remark)
 
     def heading(self, *parts: str) -> None:
@@ -154,9 +183,26 @@ class Report(Recorder, Generic[T]):
         if self.folder:
             self.folder.versions |= versions
 
+    def add_warnings(self, warnings: list[str]) -> None:
+        if self.verbose:
+            self.say(*(it for it in warnings if it not in self.warnings))
+        self.warnings.update(warnings)
+
     def add_log(self, name: str, source: Path) -> None:
         if self.folder:
             self.folder.add_log(name, source)
+
+
+def _major(version: str) -> int:
+    return int(re.split(r"\D", version)[0])
+
+
+def _by_major(versions: list[str], results: list[Result]) -> Iterator[str]:
+    yield f"{'Postgres':<10}{'passed':>7}{'failed':>8}{'other':>7}"
+    for version in versions:
+        tally = Counter(it.status for it in results if it.pg == _major(version))
+        passed, failed = tally[Status.PASS], tally[Status.FAIL]
+        yield f"{version:<10}{passed:>7,}{failed:>8,}{tally.total() - passed - failed:>7,}"
 
 
 class TestReport(Report[TestOptions]):

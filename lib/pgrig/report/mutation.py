@@ -43,6 +43,7 @@ class MutationReport(Report[MutateOptions]):
             "excused": score.excused
         }
         yield ", ".join([f"caught {score.caught}", *(f"{n:,} {word}" for word, n in parts.items() if n)])
+        yield from score.notices
         yield from (f"FAIL  {check.description}" for check in score.failures)
 
 

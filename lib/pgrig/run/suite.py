@@ -45,6 +45,8 @@ def context_for(
         server = stack.enter_context(
             open_server(build, options.target, recorder, once=once and len(plan.cases) == 1)
         )
+        if subject.extension:
+            recorder.add_warnings(subject.extension.warnings)
         context = Context(subject, server, timeout, options.jobs or default_jobs(), recorder)
         if config.services:
             from pgrig.run.services import serving

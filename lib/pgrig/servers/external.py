@@ -39,6 +39,7 @@ class _Offering(Installation):
     """Local programs and headers, for a server that has extensions of its own."""
 
     extensions: frozenset[str]
+    is_external = True
 
     def has_extension(self, name: str) -> bool:
         return name in self.extensions

@@ -57,7 +57,9 @@ class Lasting:
         with cache.locked(self.home.with_suffix(".guard")):
             if not (database := self.database()):
                 self.stop()
-                database = self._start((builder.plain(impl) if impl else builder.fresh()).then(tap_step()))
+                database = self._start(
+                    (builder.plain(impl) if impl else builder.fresh()).then(tap_step(builder.installation))
+                )
         return database
 
     def _start(self, build: Build) -> Database:

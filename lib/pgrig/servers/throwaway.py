@@ -232,5 +232,7 @@ def _refuse(crash: Crash | None) -> None:
     """Its borrower has been judged already, but the run must not pass."""
     if crash:
         raise ServerError(
-            "\n  ".join([f"the server crashed after a test had ended: {crash.cause}", *crash.log])
+            "\n  ".join(
+                [f"the server crashed after a test had ended: {crash.cause}", *crash.stack, *crash.log]
+            )
         )

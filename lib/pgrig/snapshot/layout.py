@@ -143,7 +143,10 @@ def description() -> Description:
 
 def catalog_columns(connection: Connection[Any]) -> dict[str, dict[str, Column]]:
     catalogs: dict[str, dict[str, Column]] = {}
-    for catalog, name, *column in connection.execute(packaged(__file__, "columns.sql")):
+    query = packaged(__file__, "columns.sql")
+    if connection.info.server_version < 140000:
+        query = query.replace("pg_get_catalog_foreign_keys()", "\n" + packaged(__file__, "foreign_keys.sql"))
+    for catalog, name, *column in connection.execute(query):
         catalogs.setdefault(catalog, {})[name] = Column(*column)
     return catalogs
 

@@ -147,7 +147,7 @@ class OutputReader:
 
 def _blame(result: Result, crash: Crash) -> None:
     result.label, result.reason, result.log = None, None, crash.log
-    result.fail(f"the server crashed: {crash.cause}", cause=Cause.CRASH)
+    result.fail(f"the server crashed: {crash.cause}", crash.stack, cause=Cause.CRASH)
 
 
 def _difference(expected: Path, lines: list[str]) -> Check:

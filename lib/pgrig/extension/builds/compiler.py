@@ -2,8 +2,8 @@
 
     python compiler.py FOLDER COMPILER ARGUMENT...
 
-FOLDER has a record for each command: the object, the files that the compiler said it read, and the places
-where it could have looked for them. Anything that a record cannot vouch for is compiled.
+FOLDER has a record for each command: the object, its warnings, the files that the compiler said it read, and
+the places where it could have looked for them. Anything that a record cannot vouch for is compiled.
 
 It starts once for each object, so it imports nothing of pgrig's, and nothing slow unless it has to compile.
 """
@@ -61,7 +61,7 @@ def main(folder: str, compiler: str, *arguments: str) -> int:
     sys.stderr.buffer.write(said)
     files = _files_in(listing) if os.path.isfile(listing) else []
     if not status and b"date-time" not in said and os.path.isfile(target):
-        _remember(record, target, files, _search_path(program, arguments, source), started)
+        _remember(record, target, said, files, _search_path(program, arguments, source), started)
     return status
 
 
@@ -129,7 +129,7 @@ def _reuse(record: str, target: str) -> bool:
         stored = _read(record)
         if hashlib.sha256(stored[32:]).digest() != stored[:32]:
             return False
-        files, digest, folders, names, found, compiled = marshal.loads(stored[32:])
+        files, digest, folders, names, found, compiled, said = marshal.loads(stored[32:])
         if _digest([_read(path) for path in files]) != digest or _present(folders, names) != found:
             return False
         if os.path.isfile(target):  # it may be a link to another file
@@ -137,6 +137,7 @@ def _reuse(record: str, target: str) -> bool:
         with open(target, "wb") as file:
             file.write(compiled)
         os.utime(record)
+        sys.stderr.buffer.write(said)
     except (OSError, ValueError):
         return False
     return True
@@ -179,7 +180,9 @@ def _search_path(program: str, arguments: tuple[str, ...], source: str) -> list[
     return [*re.findall(r"(?m)^ (.*)", listed[1]), *re.findall(r'(?m)^ignoring .* directory "(.*)"', said)]
 
 
-def _remember(record: str, target: str, files: list[str], searched: list[str], started: int) -> None:
+def _remember(
+    record: str, target: str, said: bytes, files: list[str], searched: list[str], started: int
+) -> None:
     import re
     from contextlib import suppress
 
@@ -203,7 +206,7 @@ def _remember(record: str, target: str, files: list[str], searched: list[str], s
         changed = max(stat(path).st_ctime_ns for path in (*files, *found) for stat in (os.stat, os.lstat))
         if precompiled or changed >= started:  # the compiler may have read something else than we did
             return
-        body = marshal.dumps((files, _digest(contents), folders, names, found, _read(target)))
+        body = marshal.dumps((files, _digest(contents), folders, names, found, _read(target), said))
         with open(draft := f"{record}.{os.getpid()}", "wb") as file:
             file.write(hashlib.sha256(body).digest() + body)
         os.replace(draft, record)

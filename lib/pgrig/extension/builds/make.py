@@ -13,7 +13,7 @@ from pgrig.errors import PgrigError
 from pgrig.extension.builds.makefile import OBJECTS, Makefile
 from pgrig.extension.builds.prefix import Prefix, Stamp, server_headers, stamp, stamps
 from pgrig.extension.builds.toolchain import write_program, write_tools
-from pgrig.extension.model import Golden
+from pgrig.extension.model import Golden, PerlSuite
 from pgrig.postgres.installation import Installation
 
 MAKE_TIMEOUT = 3600
@@ -46,7 +46,8 @@ out=$1; shift
 """
 # A plain `make` builds the first goal. That is taken too if it is a file or a build, but not a `release`.
 _DESCRIBE = """
-$(foreach it,EXTENSION REGRESS ISOLATION TAP_TESTS REGRESS_PREP,$(info pgrig:$(it)=$(strip $($(it)))))
+PGRIG_ASKED = EXTENSION REGRESS ISOLATION TAP_TESTS REGRESS_PREP PROVE_TESTS PROVE_FLAGS
+$(foreach it,$(PGRIG_ASKED),$(info pgrig:$(it)=$(strip $($(it)))))
 pgrig-build: all $(filter build% compile default extension generate% sql,$(.DEFAULT_GOAL))
 pgrig-build: $(if $(findstring .,$(.DEFAULT_GOAL)),$(.DEFAULT_GOAL))
 pgrig-record:
@@ -54,6 +55,7 @@ pgrig-record:
 \t$(if $(strip $(ISOLATION)),$(pg_isolation_regress_installcheck) $(ISOLATION_OPTS) $(ISOLATION))
 """
 _IGNORED_ERROR = re.compile(r"\[(?:[^\]]*: )?([^\]]+)\] Error \d+ \(ignored\)")
+_WARNING = re.compile(r".+?:\d+:\d+: warning: ")  # make's own have no column
 _MAKES_OWN = re.compile(r"_|OLDPWD|SHLVL|MFLAGS|MAKE\w*|GNUMAKEFLAGS")
 
 
@@ -81,7 +83,7 @@ class Make:
         self._prepare_tools()
         self._ours = [
             *(f"PG_CONFIG={self.tools}/pg_config", f"DESTDIR={self.destdir}", "USE_PGXS=1", "with_llvm=no"),
-            *write_tools(installation, self.tools, objects),
+            *write_tools(installation, self.tools, self.tree, objects),
         ]
         self.arguments = [*self._ours, *arguments]
         self.described = ["-f", makefile.path.name, "-f", f"{self.tools}/describe.mk"]
@@ -89,12 +91,17 @@ class Make:
         self.extensions: list[str] = []
         self.goldens: list[Golden] = []
         self.not_run: dict[str, str] = {}
+        self.perl: PerlSuite | None = None
+        self.warnings: list[str] = []
 
     def run(self, *, suites: bool) -> None:
+        errors: list[str] = []
         try:
-            self._make(*self.described, "pgrig-build", f"-j{os.cpu_count() or 1}")
+            self._make(*self.described, "pgrig-build", f"-j{os.cpu_count() or 1}", errors=errors)
         except PgrigError:  # not every Makefile states all its dependencies
-            self._make(*self.described, "pgrig-build")
+            self._make(*self.described, "pgrig-build", errors=errors)
+        warnings = (line.replace(f"{self.cwd}/", "") for line in errors if _WARNING.match(line))
+        self.warnings = sorted(set(warnings))
         said = self._make(*self.described, "install", installing=True)
         variables = dict(re.findall(r"(?m)^pgrig:(\w+)=(.*)", said))
         self.extensions = variables.get("EXTENSION", "").split()
@@ -188,8 +195,10 @@ class Make:
 
     def _record_suites(self, variables: Mapping[str, str]) -> None:
         """Run `make installcheck` with a recorder in the place of each test driver."""
-        perl = {"TAP_TESTS": "pgrig does not run Perl TAP tests"}
-        self.not_run |= perl if variables.get("TAP_TESTS") else {}
+        flags = shlex.split(os.fsdecode(self.portable(os.fsencode(variables.get("PROVE_FLAGS", "")))))
+        perl = PerlSuite(variables.get("PROVE_TESTS", "").split() or ["t/*.pl"], flags)
+        if variables.get("TAP_TESTS"):
+            self.perl = perl
         wanted = [driver for variable, driver in _DRIVERS.items() if variables.get(variable)]
         if not wanted and "regress_installcheck" not in self.makefile.text and not self.makefile.delegates:
             return
@@ -211,7 +220,8 @@ class Make:
         except PgrigError as error:
             if not re.search("No rule to make target .installcheck'", str(error)):  # as with NO_INSTALLCHECK
                 raise
-        self.not_run |= perl if (self.tools / "prove").exists() else {}
+        if (self.tools / "prove").exists():
+            self.perl = perl
         for target in _IGNORED_ERROR.findall("\n".join(errors)):
             reason = "`make installcheck` runs this rule too, and it failed; it gets no server here"
             self.not_run[f"make {target}"] = reason

@@ -69,7 +69,9 @@ def build(
             files |= Control(files).read(files[target], target).included
     workdir = str(makefile.parent.relative_to(it.root))
     sources = it.sources | generated
-    return Extension(name, makefile.parent, files, make.goldens, sources, workdir, make.not_run)
+    return Extension(
+        name, makefile.parent, files, make.goldens, sources, workdir, make.not_run, make.perl, make.warnings
+    )
 
 
 @contextmanager

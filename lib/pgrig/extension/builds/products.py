@@ -12,7 +12,7 @@ from pgrig.postgres.cluster import LINKS
 from pgrig.project import is_for_tests
 
 FOLDER_MARK = ".pgrig-folder"  # among generated files, it stands for the empty folder that it is in
-_INTERMEDIATE = (".o", ".bc", ".gcda", ".gcno")
+_INTERMEDIATE = (".o", ".bc", ".gcda")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from pathlib import Path
 from pgrig import cache, process
 from pgrig.errors import PgrigError
 from pgrig.postgres.installation import Installation
+from pgrig.postgres.stack import SOURCE_MARK
 
 # Variables of Makefile.global, and the usual program for each.
 _TOOLS = {
@@ -43,16 +44,16 @@ exec {command} "$@"
 """
 
 
-def write_tools(installation: Installation, folder: Path, objects: Path | None) -> list[str]:
+def write_tools(installation: Installation, folder: Path, tree: Path, objects: Path | None) -> list[str]:
     """Returns arguments for make. `objects` is the object cache, for a project that has files to compile."""
     own = installation.compiler.split()[0]
     foreign = not shutil.which(own)
     commands = {"c": os.environ.get("CC") or "cc", "c++": os.environ.get("CXX") or "c++"}
     rejected = {it: _rejected(installation, commands[it], it) for it in commands if foreign and objects}
-    headers = ""
+    options = f" -g -fdebug-prefix-map={tree}={SOURCE_MARK}"  # for the stack of a crash
     if foreign:
         (folder / "xlocale.h").write_text("#include <locale.h>\n")  # newer C libraries have dropped it
-        headers = f" -idirafter {folder}"
+        options += f" -idirafter {folder}"
 
     def wrap(name: str, command: str, language: str | None = None) -> None:
         program = (sys.executable, "-IS", Path(__file__).with_name("compiler.py"), objects)
@@ -61,7 +62,7 @@ def write_tools(installation: Installation, folder: Path, objects: Path | None) 
             rejected="|".join(map(shlex.quote, rejected.get(language or "", []))) or "--pgrig-none",
             caching="yes" if objects and language else "",
             cache=shlex.join(map(str, program)),
-            command=command + (headers if language else ""),
+            command=command + (options if language else ""),
         )
         write_program(folder / name, text)
 
@@ -69,7 +70,7 @@ def write_tools(installation: Installation, folder: Path, objects: Path | None) 
         for name in filter(shutil.which, (*names, *([own] if language == "c" and "/" not in own else []))):
             wrap(name, name, language)
     arguments = []
-    for variable, (named, options) in _missing_tools(installation).items() if foreign else ():
+    for variable, (named, rest) in _missing_tools(installation).items() if foreign else ():
         kind = {"CC": "c", "CPP": "c", "CXX": "c++"}.get(variable)
         command = commands[kind] if kind and variable != "CPP" else _TOOLS[variable]
         # A program of the same name, unlike an argument, leaves a Makefile free to choose another.
@@ -77,9 +78,9 @@ def write_tools(installation: Installation, folder: Path, objects: Path | None) 
             wrap(named, command, kind)
         elif kind:
             wrap(f"pgrig-{variable}", command, kind)
-            arguments.append(f"{variable}={folder}/pgrig-{variable}{options}")
+            arguments.append(f"{variable}={folder}/pgrig-{variable}{rest}")
         else:
-            arguments.append(f"{variable}={command}{options}")
+            arguments.append(f"{variable}={command}{rest}")
     return arguments
 
 
