@@ -119,8 +119,12 @@ def stopping_servers(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        stream(["/bin/sh", "-c", _STOP_SERVERS + 'stop_servers "$0"', folder], ignore)
+        stop_servers(folder)
         _reaper.tell("forget", watched)
+
+
+def stop_servers(folder: Path) -> None:
+    stream(["/bin/sh", "-c", _STOP_SERVERS + 'stop_servers "$0"', folder], ignore)
 
 
 def release(subject: "Path | subprocess.Popen[bytes]") -> None:

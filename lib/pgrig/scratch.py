@@ -173,4 +173,5 @@ def discard(folder: Path, *, cleanly: bool = False) -> None:
         deadline = time.monotonic() + 120
         while any(folder.glob("socket/.s.PGSQL.*.lock")) and time.monotonic() < deadline:
             time.sleep(0.005)
+    process.stop_servers(folder)  # those of a Perl test
     remove_tree(folder)

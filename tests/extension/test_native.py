@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 
+from pgrig import scratch
 from pgrig.errors import PgrigError
 from pgrig.postgres import source
+from pgrig.postgres.installation import locate_postgres
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 CALL = "select boom(10);\n"
@@ -57,7 +59,9 @@ def test_c_lines_are_covered_with_sql(project):
 
 def test_mutate_says_what_it_left_alone(project):
     files = module("")
-    files["probe--1.sql"] += "create function two(n int) returns int language plpgsql as 'begin if n > 1 then return 2; end if; return 1; end';"
+    files["probe--1.sql"] += (
+        "create function two(n int) returns int language plpgsql as 'begin if n > 1 then return 2; end if; return 1; end';"
+    )
     run = project(files).run("mutate", "--fail-under", "0")
     run.expect(0, "not mutated: 1 function in language c")
 
@@ -90,3 +94,19 @@ def test_a_tarball_must_be_the_release_that_it_is_named_after(tmp_path, monkeypa
         source.source_of(16)
     with pytest.raises(PgrigError, match=r"15\.18\.tar\.bz2 is not that release"):
         source.extract(source.source_of(15), tmp_path)
+
+
+def test_a_wrapper_around_the_server_is_not_ignored(project):
+    real = locate_postgres().bindir
+    wrappers = project({"bin/postgres": f'#!/bin/sh\nexec {real}/postgres "$@"\n'}).root / "bin"
+    for name in ("initdb", "psql", "pg_config"):
+        (wrappers / name).symlink_to(real / name)
+    env = {"PGBIN": str(wrappers), "PGRIG_PINNED": ""}
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        pytest.raises(PgrigError, match="cannot go through a wrapper"),
+    ):
+        patch.setattr(scratch, "server_can_reach", lambda folder: True)  # pytest's folders are private
+        for name, value in env.items():
+            patch.setenv(name, value)
+        locate_postgres()

@@ -53,6 +53,11 @@ def _register_tests(project: Project) -> None:
             env = {"PGRIG_CACHE": str(scratch.path / "cache"), "PGRIG_STATE": str(scratch.path / "state")}
             run_pgrig(session, "test", "--pg", newest, *session.posargs, env=env)
 
+    @nox.session(python=False, default=False)
+    def checked(session: nox.Session) -> None:
+        """Run the tests on a Postgres with assertions and sanitizers."""
+        run_pgrig(session, "test", "--checked", "--pg", newest, *session.posargs)
+
     if impls := [name for name, it in config.designs.items() if it.impl]:
 
         @nox.session(python=False)

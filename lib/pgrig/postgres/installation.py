@@ -129,6 +129,12 @@ def _from_pgbin(bindir: Path, major: int | None) -> Installation:
     if not scratch.server_can_reach(bindir):
         raise ServerError(f"as root, pgrig runs Postgres as 'nobody', who cannot enter PGBIN ({bindir})")
     installation = describe(bindir)
+    with (server := bindir / "postgres").open("rb") as program:
+        if program.read(2) == b"#!" or not server.samefile(installation.bindir / "postgres"):
+            raise ServerError(
+                f"{server} is not the server that its pg_config describes. pgrig runs a private copy of that, "
+                "so it cannot go through a wrapper; for memory checks, use --checked"
+            )
     if installation.major < min(PINNED):
         raise ServerError(f"PGBIN holds Postgres {installation.version}; pgrig supports {_MAJORS}")
     if major not in (None, installation.major):

@@ -37,6 +37,7 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     of: str | tuple[str, ...] = ()
     sql: str | None = None
+    older: str | None = None  # in the place of `sql`, where the catalog lacks one of the columns
     form: str = "text"
     values: dict[str, str] = {}
     # For privileges: SQL for the owner, and for the kind of object as acldefault() takes it.
@@ -191,6 +192,8 @@ def _reader(part: Part, columns: dict[str, Column], unlisted: set[str]) -> Reade
 
 
 def _value(part: Part, attribute: Attribute, columns: dict[str, Column]) -> str:
+    if attribute.older and not columns.keys() >= set(attribute.columns):
+        return attribute.older
     if attribute.sql:
         return attribute.sql
     (name,) = attribute.columns
