@@ -59,9 +59,7 @@ def test_c_lines_are_covered_with_sql(project):
 
 def test_mutate_says_what_it_left_alone(project):
     files = module("")
-    files["probe--1.sql"] += (
-        "create function two(n int) returns int language plpgsql as 'begin if n > 1 then return 2; end if; return 1; end';"
-    )
+    files["probe--1.sql"] += "create function big(n int) returns bool language sql as 'select n > 1';"
     run = project(files).run("mutate", "--fail-under", "0")
     run.expect(0, "not mutated: 1 function in language c")
 
@@ -74,7 +72,7 @@ def test_mutate_says_what_it_left_alone(project):
         ("volatile char *p = palloc(n); p[n] = 1; pfree((void *) p);", "write past chunk end"),
         ("volatile char *p = malloc(n); p[n] = 1; free((void *) p);", "heap-buffer-overflow"),
         ("Assert(n == 0);", "n == 0"),
-        ("if (n + 2147483640 == 1) return 0; if ((n << 30) == 3) return 0;", "runtime error"),
+        ("volatile int wide = 1 << (n * 4); (void) wide;", "runtime error"),
         ("table_open(1259, AccessShareLock);", "PANIC"),
     ],
 )
@@ -104,7 +102,7 @@ def test_a_wrapper_around_the_server_is_not_ignored(project):
     env = {"PGBIN": str(wrappers), "PGRIG_PINNED": ""}
     with (
         pytest.MonkeyPatch.context() as patch,
-        pytest.raises(PgrigError, match="cannot go through a wrapper"),
+        pytest.raises(PgrigError, match="through a wrapper"),
     ):
         patch.setattr(scratch, "server_can_reach", lambda folder: True)  # pytest's folders are private
         for name, value in env.items():

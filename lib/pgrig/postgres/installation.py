@@ -132,7 +132,7 @@ def _from_pgbin(bindir: Path, major: int | None) -> Installation:
     with (server := bindir / "postgres").open("rb") as program:
         if program.read(2) == b"#!" or not server.samefile(installation.bindir / "postgres"):
             raise ServerError(
-                f"{server} is not the server that its pg_config describes. pgrig runs a private copy of that, "
+                f"{server} is not the server that its pg_config describes. pgrig runs a private copy, "
                 "so it cannot go through a wrapper; for memory checks, use --checked"
             )
     if installation.major < min(PINNED):

@@ -48,6 +48,7 @@ __attribute__((constructor)) static void install(void) {
 """
 _OUR_FRAME = re.compile(r"pgrig:frame ([0-9a-f]+) (\S+) (.+)")
 _SANITIZER_FRAME = re.compile(r" +#(\d+) 0x[0-9a-f]+ +(?:in (.+) )?(\S+)")
+_FRAMES = (_OUR_FRAME, re.compile(r" +#\d+ 0x.*|.*\)\[0x[0-9a-f]+\]"))  # the last is from a false Assert
 _DIAGNOSIS = re.compile(r"(TRAP: |PANIC:  |SUMMARY: AddressSanitizer: (?!ABRT)|\S+: runtime error: )")
 
 
@@ -57,7 +58,9 @@ class Frame(NamedTuple):
 
     @property
     def is_the_projects(self) -> bool:
-        return self.place.startswith(SOURCE_MARK)
+        """A sanitizer gives a file in a subfolder by its relative name, as it does the C library's."""
+        is_relative = self.place[0].isalnum() and not self.function.startswith(("__", "??"))
+        return self.place.startswith(SOURCE_MARK) or is_relative
 
 
 def handler() -> bytes | None:
@@ -79,7 +82,7 @@ def explain(log: list[str]) -> list[str]:
     """What a log says of a crash: the diagnosis, the project's frames, and then the nearest others."""
     frames = _sanitizer_frames(log) or _handler_frames(log)
     ours = [it for it in frames if it.is_the_projects][:_SHOWN]
-    others = [it for it in frames if not it.is_the_projects and it.function != "??"][:_SHOWN]
+    others = [it for it in frames if not it.is_the_projects and it.function[:2] not in ("??", "__")][:_SHOWN]
     lines = [_shown(line)[:300] for line in log if _DIAGNOSIS.match(line)][:1]
     lines += [f"in {it.function} at {_shown(it.place)}" for it in ours]
     if others:
@@ -90,7 +93,7 @@ def explain(log: list[str]) -> list[str]:
 def without_stacks(log: list[str]) -> list[str]:
     """A sanitizer's report runs from a rule of `=` to its ABORTING."""
     text = re.sub(r"(?ms)^(={20,}|AddressSanitizer:DEADLYSIGNAL)$.*?^==\d+==ABORTING$\n?", "", "\n".join(log))
-    return [it for it in text.splitlines() if not (_OUR_FRAME.match(it) or _SANITIZER_FRAME.match(it))]
+    return [it for it in text.splitlines() if not any(pattern.fullmatch(it) for pattern in _FRAMES)]
 
 
 def _shown(text: str) -> str:
@@ -112,7 +115,7 @@ def _handler_frames(log: list[str]) -> list[Frame]:
     for offset, symbol, file in (it.groups() for it in map(_OUR_FRAME.match, log) if it):
         is_staged = file.endswith(".so") and not os.path.islink(file)  # a link leads into the installation
         lines = _lines_at(file, offset) if is_staged else []
-        frames += [it for it in lines if it.function != "??"] or [Frame(symbol, file)]
+        frames += [it for it in lines if it.function != "??"] or [Frame(symbol, "??")]
     return frames
 
 
