@@ -231,6 +231,7 @@ class Sessions:
         self._log, self._read = cluster.log_path, cluster.log_path.stat().st_size
         self.applications: dict[int, str] = {}
         self.dismissed: set[int] = set()  # the backends that ended with a FATAL
+        self.crashed: set[int] = set()
 
     def update(self) -> None:
         with self._log.open("rb") as log:
@@ -241,6 +242,8 @@ class Sessions:
                     self.applications[int(event[1])] = event[2].decode(errors="replace")
                 elif event:
                     self.dismissed.add(int(event[1]))
+                elif b"(PID " in line and (report := _CRASH_REPORT.search(line.decode(errors="replace"))):
+                    self.crashed.add(int(report[1]))
 
 
 class Crash(NamedTuple):

@@ -216,7 +216,7 @@ def _run(
             break
         passed.append(verdict)
         # A crash may yet be laid to the group before the current one, so that one waits too.
-        while files[reported][0] < current - 1 and not reader.may_yet_crash(files[reported][1]):
+        while files[reported][0] < current - 1 and reader.is_clear(files[reported][1]):
             context.inspect(result := files[reported][1].result(passed[reported]), database)
             reported += 1
             yield result

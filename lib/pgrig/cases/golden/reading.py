@@ -52,8 +52,11 @@ class OutputReader:
         self.sessions.update()
         return {pid for pid, it in self.sessions.applications.items() if it.partition("/")[2] == file.stem}
 
-    def may_yet_crash(self, file: GoldenFile) -> bool:
-        return any(os.path.exists(f"/proc/{pid}") for pid in self.backends(file))
+    def is_clear(self, file: GoldenFile) -> bool:
+        """Whether its backends are gone, and the log tells of no crash of theirs."""
+        if any(os.path.exists(f"/proc/{pid}") for pid in self.backends(file)):
+            return False
+        return not (self.sessions and self.backends(file) & self.sessions.crashed)
 
     def results(
         self, schedule: Schedule, outcome: DriverOutput, reported: int
