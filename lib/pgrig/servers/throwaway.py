@@ -74,7 +74,7 @@ class Throwaway:
             prepared = [future for futures in self._prepared.values() for future in futures]
             self._prepared.clear()
         instances += [future.result() for future in prepared if not future.exception()]
-        crashes = [it.cluster.crash() for it in instances if it.cluster.crashed]
+        crashes = [it.cluster.crash() for it in instances]
         removals = [threading.Thread(target=it.cleanup.close) for it in instances]
         for removal in removals:
             removal.start()
