@@ -56,7 +56,7 @@ COMMANDS = [
         "Prove that the user's data survives pg_dump and restore, or pg_upgrade.",
         RoundtripOptions,
         "upgrade.command:roundtrip",
-        "general:Report",
+        "upgrades:RoundtripReport",
     ),
     Command(
         "coverage",

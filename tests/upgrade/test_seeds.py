@@ -1,5 +1,5 @@
 import pytest
-from pgrig.analysis.seeds import without_widened_views
+from pgrig.upgrade.seeds import without_widened_views
 
 from pgrig.snapshot.catalog import ObjectAddress
 from pgrig.snapshot.difference import Existence, Values

@@ -98,6 +98,7 @@ def _register_others(project: Project) -> None:
             else:
                 run_pgrig(session, "check-upgrade", "--pg", pg, "--from", version)
                 run_pgrig(session, "test", "--pg", pg, "--upgrade-from", version, *session.posargs)
+                run_pgrig(session, "roundtrip", "--pg", pg, "--from", version)
             run_pgrig(session, "roundtrip", "--pg", pg)
 
 

@@ -27,6 +27,7 @@ class Intended(Table):
 class UpgradeConfig(Table):
     seeds: list[str] = []
     roundtrip_seeds: list[str] = []  # loaded after `seeds`, for what only the current version can hold
+    after: list[str] = []  # scripts that must not raise after an update, a restore or pg_upgrade
     oldest: str | None = None  # the oldest version that users can still upgrade from
     skip: dict[str, Text] = {}  # other versions not to check
     tags: list[str] = field(default_factory=lambda: ["*"])  # the git tags that are releases

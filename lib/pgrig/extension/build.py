@@ -8,10 +8,10 @@ from itertools import takewhile
 from pathlib import Path
 
 from pgrig import cache
-from pgrig.errors import PgrigError
+from pgrig.errors import InstallError, PgrigError
 from pgrig.extension import find
 from pgrig.extension.model import Extension
-from pgrig.extension.releases import Releases
+from pgrig.extension.releases import Releases, files_for
 from pgrig.postgres import script
 from pgrig.postgres.database import identifier, literal
 from pgrig.postgres.installation import Installation
@@ -29,6 +29,8 @@ class Step:
     scripts: tuple[Path, ...] = ()  # the extension scripts that it makes the server run
     extension: Extension | None = field(default=None, repr=False, compare=False)  # whose scripts they are
     cacheable: bool = False  # it is pgrig's own, and always has the same effect
+    # An earlier release's files, which a private server has in the place of the Build's during this step.
+    released: Mapping[str, Path] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,7 @@ class Build:
         """Equal for two Builds only if they give the same cluster."""
         # Byte for byte: a carriage return inside a string reaches the server.
         scripts = [cache.digest(path) for path in self._step_files if path.is_file()]
+        scripts += [cache.digest(path) for step in self.steps for path in step.released.values()]
         recipe = (dict(self.roles), dict(self.settings), self.conf)
         return cache.key(self.files_key, self.step_texts, scripts, *recipe)
 
@@ -200,11 +203,19 @@ class Builder:
                 f"versions with a path: {', '.join(older) or 'none'}"
             )
         bare = self.bare()
+        name = f"{extension.name} {start} updated to {extension.version}"
+        package: dict[str, Path] = {}
+        old = extension
         if start in releases.tags:  # what users ran, which the working tree may have edited or may lack
             old = releases.scripts(start)
             released = {name: path for name, path in old.files.items() if path in old.install_path(start)}
             extension = replace(extension, files={**extension.files, **released})
-            bare = bare.with_files(released)
+            bare = self.providing(bare.with_files(released), old.requires(start))
+            package = files_for(old, [])
+            try:
+                package |= releases.libraries(start) if extension.has_library else {}
+            except InstallError:
+                name += f" (on the current library: that of tag {releases.tags[start].name} does not build)"
         # Without the scripts that offer a shorter way, a test's own CREATE EXTENSION takes this route too.
         needed = extension.install_path(start)
         shortcuts = {
@@ -216,8 +227,9 @@ class Builder:
         bare = replace(
             bare, files={name: it for name, it in bare.files.items() if Path(name).name not in shortcuts}
         )
-        name = f"{extension.name} {start} updated to {extension.version}"
-        return self._prepared(bare, name, self.create_step(start, extension), self.update_step(start))
+        create = replace(self.create_step(start, extension), released=package)
+        required = (self.require_step(it) for it in extension.requires() if it not in old.requires(start))
+        return self._prepared(bare, name, create, *required, self.update_step(start))
 
     def plain(self, path: Path) -> Build:
         """A SQL file in the place of the extension."""
@@ -235,10 +247,16 @@ class Builder:
             )
         return Step(statement, tuple(extension.install_path(version)), extension)
 
-    def update_step(self, start: str) -> Step:
+    def update_step(self, start: str, target: str | None = None) -> Step:
         extension = self.extension
-        statement = f"alter extension {identifier(extension.name)} update to {literal(extension.version)}"
-        return Step(statement, tuple(extension.upgrade_path(start) or ()), extension)
+        target = target or extension.version
+        statement = f"alter extension {identifier(extension.name)} update to {literal(target)}"
+        return Step(statement, tuple(extension.upgrade_path(start, target) or ()), extension)
+
+    def require_step(self, name: str) -> Step:
+        """No upgrade script can add a required extension: the user does that first."""
+        place = f" schema {identifier(schema)}" if (schema := self.project.config.schema) else ""
+        return Step(f"create extension if not exists {identifier(name)} cascade{place}")
 
     def _prepared(self, build: Build, name: str, *install: Step) -> Build:
         config = self.project.config

@@ -44,7 +44,13 @@ def install(build: Build, database: Database, made: "MadeRoles | None" = None) -
         run_step(step, database, build, made)
 
 
-def run_step(step: Step, database: Database, build: Build, made: "MadeRoles | None" = None) -> None:
+def run_step(
+    step: Step,
+    database: Database,
+    build: Build,
+    made: "MadeRoles | None" = None,
+    stdout: process.LineSink = process.ignore,
+) -> None:
     """Raises StepError, with the script and line at fault."""
     cwd, timeout = build.root, build.timeout
     source = _plain_sql(step, database, build) if isinstance(step, PlainStep) else step.source
@@ -54,7 +60,7 @@ def run_step(step: Step, database: Database, build: Build, made: "MadeRoles | No
             watching = made.watching(database, arguments, is_script=isinstance(source, Path))
             arguments = stack.enter_context(watching)
         outcome = psql.run(
-            database, *arguments, stdout=made.feed if made else process.ignore, cwd=cwd, timeout=timeout
+            database, *arguments, stdout=made.feed if made else stdout, cwd=cwd, timeout=timeout
         )
     if outcome.clean:
         return

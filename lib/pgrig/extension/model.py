@@ -79,7 +79,8 @@ class Extension:
         """The default one. Without a default, users must name a version, and pgrig names the newest."""
         if "default_version" in self.control:
             return self.control["default_version"]
-        for version in reversed(self.versions):
+        superseded = {old for old, new in self.upgrade_scripts if self.upgrade_path(new, old) is None}
+        for version in sorted(self.versions[::-1], key=lambda it: it in superseded):
             if any(self.upgrade_path(start, version) is not None for start in self.install_scripts):
                 return version
         raise SourceError(
@@ -137,7 +138,12 @@ class Extension:
         return sorted(named, key=version_key)
 
     def upgrade_path(self, start: str, target: str | None = None) -> list[Path] | None:
-        """The scripts that ALTER EXTENSION UPDATE runs: the fewest, with ties broken as in Postgres."""
+        """The scripts that ALTER EXTENSION UPDATE runs."""
+        steps = self.upgrade_steps(start, target)
+        return None if steps is None else [self.upgrade_scripts[step] for step in steps]
+
+    def upgrade_steps(self, start: str, target: str | None = None) -> list[tuple[str, str]] | None:
+        """The versions of each of those scripts: the fewest, with ties broken as in Postgres."""
         target = target or self.version
         before: dict[str, tuple[int, str]] = {start: (0, start)}
         queue = deque([start])
@@ -150,11 +156,11 @@ class Extension:
                 before[there] = min(before.get(there, offer), offer)
         if target not in before:
             return None
-        scripts = []
+        steps = []
         while target != start:
-            scripts.append(self.upgrade_scripts[before[target][1], target])
+            steps.append((before[target][1], target))
             target = before[target][1]
-        return scripts[::-1]
+        return steps[::-1]
 
     def install_path(self, version: str | None = None) -> list[Path]:
         """The scripts that CREATE EXTENSION runs for a version."""

@@ -14,6 +14,7 @@ from pgrig.errors import InstallError, PgrigError
 from pgrig.extension import find
 from pgrig.extension.control import Control, as_text
 from pgrig.extension.model import MAKEFILES, Extension, version_key
+from pgrig.extension.order import in_order, reachable
 from pgrig.files import walk
 from pgrig.postgres.installation import Installation, locate_postgres
 from pgrig.project import Project, is_for_tests
@@ -65,23 +66,52 @@ class Releases:
     def installation(self) -> Installation:
         return self.chosen or locate_postgres()
 
-    def older_than(self, extension: Extension) -> dict[str, str | None]:
-        """The versions in the scripts and the tags, oldest first. One that is given up has the reason."""
+    def ordered(self, extension: Extension) -> list[str]:
+        """The versions in the scripts and the tags, oldest first."""
         # "unpackaged" stood for loose objects, in a form of CREATE EXTENSION that Postgres 13 removed.
-        known = {*extension.versions, *self.tags} - {extension.version, "unpackaged"}
-        older = sorted((it for it in known if _is_older(it, extension)), key=version_key)
-        return {version: self._why_given_up(version, extension) for version in older}
+        known = {*extension.versions, *self.tags} - {"unpackaged"} | {extension.version}
+        return in_order(known, extension, self._released_before(extension.version))
 
-    def _why_given_up(self, version: str, extension: Extension) -> str | None:
-        config = self.project.config.upgrade
-        if config.oldest:
-            if version_key(version) < version_key(config.oldest):
-                return f"older than {config.oldest}, the oldest that pgrig.toml supports"
+    def older_than(self, extension: Extension, target: str | None = None) -> dict[str, str | None]:
+        """Those before `target`, by default the current version. One that is given up has the reason."""
+        ordered = self.ordered(extension)
+        older = ordered[: ordered.index(target or extension.version)]
+        return {version: self._why_given_up(version, extension, ordered) for version in older}
+
+    def _why_given_up(self, version: str, extension: Extension, ordered: list[str]) -> str | None:
+        config, so_far = self.project.config.upgrade, ordered[: ordered.index(version) + 1]
+        if oldest := config.oldest:
+            if oldest not in so_far if oldest in ordered else version_key(version) < version_key(oldest):
+                return f"older than {oldest}, the oldest that pgrig.toml supports"
         elif version.startswith("0.") and extension.upgrade_scripts:
-            first = extension.versions[0]
-            if version_key(version) < version_key(first):
+            scripted = set(extension.versions)
+            if (first := next(it for it in ordered if it in scripted)) not in so_far:
                 return f"a release before 1.0 that predates the upgrade scripts, which begin at {first}"
         return config.skip.get(version)
+
+    def _released_before(self, current: str) -> dict[str, set[str]]:
+        """For each tagged version, those in its history. A current version without a tag stands at HEAD."""
+        commits = {version: tag.commit for version, tag in self.tags.items()}
+        if not commits:
+            return {}
+        head, parents = self._history
+        history = {it: reachable(parents, commit) for it, commit in ({current: head} | commits).items()}
+        if current not in commits:
+            history[current].add(head)
+            commits[current] = head
+        return {
+            version: {it for it, commit in commits.items() if commit in before and it != version}
+            for version, before in history.items()
+        }
+
+    @cached_property
+    def _history(self) -> tuple[str, list[tuple[str, str]]]:
+        """HEAD, and each named commit with each of its nearest named ancestors."""
+        assert self._repository
+        head = git.ask(self._repository, "rev-parse", "--verify", "--quiet", "HEAD")
+        listing = ("rev-list", "--parents", "--simplify-by-decoration", "--tags", *head.split())
+        lines = map(str.split, git.run(self._repository, *listing).splitlines())
+        return head, [(commit, parent) for commit, *parents in lines for parent in parents]
 
     @cached_property
     def _repository(self) -> Path | None:
@@ -93,7 +123,8 @@ class Releases:
         patterns = self.project.config.upgrade.tags
         if not (self._repository and patterns):
             return {}
-        shape = "%(refname:strip=2) %(objectname) %(objecttype)%(*objecttype)"
+        commit = "%(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)"
+        shape = f"%(refname:strip=2) {commit} %(objecttype)%(*objecttype)"
         failure = "git could not read the tags; to go without them, set [upgrade] tags = [] in pgrig.toml:"
         said = git.run(self._repository, "tag", "--sort=creatordate", f"--format={shape}", failure=failure)
         listed = map(str.split, said.splitlines())
@@ -136,10 +167,29 @@ class Releases:
         return Extension(self.name, folder, {str(path.relative_to(folder)): path for path in walk(folder)})
 
     def libraries(self, version: str) -> dict[str, Path]:
-        """The tag's C libraries, for scripts that name symbols which the current ones have lost."""
-        with Scratch(on_disk=True) as scratch:
-            built = self._built(self.tags[version], scratch.path, [])
-        return {name: path for name, path in built.files.items() if name.startswith("lib/")}
+        """The tag's C libraries. Raises InstallError if they do not build, which is tried once in a run."""
+        tag, it = self.tags[version], self.installation
+        server = (it.bindir, it.version, (it.bindir / "postgres").stat().st_mtime_ns)
+        key = cache.key(tag.commit, self.name, server, self.project.config.make, Path(__file__).read_bytes())
+
+        def fill(folder: Path) -> None:
+            if version in self._unbuildable:
+                raise self._unbuildable[version]
+            with Scratch(on_disk=True) as scratch:
+                try:
+                    built = self._built(tag, scratch.path, [])
+                except PgrigError as error:
+                    raise self._unbuildable.setdefault(version, InstallError(str(error))) from error
+                for name in (name for name in built.files if name.startswith("lib/")):
+                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(built.files[name], folder / name)
+
+        folder = cache.entry("libraries", key, fill, _KEPT_RELEASES)
+        return {str(path.relative_to(folder)): path for path in (folder / "lib").rglob("*") if path.is_file()}
+
+    @cached_property
+    def _unbuildable(self) -> dict[str, InstallError]:
+        return {}
 
     def _controls(self, commits: list[str]) -> dict[str, tuple[str, str]]:
         """For each commit that has the extension: its topmost control file, and any version in its text."""
@@ -235,16 +285,6 @@ class Releases:
     def _check_out(self, tag: Tag, tree: Path, paths: str) -> Path:
         assert self._repository
         return git.check_out(self._repository, tag.commit, tree, paths)
-
-
-def _is_older(version: str, extension: Extension) -> bool:
-    """A version that sorts later is still older if scripts lead only from it to the current one."""
-    target = extension.version
-    if version_key(version) < version_key(target):
-        return True
-    both_numbered = version[:1].isdigit() and target[:1].isdigit()
-    leads_here = extension.upgrade_path(version) is not None
-    return leads_here and not (both_numbered and extension.upgrade_path(target, version))
 
 
 def _version_in(tag: str) -> str:

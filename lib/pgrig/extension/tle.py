@@ -87,4 +87,6 @@ def _as_installer(step: Step) -> Step:
     required = [
         f"create extension if not exists {identifier(it)} cascade;" for it in step.extension.requires()
     ]
-    return replace(step, source=" ".join([*required, f"set role {INSTALLER};", str(step.source)]))
+    return replace(
+        step, source=" ".join([*required, f"set role {INSTALLER};", str(step.source)]), released={}
+    )

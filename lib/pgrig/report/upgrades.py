@@ -1,11 +1,14 @@
-"""The reports of `check-upgrade` and `sync-upgrade`."""
+"""The reports of `check-upgrade`, `roundtrip` and `sync-upgrade`."""
 
 from msgspec.structs import replace
 
 from pgrig.report.general import Report
 from pgrig.results import Cause, Check, Result, Status, count
-from pgrig.upgrade.options import CheckUpgradeOptions, SyncOptions
+from pgrig.upgrade.options import CheckUpgradeOptions, RoundtripOptions, SyncOptions
 from pgrig.upgrade.routes import LeftOut
+
+_SMALLEST_GROUP = 3
+_NAMED_IN_A_GROUP = 8
 
 
 class UpgradeReport(Report[CheckUpgradeOptions]):
@@ -13,9 +16,9 @@ class UpgradeReport(Report[CheckUpgradeOptions]):
 
     def show(self, result: Result) -> None:
         if self.verbose:
-            super().show(result)
+            super().show(_with_locks(result))
         elif not isinstance(result, LeftOut):
-            super().show(self._without_repeats(result))
+            super().show(_grouped(self._without_repeats(result)))
 
     def conclude(self) -> None:
         by_reason: dict[str | None, list[str]] = {}
@@ -38,6 +41,52 @@ class UpgradeReport(Report[CheckUpgradeOptions]):
         if repeats := sum(repr(check) in shown for check in result.failures):
             checks.append(Check(f"{count(repeats, 'difference')} already shown above", Status.FAIL))
         return replace(result, checks=checks)
+
+
+class RoundtripReport(Report[RoundtripOptions]):
+    def show(self, result: Result) -> None:
+        super().show(_with_locks(result) if self.verbose else _grouped(result))
+
+
+def _with_locks(result: Result) -> Result:
+    listed = {
+        "the update rewrites": result.rewrites,
+        "the update takes ACCESS EXCLUSIVE locks on": result.locks,
+    }
+    lines = [f"{title}: {', '.join(names)}" for title, names in listed.items() if names]
+    return replace(result, notices=result.notices + lines)
+
+
+def _grouped(result: Result) -> Result:
+    """Objects of one kind that differ in the same way are one finding."""
+    if len(result.checks) < _SMALLEST_GROUP:
+        return result
+    from pgrig.upgrade.intended import DifferenceCheck
+
+    groups: dict[object, list[DifferenceCheck]] = {}
+    checks = []
+    for check in result.checks:
+        if isinstance(check, DifferenceCheck) and check.cause is Cause.DIFFERENCE:
+            key = (check.kind, check.attribute, check.status, check.reason, *check.details)
+            groups.setdefault(key, []).append(check)
+        else:
+            checks.append(check)
+    merged: list[Check] = []
+    for group in groups.values():
+        first = group[0]
+        if len(group) < _SMALLEST_GROUP:
+            merged += group
+            continue
+        names = ["  ".join(filter(None, [it.place, it.object])) for it in group[:_NAMED_IN_A_GROUP]]
+        if rest := len(group) - len(names):
+            names.append(f"... and {rest:,} more; -v shows them")
+        kind = first.kind or "object"
+        plural = f"{kind[:-1]}ies" if kind.endswith("y") else f"{kind}es" if kind[-1] in "sx" else f"{kind}s"
+        description = f"{len(group):,} {plural}: {first.attribute}"
+        merged.append(
+            replace(first, description=description, path=None, line=None, details=first.details + names)
+        )
+    return replace(result, checks=merged + checks)
 
 
 class SyncReport(Report[SyncOptions]):

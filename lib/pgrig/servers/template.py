@@ -4,14 +4,13 @@ An install may read anything: the clock, a file, the environment. So the project
 of pgrig, and only what pgrig puts there before them is cached.
 """
 
-from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
 from pgrig import cache
 from pgrig.errors import InstallError, ServerError
 from pgrig.extension.build import Build, Step
-from pgrig.extension.install import install, role_statement
+from pgrig.extension.install import install, role_statement, run_step
 from pgrig.extension.stage import stage
 from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.database import Database
@@ -29,7 +28,18 @@ def set_up(cluster: Cluster, build: Build) -> None:
             raise ServerError(f"{error}\n  check [settings] in pgrig.toml, and any --temp-config") from error
         raise
     _create_roles(cluster, build)
-    install(replace(build, steps=build.steps[len(first) :]), Database.of(cluster))
+    current = cluster.bindir
+    for step in build.steps[len(first) :]:
+        _restart_from(cluster, stage(build.with_files(step.released)) if step.released else current)
+        run_step(step, Database.of(cluster), build)
+    _restart_from(cluster, current)
+
+
+def _restart_from(cluster: Cluster, bindir: Path) -> None:
+    if cluster.bindir != bindir:
+        cluster.stop(cleanly=True)
+        cluster.bindir = bindir
+        cluster.start()
 
 
 def _cacheable_steps(build: Build) -> tuple[Step, ...]:

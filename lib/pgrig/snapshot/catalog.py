@@ -17,6 +17,7 @@ Row = tuple[str | None, ...]
 Facts = dict[str, list[Row]]
 Connect = Callable[[], Connection[Any]]
 
+_MAY_BE_NUMBERED = re.compile(r"_(?:check|key|fkey|excl|idx|stat)\d")
 _TEMPORARY = re.compile(r"\bpg_(?:toast_)?temp(?:_\d+)?\.")
 
 
@@ -42,6 +43,7 @@ class Catalog:
     originals: dict[Reader, Facts] = field(default_factory=dict)
     parents: dict[str, str] = field(default_factory=dict)
     addresses: dict[str, str] = field(default_factory=dict)  # as `catalog(type,schema,name,identity)`
+    generated: set[str] = field(default_factory=set)  # the objects whose names are as Postgres makes them
 
     def address(
         self, name: str, other: "Catalog | None" = None, below: tuple[str, ...] = ()
@@ -92,6 +94,8 @@ class CatalogSource:
                     catalog.originals[reader] = {name: before.get(name, []) for name in changed}
                     current = {name: now.get(name, []) for name in changed}
                     catalog.facts[reader] = current | catalog.facts[reader]
+        if any(map(_MAY_BE_NUMBERED.search, catalog.addresses)):
+            catalog.generated = {name for (name,) in connection.execute(packaged(__file__, "generated.sql"))}
         return catalog
 
     def prepare(self, template1: Connect) -> Layout:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,8 @@ from pgrig.snapshot.rows import Data, Period, read_data, surplus_rows
 
 if TYPE_CHECKING:
     from pgrig.sql.expression import Expressions
+
+_Places = dict[tuple[str, str], Difference]
 
 _FOLDING_TIMEOUT = 60
 _NUMBERED = re.compile(r'(_(?:check|key|fkey|excl|idx|stat))\d*(?="?(?: |$))')
@@ -62,18 +65,45 @@ def reading(database: Database) -> Iterator[psycopg.Connection[Any]]:
 
 
 def compare(
-    left: Snapshot, right: Snapshot, again: Snapshot | None = None, *, database: Database | None = None
+    left: Snapshot,
+    right: Snapshot,
+    again: Snapshot | None = None,
+    *,
+    database: Database | None = None,
+    right_again: Snapshot | None = None,
 ) -> list[Difference]:
     """`again` is the left side made a second time: what differs between those two is chance, not drift.
 
+    With `right_again`, it must vary on the right side too, so that a constant cannot pass for a random value.
     `database` holds either side and folds constants. Without it, a constant in another spelling differs.
     """
     found = compare_catalogs(left.catalog, right.catalog, database)
     if again:
-        by_chance = {(d.object, d.attribute) for d in compare_catalogs(left.catalog, again.catalog, database)}
-        found = [d for d in found if (d.object, d.attribute) not in by_chance or not d.may_be_chance]
+        ours = _by_place(compare_catalogs(left.catalog, again.catalog, database))
+        theirs = (
+            _by_place(compare_catalogs(right.catalog, right_again.catalog, database)) if right_again else ours
+        )
+        found = [it for it in found if not _is_chance(it, ours, theirs)]
     one_sided = _objects(left.catalog, right.catalog) ^ _objects(right.catalog, left.catalog)
-    return sorted(found + [it for it in compare_data(left, right, again) if it.object not in one_sided])
+    data = compare_data(left, right, again, right_again)
+    return sorted(found + [it for it in data if it.object not in one_sided])
+
+
+def _by_place(found: list[Difference]) -> _Places:
+    return {(it.object, it.attribute): it for it in found}
+
+
+def _is_chance(found: Difference, ours: _Places, theirs: _Places) -> bool:
+    """Each word in which the two sides differ must vary on both."""
+    place = found.object, found.attribute
+    if not (found.may_be_chance and place in ours and place in theirs):
+        return False
+    return _changed_words(found) <= _changed_words(ours[place]) & _changed_words(theirs[place])
+
+
+def _changed_words(found: Difference) -> set[int]:
+    pairs = zip_longest(repr(found.left).split(), repr(found.right).split())
+    return {number for number, (one, other) in enumerate(pairs) if one != other}
 
 
 def compare_catalogs(left: Catalog, right: Catalog, database: Database | None = None) -> list[Difference]:
@@ -98,18 +128,23 @@ def compare_catalogs(left: Catalog, right: Catalog, database: Database | None = 
     return sorted(it for it in found if it.object not in swapped)
 
 
-def compare_data(left: Snapshot, right: Snapshot, again: Snapshot | None = None) -> list[Difference]:
+def compare_data(
+    left: Snapshot, right: Snapshot, again: Snapshot | None = None, right_again: Snapshot | None = None
+) -> list[Difference]:
     ours, theirs = left.data, right.data
     found: list[Difference] = []
     for name in ours.tables.keys() | theirs.tables.keys():
-        repeated = again.data.tables.get(name) if again else None
-        extra, other = surplus_rows(ours.tables.get(name), theirs.tables.get(name), repeated)
+        repeats = (it.data.tables.get(name) if it else None for it in (again, right_again))
+        extra, other = surplus_rows(ours.tables.get(name), theirs.tables.get(name), *repeats)
         if extra.count or other.count:
             found.append(Rows(left.catalog.address(name, right.catalog), "rows", extra, other))
     for name in ours.next_values.keys() & theirs.next_values.keys():
-        value = ours.next_values[name]
-        if value != theirs.next_values[name] and (not again or again.data.next_values.get(name) == value):
-            found.append(Position(left.catalog.address(name), "next value", value, theirs.next_values[name]))
+        value, reached = ours.next_values[name], theirs.next_values[name]
+        varies = again and again.data.next_values.get(name) != value
+        if value != reached and (
+            not varies or (right_again and right_again.data.next_values.get(name) == reached)
+        ):
+            found.append(Position(left.catalog.address(name), "next value", value, reached))
     return sorted(found)
 
 
@@ -156,7 +191,7 @@ def _privileges(name: str, catalog: Catalog) -> Privileges | None:
 def _swapped_names(differing: set[str], left: Catalog, right: Catalog) -> set[str]:
     """The objects that only hold each other's names, as Postgres numbers t_check, t_check1 by creation."""
     groups: dict[str, list[str]] = {}
-    for name in filter(_NUMBERED.search, differing):
+    for name in filter(_NUMBERED.search, differing & left.generated & right.generated):
         groups.setdefault(_NUMBERED.sub(r"\1", name), []).append(name)
 
     def described(side: Catalog, name: str) -> str:

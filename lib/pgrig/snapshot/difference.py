@@ -119,6 +119,21 @@ class Position(Difference):
 
 
 @dataclass(frozen=True)
+class Breakage(Difference):
+    """A fault that one database shows by itself, such as a corrupt index."""
+
+    left: str  # what was seen
+    right: str  # what follows from it, or the cure
+
+    @property
+    def may_be_chance(self) -> bool:
+        return False
+
+    def lines(self, left_name: str, right_name: str) -> list[str]:
+        return [*self.left.splitlines(), *self.right.splitlines()]
+
+
+@dataclass(frozen=True)
 class Rows(Difference):
     left: Surplus
     right: Surplus

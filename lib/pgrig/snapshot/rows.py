@@ -27,6 +27,7 @@ from tally group by key having sum(weight) <> 0"""
 _TIMESTAMP = re.compile(rb"2\d{3}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?(\+00)?")
 _NULL = b"\\N"
 _VARIES = b"\\?"  # not something that COPY writes
+_NEXT_KEY = b', "'
 _TIMESTAMPS = ("timestamp with time zone", "timestamp without time zone")
 _OID_CATALOGS = ("class", "type", "proc", "namespace", "authid", "extension", "constraint")
 
@@ -52,8 +53,10 @@ class StoredRows:
             for cells in map(_cells, islice(file, self.count)):
                 yield b"\t".join(cells[place] for place in places) + b"\n"
 
-
-Stamps = dict[tuple[str, str], StoredRows]
+    def values(self) -> Iterator[tuple[str, bytes]]:
+        """Each cell that is not null, with its column."""
+        for cells in map(_cells, self.lines(self.columns)):
+            yield from (pair for pair in zip(self.columns, cells, strict=False) if pair[1] != _NULL)
 
 
 @dataclass
@@ -126,34 +129,17 @@ def read_data(
     return data
 
 
-def read_stamps(connection: Connection[Any], folder: Path, since: datetime) -> Stamps:
-    """What no two installs share, by table and column: UUIDs, and the times after `since`."""
-    connection.execute(packaged(__file__, "session.sql"))
-    stamps = {}
-    relations = connection.execute(packaged(__file__, "relations.sql")).fetchall()
-    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-        for name, relation, kind, columns, _ in relations:
-            if kind != "r":
-                continue
-            for column, base in columns or []:
-                if base == "uuid":
-                    values = "select {0} from only {1} where {0} is not null"
-                elif base in _TIMESTAMPS:
-                    values = "select {0}::timestamptz from only {1} where {0} between {2} and now()"
-                else:
-                    continue
-                query = sql.SQL(values).format(sql.Identifier(column), sql.SQL(relation), since)
-                stamps[name, column] = _copy(connection, query, (column,), file, None)
-    return stamps
-
-
 def surplus_rows(
-    left: StoredRows | None, right: StoredRows | None, again: StoredRows | None
+    left: StoredRows | None,
+    right: StoredRows | None,
+    again: StoredRows | None,
+    right_again: StoredRows | None = None,
 ) -> tuple[Surplus, Surplus]:
     """What each side has over the other, in the columns that they share.
 
     `again` is the left table, made a second time in the same way. In a column where those two disagree, such
     as one of random UUIDs, a value that they do not both hold stands for any other such value.
+    With `right_again`, each side is judged by its own repeat.
     """
     found = [Surplus(table.count if table else 0) for table in (left, right)]
     if left and right and _same(left, right):
@@ -161,15 +147,17 @@ def surplus_rows(
     sides = [(table, weight) for table, weight in ((left, 1), (right, -1)) if table]
     columns = tuple(column for column in sides[0][0].columns if column in sides[-1][0].columns)
     with closing(sqlite3.connect("")) as scratch:
-        key = _ignoring_chance(scratch, left, again, columns) if left and again else bytes
+        keys = dict.fromkeys((1, -1), _ignoring_chance(scratch, "ours", left, again, columns))
+        if right_again:
+            keys[-1] = _ignoring_chance(scratch, "theirs", right, right_again, columns)
         # Hashes of rows that both sides have cancel out, so only rows in the other buckets are sorted.
         balance = [0] * _BUCKETS
         for table, weight in sides:
-            for code in map(hash, map(key, table.lines(columns))):
+            for code in map(hash, map(keys[weight], table.lines(columns))):
                 balance[code % _BUCKETS] += weight * code
         scratch.execute("create table tally (key blob, line blob, weight int)")
         for table, weight in sides:
-            keyed = ((key(line), line, weight) for line in table.lines(columns))
+            keyed = ((keys[weight](line), line, weight) for line in table.lines(columns))
             suspects = (entry for entry in keyed if balance[hash(entry[0]) % _BUCKETS])
             scratch.executemany("insert into tally values (?, ?, ?)", suspects)
         for excess, left_line, right_line in scratch.execute(_UNBALANCED):
@@ -222,10 +210,16 @@ def _cell(name: str, kind: str, since: datetime | None, exact: Period | None) ->
 
 
 def _ignoring_chance(
-    scratch: sqlite3.Connection, first: StoredRows, second: StoredRows, columns: tuple[str, ...]
+    scratch: sqlite3.Connection,
+    name: str,
+    first: StoredRows | None,
+    second: StoredRows | None,
+    columns: tuple[str, ...],
 ) -> Callable[[bytes], bytes]:
     """A key for rows, which blanks each value that only one of two like installs has in its column."""
-    if (first.columns, first.count) != (second.columns, second.count) or _same(first, second):
+    if not (first and second) or (first.columns, first.count) != (second.columns, second.count):
+        return bytes
+    if _same(first, second):
         return bytes
     balance = [0] * len(columns)
     for table, weight in ((first, 1), (second, -1)):
@@ -234,26 +228,30 @@ def _ignoring_chance(
     places = [place for place, total in enumerate(balance) if total]
     scratch.execute("create table seen (place int, value blob, side int)")
     for side, table in enumerate((first, second)):
-        values = (
-            (place, cells[place], side) for cells in map(_cells, table.lines(columns)) for place in places
-        )
+        rows = map(_cells, table.lines(columns))
+        values = ((place, part, side) for cells in rows for place in places for part in _parts(cells[place]))
         scratch.executemany("insert into seen values (?, ?, ?)", values)
     scratch.executescript(
-        "create table steady as select place, value from seen group by 1, 2 having min(side) < max(side);"
-        "create index steady_value on steady (place, value)"
+        f"create table {name} as select place, value from seen group by 1, 2 having min(side) < max(side);"
+        f"create index {name}_value on {name} (place, value); drop table seen"
     )
+
+    def blanked(place: int, value: bytes) -> bytes:
+        steady = scratch.execute(f"select 1 from {name} where place = ? and value = ?", (place, value))
+        return value if steady.fetchone() or value == _NULL else _VARIES + _hours_after(first.since, value)
 
     def key(line: bytes) -> bytes:
         cells = _cells(line)
         for place in places:
-            steady = scratch.execute(
-                "select 1 from steady where place = ? and value = ?", (place, cells[place])
-            )
-            if not steady.fetchone() and cells[place] != _NULL:
-                cells[place] = _VARIES + _hours_after(first.since, cells[place])
+            cells[place] = _NEXT_KEY.join(blanked(place, part) for part in _parts(cells[place]))
         return b"\t".join(cells)
 
     return key
+
+
+def _parts(cell: bytes) -> list[bytes]:
+    """One random member of a JSON object does not excuse the others."""
+    return cell.split(_NEXT_KEY) if cell.startswith(b'{"') else [cell]
 
 
 def _hours_after(since: datetime | None, cell: bytes) -> bytes:

@@ -103,7 +103,7 @@ def _normal(node: dict[str, Tree]) -> Tree:
             return {"TypeCast": inner}
         case {"TypeCast": {"arg": {"A_ArrayExpr": {"elements": items}}, "typeName": name}}:
             # Postgres parses a cast of ARRAY[...] as a cast of each element.
-            if "arrayBounds" in name and not any("A_ArrayExpr" in item for item in items):
+            if "arrayBounds" in name and (not items or any(map(_is_scalar, items))):
                 del name["arrayBounds"]
                 casts = [_normal({"TypeCast": {"arg": item, "typeName": name}}) for item in items]
                 return {"A_ArrayExpr": {"elements": casts}}
@@ -120,6 +120,11 @@ def _normal(node: dict[str, Tree]) -> Tree:
         case {"listdatums": items}:
             items.sort(key=repr)
     return {key: value for key, value in node.items() if not key.endswith(_POSITIONS)}
+
+
+def _is_scalar(node: Tree) -> bool:
+    """Whether it shows that it is no array. A column may be one, and its elements would then be cast."""
+    return "A_Const" in node or "arrayBounds" not in node.get("TypeCast", {}).get("typeName", ["arrayBounds"])
 
 
 def _without_bigint_cast(node: Tree) -> Tree:

@@ -26,12 +26,14 @@ MAX_WORKERS = 8
 def check_upgrade(options: CheckUpgradeOptions, recorder: Recorder) -> Iterator[Result]:
     project = Project.find(options.root)
     builder, seeds = _begin(project, options, project.config.upgrade.seeds, recorder)
-    builder.extension.install_path()  # raises if the current version has no scripts
-    routes = Routes(builder)
-    if not (chosen := routes.choose(options.from_)):
+    routes = Routes(builder, options.to)
+    _require_scripts(routes)
+    chosen = routes.choose(options.from_)
+    recorder.say(*(f"note: {line}" for line in routes.uninstalled_upgrades()))
+    if not chosen:
         recorder.say("Nothing to compare: neither the scripts nor the git tags have an older version.")
         return
-    installs_needed = 1 + sum(route.scripts is not None and not route.left_out for route in chosen)
+    installs_needed = 1 + sum(route.steps is not None and not route.left_out for route in chosen)
     workers = min(installs_needed, default_jobs(), MAX_WORKERS)
     statuses = set()
     with Scratch(on_disk=True) as scratch, closing(Installs(builder, recorder, workers)) as installs:
@@ -43,8 +45,10 @@ def check_upgrade(options: CheckUpgradeOptions, recorder: Recorder) -> Iterator[
                 result.rerun += _flags(options)
             statuses.add(result.status)
             yield result
-    if not options.seed:  # other seeds than the configured ones may not bring an intended difference about
-        for result in check.intended.stale(check.compared, routes.supported - check.compared):
+    # Other seeds than the configured ones, or another target, may not bring an intended difference about.
+    if check.intended.intended and not (options.seed or options.to):
+        left_open = {it.version for it in routes.choose(None) if not (it.left_out or it in check.compared)}
+        for result in check.intended.stale({it.version for it in check.compared}, left_open):
             statuses.add(result.status)
             yield result
     if check.seed_errors and Status.FAIL not in statuses:
@@ -54,29 +58,65 @@ def check_upgrade(options: CheckUpgradeOptions, recorder: Recorder) -> Iterator[
         raise PgrigError("no old version could be installed, so no upgrade was checked")
 
 
+def _require_scripts(routes: Routes) -> None:
+    extension = routes.builder.extension
+    try:
+        extension.install_path()
+    except PgrigError as error:
+        hints = routes.not_in_data(extension.version) + routes.uninstalled_upgrades()
+        raise PgrigError("\n  ".join([str(error), *hints])) from error
+
+
 def roundtrip(options: RoundtripOptions, recorder: Recorder) -> Iterator[Result]:
     project, to_pg = Project.find(options.root), options.to_pg
     config = project.config.upgrade
     builder, seeds = _begin(project, options, config.seeds + config.roundtrip_seeds, recorder)
-    if to_pg and to_pg <= builder.installation.major:
+    if not to_pg:
+        yield from _roundtrip_between(builder, builder, seeds, options, recorder)
+        return
+    if to_pg <= builder.installation.major:
         raise PgrigError(
             f"--to-pg {to_pg} is no newer than Postgres {builder.installation.major}; start lower, with --pg"
         )
+    from pgrig.upgrade.pg_upgrade import UnfitBuildsError, pairs_of_builds
+
+    unfit = None
+    for old, new in pairs_of_builds(builder.installation, to_pg):
+        if unfit:
+            recorder.say(f"note: {str(unfit).splitlines()[0]}; taking the pinned builds instead")
+            builder = Builder(project, old)
+            recorder.begin(builder.extension.label, old.version)
+        try:
+            yield from _roundtrip_between(builder, Builder(project, new), seeds, options, recorder)
+            return
+        except UnfitBuildsError as error:
+            unfit = error
+    assert unfit
+    raise unfit
+
+
+def _roundtrip_between(
+    old: Builder, new: Builder, seeds: list[Path], options: RoundtripOptions, recorder: Recorder
+) -> Iterator[Result]:
+    project, start, to_pg = old.project, options.from_, options.to_pg
+    config = project.config.upgrade
+    early = seeds if options.seed else project.matching(config.seeds)
+    # What an update is meant to leave different from a fresh install differs from the restored one too.
+    entries = [it for it in config.intended if start or (it.check == "roundtrip" and not it.versions)]
     with ExitStack() as stack:
         scratch = stack.enter_context(Scratch(on_disk=True))
-        builders = builder, Builder(project, locate_postgres(to_pg)) if to_pg else builder
-        source, target = (stack.enter_context(closing(Installs(it, recorder, 1))) for it in builders)
+        source, target = (stack.enter_context(closing(Installs(it, recorder, 1))) for it in (old, new))
         from pgrig.upgrade.intended import IntendedDifferences
         from pgrig.upgrade.roundtrip import Roundtrip
 
-        intended = IntendedDifferences(
-            [it for it in config.intended if it.check == "roundtrip"], ("before", "after")
-        )
-        trip = Roundtrip(source, target, seeds, scratch.path, intended)
+        intended = IntendedDifferences(entries, ("before", "after"))
+        later = [seed for seed in seeds if seed not in early]
+        trip = Roundtrip(source, target, early, later, start, scratch.path, intended)
         result = trip.through_pg_upgrade() if to_pg else trip.through_dump()
-    result.rerun = "pgrig roundtrip" + _flags(options) + (f" --to-pg {to_pg}" if to_pg else "")
+    result.rerun = "pgrig roundtrip" + (f" --from {shlex.quote(start)}" if start else "") + _flags(options)
+    result.rerun += f" --to-pg {to_pg}" if to_pg else ""
     yield result
-    if trip.was_compared and not (options.seed or to_pg):
+    if trip.was_compared and not (options.seed or to_pg or start):
         yield from intended.stale({""}, set())
 
 

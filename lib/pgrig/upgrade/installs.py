@@ -9,6 +9,7 @@ from pgrig.extension.build import Build, Builder, Step
 from pgrig.extension.install import run_step
 from pgrig.extension.releases import is_own
 from pgrig.postgres.database import Database
+from pgrig.process import LineSink, ignore
 from pgrig.recorder import Recorder
 from pgrig.servers.throwaway import Throwaway
 
@@ -31,9 +32,9 @@ class Install:
         """Make these the extension's only scripts, as a package does. Libraries may be among them."""
         self.server.exchange_files(self.database, files)
 
-    def run(self, *steps: Step) -> None:
+    def run(self, *steps: Step, stdout: LineSink = ignore) -> None:
         for step in steps:
-            run_step(step, self.database, self.build)
+            run_step(step, self.database, self.build, stdout=stdout)
 
 
 class Installs:

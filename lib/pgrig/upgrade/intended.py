@@ -9,6 +9,14 @@ from pgrig.results import Cause, Check, Result, Status
 from pgrig.snapshot.difference import Difference
 
 
+class DifferenceCheck(Check, kw_only=True):
+    """`object` and `attribute` are what [[upgrade.intended]] matches."""
+
+    object: str
+    attribute: str
+    kind: str  # of object, such as function
+
+
 @dataclass
 class IntendedDifferences:
     """Remembers which intended differences were met, and from which version, so as to know the stale ones."""
@@ -18,17 +26,34 @@ class IntendedDifferences:
     _met: set[tuple[int, str]] = field(default_factory=set)
 
     def check(self, difference: Difference, version: str = "", advice: Iterable[str] = ()) -> Check:
-        details = [*difference.lines(*self.sides), *advice]
-        check = Check(
+        check = DifferenceCheck(
             f"{difference.object}: {difference.attribute}",
             Status.FAIL,
-            details=details,
+            details=[*difference.lines(*self.sides), *advice],
             cause=Cause.DIFFERENCE,
+            object=difference.object,
+            attribute=difference.attribute,
+            kind=difference.address.type,
         )
+        return self._judged(check, version)
+
+    def error(self, object: str, message: str, version: str) -> Check:
+        """For a script or program that raised. An entry excuses it by the attribute `error`."""
+        headline, *details = (line.strip() for line in message.splitlines())
+        check = DifferenceCheck(
+            headline,
+            Status.FAIL,
+            details=details,
+            cause=Cause.ERROR,
+            object=object,
+            attribute="error",
+            kind="",
+        )
+        return self._judged(check, version)
+
+    def _judged(self, check: DifferenceCheck, version: str) -> Check:
         for number, entry in enumerate(self.intended):
-            if version in (entry.versions or [version]) and entry.covers(
-                difference.object, difference.attribute
-            ):
+            if version in (entry.versions or [version]) and entry.covers(check.object, check.attribute):
                 self._met.add((number, version))
                 check.status, check.reason = Status.XFAIL, entry.reason
         return check

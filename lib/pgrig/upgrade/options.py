@@ -15,9 +15,11 @@ class ComparisonOptions(ServerOptions):
 
 class CheckUpgradeOptions(ComparisonOptions):
     from_: str | None = option("Check only this old version", "VERSION")
+    to: str | None = option("Check the paths to this version (default: the current one)", "VERSION")
 
 
 class RoundtripOptions(ComparisonOptions):
+    from_: str | None = option("Start from this old version, seeded and then updated", "VERSION")
     to_pg: int | None = option(
         "Go through pg_upgrade to this major version, instead of through pg_dump", "MAJOR"
     )

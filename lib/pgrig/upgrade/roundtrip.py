@@ -1,31 +1,39 @@
 """Proof that a seeded database comes back whole from pg_dump, or from pg_upgrade."""
 
-import re
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pgrig import process
-from pgrig.errors import PgrigError
-from pgrig.extension.build import Builder, Step
-from pgrig.extension.install import role_statement
+from pgrig.errors import InstallError, PgrigError
+from pgrig.extension.build import Step
 from pgrig.extension.releases import files_for
 from pgrig.files import packaged
-from pgrig.postgres import psql
-from pgrig.postgres.cluster import DATABASE, SUPERUSER, Cluster
 from pgrig.postgres.database import Database, literal
-from pgrig.results import Cause, Result, Status
-from pgrig.scratch import server_account
+from pgrig.results import Check, Result, Status
 from pgrig.snapshot.catalog import CatalogSource
-from pgrig.snapshot.diff import Snapshot, compare, compare_catalogs, compare_data
-from pgrig.snapshot.difference import Difference, Position, Rows, Values
+from pgrig.snapshot.diff import Snapshot, compare, compare_catalogs, compare_data, reading
+from pgrig.snapshot.difference import Breakage, Difference, Position, Rows, Values
 from pgrig.snapshot.rows import Period
+from pgrig.upgrade.after import AfterScripts
+from pgrig.upgrade.indexes import broken_indexes
 from pgrig.upgrade.installs import Install, Installs
 from pgrig.upgrade.intended import IntendedDifferences
+from pgrig.upgrade.lossy import lossy_columns
+from pgrig.upgrade.pg_upgrade import moved_by_pg_upgrade
+from pgrig.upgrade.restore import MoveError, dump, restore, roles_of
+from pgrig.upgrade.routes import Routes
+from pgrig.upgrade.updater import Updater
+
+_INITIAL_PRIVILEGES = """select pg_describe_object(classoid, objoid, objsubid), initprivs::text
+from pg_init_privs where privtype = 'e'"""
+_ROLE_CURE = (
+    "pg_dumpall restores roles before databases, so the install script must allow for that:\n"
+    "do $$ begin create role ...; exception when duplicate_object then null; end $$;"
+)
 
 
 class _Member(NamedTuple):
@@ -35,17 +43,18 @@ class _Member(NamedTuple):
     condition: str | None
 
 
-class _Broken(Exception):
-    """The dump or the restore failed, which is a finding."""
-
-
 @dataclass
 class Roundtrip:
-    """`folder` takes the dump and the snapshots' rows."""
+    """`folder` takes the dump and the snapshots' rows.
+
+    With `start`, that version gets the `seeds` and is updated; the `later_seeds` follow the update.
+    """
 
     source: Installs
     target: Installs
     seeds: list[Path]
+    later_seeds: list[Path]
+    start: str | None
     folder: Path
     intended: IntendedDifferences
     was_compared: bool = False
@@ -53,80 +62,137 @@ class Roundtrip:
     _source: CatalogSource = field(default_factory=CatalogSource)
     _seeding: Period | None = None
     _members: dict[str, _Member] = field(default_factory=dict)
+    _script_roles: set[str] = field(default_factory=set)
+    _misrecorded: set[str] = field(default_factory=set)  # whose initial privileges are not a fresh install's
+
+    def __post_init__(self) -> None:
+        self._after = AfterScripts(self.source.builder.project, self.intended)
 
     def through_dump(self) -> Result:
-        def journey(first: Install, second: Install, result: Result) -> list[Difference]:
-            roles = self._install(self.source.builder, first)
-            before = self._seed(first, result)
-            second.provide(self._files(self.target.builder))
-            _dump_and_restore(first.database, second.database, roles, self.folder)
-            return compare(before, self._snapshot(second.database), database=second.database)
-
-        return self._result("pg_dump and restore", journey)
+        return self._result("pg_dump and restore", "pg_restore", self._dump_and_restore)
 
     def through_pg_upgrade(self) -> Result:
+        old, new = (it.builder.installation.major for it in (self.source, self.target))
+        return self._result(f"pg_upgrade from {old} to {new}", "pg_upgrade", self._pg_upgrade)
+
+    def _dump_and_restore(self, first: Install, result: Result) -> list[Difference]:
+        before = self._fill(self.source, first, result)
+        self._warn_of_foreign_keys(first.database, result)
+        dump(first.database, self.folder)
+        try:
+            return self._restore(first, before, None, result)
+        except MoveError as error:
+            if not self._script_roles:
+                raise
+            # If it works when the script creates its own roles, those are why. The data is still compared.
+            found = self._restore(first, before, roles_of(first.database) - self._script_roles, result)
+            said = "\n".join(line.strip() for line in str(error).splitlines()[:2])
+            roles = (before.catalog.address(f"role {name}") for name in sorted(self._script_roles))
+            return [*(Breakage(role, "restore", said, _ROLE_CURE) for role in roles), *found]
+
+    def _restore(
+        self, first: Install, before: Snapshot, roles: set[str] | None, result: Result
+    ) -> list[Difference]:
+        extension = self.target.builder.extension
+        with self.target.borrow() as second:
+            second.provide(files_for(extension, extension.install_path()))
+            restore(second.database, self.folder, roles)
+            found = compare(before, self._snapshot(second.database), database=second.database)
+            if self.start:
+                ours, fresh = (set(_rows(it.database, _INITIAL_PRIVILEGES)) for it in (first, second))
+                self._misrecorded = {name for name, _ in ours - fresh}
+            result.checks += self._after.run(second, self.start or "")
+        return found + lossy_columns(first.database, before, self.folder, result)
+
+    def _pg_upgrade(self, old: Install, result: Result) -> list[Difference]:
         """Two majors print their catalogs differently, so that is held against an install on the newer."""
+        before = self._fill(self.source, old, result)
+        self._source = CatalogSource()
+        with self.target.borrow() as new:
+            wanted = self._fill(self.target, new, Result("", Status.PASS))
+            with moved_by_pg_upgrade(old, new) as moved:
+                after = self._snapshot(moved.database)
+                found = compare_catalogs(wanted.catalog, after.catalog, moved.database)
+                found += broken_indexes(moved.database, result)
+                result.checks += self._after.run(moved, self.start or "")
+        if (
+            old.build.installation.major < 17
+        ):  # GRANT ALL gives MAINTAIN since 17, and pg_upgrade does not add it
+            found = [d for d in found if not (isinstance(d, Values) and d.is_only_privilege("MAINTAIN"))]
+        self._members.clear()  # pg_upgrade moves every table, marked for dumping or not
+        return found + compare_data(before, after)
 
-        def journey(old: Install, new: Install, result: Result) -> list[Difference]:
-            self._install(self.source.builder, old)
-            before = self._seed(old, result)
-            self._source = CatalogSource()
-            self._install(self.target.builder, new)
-            wanted = self._seed(new, Result("", Status.PASS))
-            assert old.database.cluster and new.database.cluster
-            with Cluster(new.build.installation, new.database.cluster.bindir) as cluster:
-                cluster.init(new.build.settings, new.build.conf)
-                _pg_upgrade(old.database.cluster, cluster, old.build.timeout)
-                cluster.start()
-                after = self._snapshot(Database.of(cluster))
-                found = compare_catalogs(wanted.catalog, after.catalog, Database.of(cluster))
-            if majors[0] < 17:  # GRANT ALL gives MAINTAIN since 17, and pg_upgrade does not add it
-                found = [d for d in found if not (isinstance(d, Values) and d.is_only_privilege("MAINTAIN"))]
-            self._members.clear()  # pg_upgrade moves every table, marked for dumping or not
-            return found + compare_data(before, after)
-
-        majors = [it.builder.installation.major for it in (self.source, self.target)]
-        return self._result(f"pg_upgrade from {majors[0]} to {majors[1]}", journey)
-
-    def _result(self, name: str, journey: Callable[[Install, Install, Result], list[Difference]]) -> Result:
+    def _result(self, name: str, program: str, move: Callable[[Install, Result], list[Difference]]) -> Result:
         started = time.monotonic()
+        name += f" after an update from {self.start}" if self.start else ""
         result = Result(name, Status.PASS, label="same")
         try:
-            with self.source.borrow() as first, self.target.borrow() as second:
-                differences = journey(first, second, result)
-        except _Broken as error:
-            headline, *details = (line.strip() for line in str(error).splitlines())
-            result.label = None
-            result.fail(headline, details, cause=Cause.ERROR)
+            with self.source.borrow() as first:
+                differences = move(first, result)
+        except MoveError as error:
+            result.status, result.label = Status.XFAIL, None
+            result.add(check := self.intended.error(program, str(error), self.start or ""))
+            result.reason = check.reason
         else:
             self.was_compared = True
-            result.checks = [self.intended.check(it, advice=self._advice(it)) for it in differences]
+            result.checks += map(self._check, differences)
             if result.failures:
                 result.status, result.label = Status.FAIL, "DRIFT"
         result.seconds = time.monotonic() - started
         return result
 
-    def _files(self, builder: Builder) -> dict[str, Path]:
-        return files_for(builder.extension, builder.extension.install_path())
+    def _check(self, difference: Difference) -> Check:
+        from pgrig.upgrade.origins import add_origin  # a clean run needs no parser
 
-    def _install(self, builder: Builder, install: Install) -> set[str]:
-        """Returns the roles that the extension's script made."""
-        project = builder.project
-        install.provide(self._files(builder))
-        install.run(*map(Step, project.matching(project.config.before_install)))
-        before = _roles(install.database)
-        install.run(builder.create_step())
-        return _roles(install.database) - before
+        builder = self.source.builder
+        check = self.intended.check(difference, self.start or "", self._advice(difference))
+        add_origin(check, difference.address, builder.extension.install_path(), builder.project.root)
+        return check
 
-    def _seed(self, install: Install, result: Result) -> Snapshot:
+    def _fill(self, installs: Installs, install: Install, result: Result) -> Snapshot:
+        """Install, seed and, from an old version, update."""
+        routes, version = Routes(installs.builder), installs.builder.extension.version
+        route = routes.shortest(self.start) if self.start else None
+        if route and route.steps is None:
+            headline, details = routes.explain_no_path(route)
+            raise PgrigError("\n  ".join([headline, *details]))
+        updater = Updater(routes, install, result, seeded=bool(self.seeds))
+        updater.create(self.start or version, route.tag if route else None, self._noting_roles(install))
         started = datetime.now(UTC)
-        install.run(*map(Step, self.seeds))
-        self._seeding = self._seeding or (started, datetime.now(UTC))
+        updater.seed(self.seeds, f"version {self.start or version}")
+        seeded = datetime.now(UTC)
+        if route:
+            try:
+                updater.exchange_package()
+                with self._noting_roles(install):
+                    updater.update(route)
+            except InstallError as error:
+                raise MoveError(f"the update failed: {error}") from error
+            install.provide(files_for(installs.builder.extension, []))
+        install.run(*map(Step, self.later_seeds))
+        # An update's own times are those of an install, so the period ends before it.
+        self._seeding = self._seeding or (started, seeded if route else datetime.now(UTC))
         snapshot = self._snapshot(install.database)
-        with install.database.connect(options="-c search_path=pg_catalog") as connection:
-            query = packaged(__file__, "members.sql")
-            rows = connection.execute(query, [self.source.builder.extension.name])
-            self._members = {name: _Member(relation, condition) for name, relation, condition in rows}
+        members = _rows(install.database, packaged(__file__, "members.sql"), installs.builder.extension.name)
+        self._members = {name: _Member(relation, condition) for name, relation, condition in members}
+        self._warn_of_empty_tables(snapshot, result)
+        return snapshot
+
+    @contextmanager
+    def _noting_roles(self, install: Install) -> Iterator[None]:
+        before = roles_of(install.database)
+        yield
+        self._script_roles |= roles_of(install.database) - before
+
+    def _warn_of_foreign_keys(self, database: Database, result: Result) -> None:
+        if keys := _rows(database, packaged(__file__, "dumped_keys.sql"), self.source.builder.extension.name):
+            result.notices.append(
+                "pg_restore -j can lose rows of dumped tables that have a foreign key, since it may load "
+                "them before those they refer to; tell users to restore without -j: "
+                f"{', '.join(it for (it,) in keys)}"
+            )
+
+    def _warn_of_empty_tables(self, snapshot: Snapshot, result: Result) -> None:
         tables = {
             name: it for name, it in self._members.items() if snapshot.catalog.address(name).type == "table"
         }
@@ -137,7 +203,6 @@ class Roundtrip:
             )
         elif unproven:
             result.notices.append(f"empty, and so not put to the test: {', '.join(sorted(unproven))}")
-        return snapshot
 
     def _snapshot(self, database: Database) -> Snapshot:
         """The restore installs anew, at another time. The times that the seed wrote must come back."""
@@ -146,6 +211,14 @@ class Roundtrip:
         )
 
     def _advice(self, difference: Difference) -> list[str]:
+        if difference.attribute == "privileges" and difference.object in self._misrecorded:
+            identity = literal(difference.address.identity).removeprefix("E")
+            return [
+                "a GRANT or REVOKE in an upgrade script records users' grants as the extension's own, and "
+                "pg_dump leaves those out; end the upgrade script with:",
+                "delete from pg_catalog.pg_init_privs where privtype = 'e' and "
+                f"(pg_catalog.pg_identify_object(classoid, objoid, objsubid)).identity = {identity};",
+            ]
         member = self._members.get(difference.object)
         if not member or not isinstance(difference, Rows | Position):
             return []
@@ -158,79 +231,7 @@ class Roundtrip:
         ]
 
 
-def _roles(database: Database) -> set[str]:
-    with database.connect() as connection:
-        return {name for (name,) in connection.execute("select rolname from pg_catalog.pg_authid")}
-
-
-def _dump_and_restore(source: Database, target: Database, script_roles: set[str], folder: Path) -> None:
-    """The roles that the extension's script makes are left to it, and get their attributes afterwards."""
-    installation, dump = source.installation, folder / "dump"
-    maintenance = target.named("postgres")
-    missing = _roles(source) - script_roles - _roles(maintenance)
-    maintenance.query(
-        *(role_statement(name, "") for name in missing), f"drop database {DATABASE} with (force)"
-    )
-    roles = process.output([installation.program("pg_dumpall"), "--roles-only"], env=source.env)
-    (rest := folder / "roles.sql").write_text(re.sub(r"(?m)^CREATE ROLE .*;$", "", roles), encoding="utf-8")
-    for failure, database, command in (
-        (
-            "pg_dump failed:",
-            source,
-            ["pg_dump", "--format=custom", "--compress=0", "--no-sync", f"--file={dump}"],
-        ),
-        ("the restore failed:", maintenance, ["pg_restore", "--create", "--dbname=postgres", str(dump)]),
-    ):
-        try:
-            process.output(
-                [installation.program(command[0]), *command[1:]], env=database.env, failure=failure
-            )
-        except PgrigError as error:
-            raise _Broken(error) from error
-    if errors := psql.run(maintenance, "-f", rest).messages.errors:
-        raise _Broken(f"the restore of the roles failed:\n{errors[0].text}")
-
-
-def _pg_upgrade(old: Cluster, new: Cluster, timeout: float | None) -> None:
-    old.stop(cleanly=True)
-    work = new.scratch.server_folder("upgrade")
-
-    def run(cluster: Cluster, program: str, *arguments: str | Path) -> None:
-        options = {"cwd": work, "env": process.environment(), "timeout": timeout, **server_account()}
-        process.output(
-            [cluster.installation.program(program), *arguments], failure=f"{program} failed:", **options
-        )
-
-    for cluster in (old, new):  # initdb turns checksums on since 18, and the two must agree
-        with suppress(PgrigError):
-            run(cluster, "pg_checksums", "--disable", "--no-sync", cluster.data)
-    try:
-        places = ("-b", old.bindir, "-B", new.bindir, "-d", old.data, "-D", new.data, "-s", new.socket)
-        run(new, "pg_upgrade", *places, "-U", SUPERUSER, "--no-sync")
-    except PgrigError as error:
-        report = _pg_upgrade_report(new, str(error))
-        if 'parameter "pg_attver"' in report:
-            raise PgrigError(
-                f"Postgres {new.installation.version} cannot take over from {old.installation.version}, "
-                "whatever the extension; use a later minor release of it, or set PGRIG_PINNED=1"
-            ) from error
-        raise _Broken(report) from error
-    finally:
-        for cluster in (old, new):  # pg_ctl's servers are no children of ours
-            if (cluster.data / "postmaster.pid").exists():
-                with suppress(PgrigError):
-                    run(cluster, "pg_ctl", "stop", "-m", "immediate", "-D", cluster.data)
-
-
-def _pg_upgrade_report(new: Cluster, output: str) -> str:
-    """It gives its reasons in files, which go with the cluster."""
-
-    def lines(pattern: str) -> list[str]:
-        paths = new.data.glob(f"pg_upgrade_output.d/*/{pattern}")
-        return [line for path in paths for line in path.read_text(errors="replace").splitlines()]
-
-    errors = [line for line in lines("log/pg_upgrade_dump_*.log") if "error: " in line]
-    said = [
-        line for line in output.splitlines()[1:] if line.strip(" -") and not line.rstrip().endswith(" ok")
-    ]
-    return "\n".join(["pg_upgrade failed:", *(errors or said + lines("*.txt")[:20])])
+def _rows(database: Database, query: str, *parameters: str) -> list[Any]:
+    with reading(database) as connection:
+        connection.execute("set search_path = pg_catalog")
+        return connection.execute(query, parameters or None).fetchall()

@@ -2,36 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pgrig.errors import SourceError
 from pgrig.postgres import script
-from pgrig.snapshot.catalog import Catalog
 from pgrig.snapshot.difference import Difference, Existence, Values
-from pgrig.snapshot.rows import Stamps, Surplus, surplus_rows
-
-
-@dataclass(frozen=True)
-class Overwritten(Difference):
-    left: str  # a column
-    right: Surplus  # the values that the seed wrote there, and that are gone
-
-    def _texts(self) -> tuple[str, str]:
-        changed = f"the update changed {self.right.count:,} of them, such as {self.right.samples[0]}"
-        return f"{self.left} has the values that the seed wrote", changed
-
-
-def overwritten(
-    installed: Stamps, seeded: Stamps, upgraded: Stamps, catalog: Catalog
-) -> Iterator[Difference]:
-    """Users' UUIDs and times that the update replaced. It may replace as many as were installed."""
-    for place in sorted(seeded.keys() & upgraded.keys()):
-        lost, _ = surplus_rows(seeded[place], upgraded[place], None)
-        if lost.count > (installed[place].count if place in installed else 0):
-            table, column = place
-            yield Overwritten(catalog.address(table), "rows", column, lost)
 
 
 def without_widened_views(found: list[Difference], seeds: list[Path]) -> list[Difference]:
