@@ -60,7 +60,7 @@ class Result(Struct, omit_defaults=True):
     connect: str | None = None  # how to reach its database, if that was kept
     pg: int | None = None  # the major version of the Postgres that it ran on
     rewrites: list[str] = []  # the tables that an upgrade path rewrote
-    locks: list[str] = []  # the relations on which it held an ACCESS EXCLUSIVE lock
+    access_exclusive_locks: list[str] = []  # the relations on which it held one
 
     @property
     def failed(self) -> bool:

@@ -235,6 +235,42 @@ def test_values_that_vary_by_chance_hide_no_others(after):
     assert str(rows.left).splitlines() == ["2 rows, 1 only here", "(k=version, v=2)"]
 
 
+@pytest.mark.parametrize(
+    ("sql", "one", "other"),
+    [
+        ("create table x as select {} v", "gen_random_uuid()::text", "''::text"),
+        ("create table x as select jsonb_build_object('id', gen_random_uuid(), 'v', {}) v", "1", "2"),
+        ("select setval('seq', {})", "(random() * 1e9)::int + 9", "7"),
+        (
+            "do $$begin execute format('comment on table t is %L', {}); end$$",
+            "md5(random()::text)",
+            "md5('')",
+        ),
+        (
+            "do $$begin execute format('comment on table t is %L', '{} ' || clock_timestamp()); end$$",
+            "1",
+            "2",
+        ),
+    ],
+)
+def test_chance_must_show_on_both_sides(after, sql, one, other):
+    first, again, third, fourth = (after(sql.format(one)) for _ in range(4))
+    assert compare(first, third, again, right_again=fourth) == []
+    assert compare(first, after(sql.format(other)), again, right_again=after(sql.format(other)))
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "create table x_key{}(a int); create table x_key{}(b int)",
+        "create table x(a int, b int); create index my_key{} on x(a); create index my_key{} on x(b)",
+        "create table x(a int constraint my_check{} check (a > 0) constraint my_check{} check (a < 9))",
+    ],
+)
+def test_names_that_users_chose_are_never_swapped(after, sql):
+    assert compare(after(sql.format("", 2)), after(sql.format(2, "")))
+
+
 def test_only_recent_timestamps_read_alike(after, connection):
     (since,) = connection.execute("select now()").fetchone()
     sql = "create table log as select clock_timestamp() as at, timestamptz '{}' as due"

@@ -49,3 +49,9 @@ def test_a_collation_counts_where_it_stands(session):
     assert same_on(table, printed, """b collate "C" > 'm' and a > 'm'""")
     assert not same_on(table, printed, """b collate "POSIX" > 'm' and a > 'm'""")
     assert not same_on(table, printed, """b > 'm' and a collate "C" > 'm'""")
+
+
+def test_a_cast_of_an_array_of_columns_is_not_one_of_each_since_they_may_be_arrays(session):
+    assert not Expressions(session.each).same(
+        "select (array[a, b])::text[]", "select array[a::text, b::text]"
+    )

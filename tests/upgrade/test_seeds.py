@@ -1,9 +1,9 @@
 import pytest
-from pgrig.upgrade.seeds import without_widened_views
 
 from pgrig.snapshot.catalog import ObjectAddress
 from pgrig.snapshot.difference import Existence, Values
 from pgrig.snapshot.layout import Attribute
+from pgrig.upgrade.seeds import without_widened_views
 
 VIEW = ObjectAddress('view app."My v"', "pg_class", "view", 'app."My v"')
 COLUMN = ObjectAddress('column j of view app."My v"', "pg_class", "view column", 'app."My v".j', VIEW)

@@ -2,26 +2,7 @@ import json
 
 import pytest
 
-LEDGER = "create table ledger(i int);\n"
-GRANT = "grant select on ledger to public;\n"
-
-
-def versions(old, new, upgrade="select 1;"):
-    scripts = {"probe--1.sql": old, "probe--2.sql": new, "probe--1--2.sql": upgrade}
-    return {"probe.control": "default_version = '2'\n"} | {k: v for k, v in scripts.items() if v is not None}
-
-
-def released(project, tag, files):
-    repository = project(files)
-    for command in (
-        ["init"],
-        ["add", "-A"],
-        ["commit", "-m", tag],
-        ["tag", "-am", tag, tag],
-        ["rm", "-r", "."],
-    ):
-        repository.git(*command)
-    return repository
+from tests.upgrade.projects import GRANT, LEDGER, released, versions
 
 
 def test_each_path_gets_its_own_verdict(project):
@@ -145,23 +126,6 @@ def test_the_suite_can_start_from_a_version_that_only_a_tag_has(project):
     repository = released(project, "v1", {"probe.control": "default_version = '1'\n", "probe--1.sql": LEDGER})
     spec = "select tap.plan(1); select tap.lives_ok('table ledger', 'kept'); select * from tap.finish();"
     repository.write(versions(None, "") | {"spec/a.sql": spec}).run("test", "--upgrade-from", "1").expect(0)
-
-
-@pytest.mark.parametrize("config", ["", "settings.shared_preload_libraries = 'probe'"])
-def test_an_old_version_gets_its_own_library_if_a_symbol_is_gone(project, config):
-    def tree(version, symbol):
-        return {
-            "probe.control": f"default_version = '{version}'\n",
-            "Makefile": "EXTENSION = probe\nMODULES = probe\nDATA = $(wildcard probe--*.sql)\n"
-            "PGXS := $(shell pg_config --pgxs)\ninclude $(PGXS)\n",
-            "probe.c": '#include "postgres.h"\n#include "fmgr.h"\nPG_MODULE_MAGIC;\n'
-            f"PG_FUNCTION_INFO_V1({symbol});\nDatum {symbol}(PG_FUNCTION_ARGS) {{ PG_RETURN_INT32(1); }}\n",
-            f"probe--{version}.sql": f"create function {symbol}() returns int language c as '$libdir/probe';",
-        }
-
-    new = tree("2", "newer") | {"pgrig.toml": config}
-    new["probe--1--2.sql"] = "drop function older;" + new["probe--2.sql"]
-    released(project, "v1", tree("1", "older")).write(new).run("check-upgrade").expect(0, "same  1 -> 2")
 
 
 def test_a_seed_shows_what_an_upgrade_loses(project):

@@ -80,7 +80,9 @@ class Extension:
         if "default_version" in self.control:
             return self.control["default_version"]
         superseded = {old for old, new in self.upgrade_scripts if self.upgrade_path(new, old) is None}
-        for version in sorted(self.versions[::-1], key=lambda it: it in superseded):
+        for version in sorted(
+            self.versions, key=lambda it: (it not in superseded, version_key(it)), reverse=True
+        ):
             if any(self.upgrade_path(start, version) is not None for start in self.install_scripts):
                 return version
         raise SourceError(

@@ -51,7 +51,7 @@ class RoundtripReport(Report[RoundtripOptions]):
 def _with_locks(result: Result) -> Result:
     listed = {
         "the update rewrites": result.rewrites,
-        "the update takes ACCESS EXCLUSIVE locks on": result.locks,
+        "the update takes ACCESS EXCLUSIVE locks on": result.access_exclusive_locks,
     }
     lines = [f"{title}: {', '.join(names)}" for title, names in listed.items() if names]
     return replace(result, notices=result.notices + lines)

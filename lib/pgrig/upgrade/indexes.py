@@ -1,10 +1,9 @@
 """Whether indexes still find their rows, once the functions that built them have been replaced."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg import sql
-from psycopg.rows import namedtuple_row
 
 from pgrig.errors import InstallError
 from pgrig.files import packaged
@@ -25,17 +24,25 @@ _MATCHES = """select count(*) from pgrig_sample,
   lateral (select from only {table} where {predicate} and ({key}) {operator} pgrig_key offset 0) hit"""
 
 
+class _Index(NamedTuple):
+    """A row of indexes.sql. Postgres has quoted all that goes back into a query."""
+
+    name: str
+    identity: str
+    method: str
+    table: str
+    key: str
+    predicate: str
+    operators: list[str]
+
+
 def broken_indexes(database: Database, result: Result) -> list[Difference]:
     """amcheck judges a B-tree. Any other index must give the answers that a scan of its table gives."""
     found: list[Difference] = []
     with reading(database) as connection, connection.transaction(force_rollback=True):
         # Names are read in full; the functions that an index calls then get their usual search path.
         connection.execute("set local search_path = pg_catalog")
-        indexes = (
-            connection.cursor(row_factory=namedtuple_row)
-            .execute(packaged(__file__, "indexes.sql"))
-            .fetchall()
-        )
+        indexes = [_Index(*row) for row in connection.execute(packaged(__file__, "indexes.sql"))]
         connection.execute(
             "reset search_path; set local session_replication_role = replica"
         )  # no event triggers
@@ -67,7 +74,7 @@ class _NoWayToCheck(Exception):
     pass
 
 
-def _fault(connection: psycopg.Connection[Any], index: Any, amcheck: str | None) -> str | None:
+def _fault(connection: psycopg.Connection[Any], index: _Index, amcheck: str | None) -> str | None:
     if index.method == "btree":
         if not amcheck:
             raise _NoWayToCheck("this Postgres lacks amcheck; install its contrib package")

@@ -95,7 +95,7 @@ class Routes:
         run = {step for route in routes if not route.left_out for step in route.steps or ()}
         others = [step for step in extension.upgrade_scripts if step not in run and given_up.isdisjoint(step)]
         routes += filter(None, (self._through(*step) for step in others))
-        return [route for route in routes if only in (None, route.version) or only == route.target]
+        return [it for it in routes if only in (None, it.version) or only == it.target != self.target]
 
     def shortest(self, version: str) -> Route:
         """The way that a plain ALTER EXTENSION UPDATE takes."""

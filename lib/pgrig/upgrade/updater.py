@@ -183,4 +183,4 @@ class Updater:
         self._install.run(replace(step, source=f"{before};{step.source};\n{after}"), stdout=lines.append)
         rewrites, locks = json.loads(lines[-1])
         self._result.rewrites = sorted({*self._result.rewrites, *(rewrites or ())})
-        self._result.locks = sorted({*self._result.locks, *(locks or ())})
+        self._result.access_exclusive_locks = sorted({*self._result.access_exclusive_locks, *(locks or ())})
