@@ -240,6 +240,11 @@ def test_values_that_vary_by_chance_hide_no_others(after):
     [
         ("create table x as select {} v", "gen_random_uuid()::text", "''::text"),
         ("create table x as select jsonb_build_object('id', gen_random_uuid(), 'v', {}) v", "1", "2"),
+        (
+            "create table x as select {} v from generate_series(1, 2)",
+            "gen_random_uuid()",
+            "(select gen_random_uuid())",
+        ),
         ("select setval('seq', {})", "(random() * 1e9)::int + 9", "7"),
         (
             "do $$begin execute format('comment on table t is %L', {}); end$$",

@@ -72,3 +72,10 @@ def test_rewrites_and_locks_are_listed(project):
     (result,) = json.loads((repository.root / "out.json").read_text())["results"]
     assert result["rewrites"] == ["public.a"]
     assert result["access_exclusive_locks"] == ["public.a", "public.b"]
+
+
+def test_random_values_must_stay_with_their_rows(project):
+    table = "create table k(u int, s uuid default gen_random_uuid());"
+    files = versions(table, table, "update k set s = (select s from k o where o.u <> k.u);")
+    repository = project(files | {"seed.sql": "insert into k values (1), (2);"})
+    repository.run("check-upgrade", "--seed", "seed.sql").expect(1, "wrote in s", "other rows")

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB in one
 # Only a library defines such a setting.
 _UNKNOWN_SETTING = re.compile(r'unrecognized configuration parameter "\w+\.')
+_POSITION = re.compile(r"LINE \d+: | *\^$")
 _ASKED_FOR = {"shared_preload_libraries": "NAME", "wal_level": "logical", "max_prepared_transactions": "2"}
 
 
@@ -71,6 +72,9 @@ def run_step(
         place = locate(step.extension.control_path)
     else:
         place = _culprit(step, error, database, build) if step.scripts else step.source[:200]
+    if step.scripts and not any(line.startswith("QUERY:") for line in error.details):
+        # The position counts from the start of the script, but psql shows it in the statement that ran that.
+        error.details[:2] = [line for line in error.details[:2] if not _POSITION.match(line)]
     details = [*error.details[:8], *_hints(step, error, database)]
     if database.cluster and error.sqlstate is None and database.cluster.await_crash():
         details += database.cluster.take_log()[-8:]

@@ -24,6 +24,10 @@ _BUCKETS = 65521
 _UNBALANCED = """
 select sum(weight), min(line) filter (where weight > 0), min(line) filter (where weight < 0)
 from tally group by key having sum(weight) <> 0"""
+# The columns in which each install has one random value, and that in several rows.
+_SHARED = """select place from seen where (place, value) not in (select place, value from {})
+group by place having count(distinct value) = 2 and count(*) > 2"""
+_NUMBER = re.compile(rb"[\d.]+")
 _TIMESTAMP = re.compile(rb"2\d{3}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?(\+00)?")
 _NULL = b"\\N"
 _VARIES = b"\\?"  # not something that COPY writes
@@ -233,12 +237,18 @@ def _ignoring_chance(
         scratch.executemany("insert into seen values (?, ?, ?)", values)
     scratch.executescript(
         f"create table {name} as select place, value from seen group by 1, 2 having min(side) < max(side);"
-        f"create index {name}_value on {name} (place, value); drop table seen"
+        f"create index {name}_value on {name} (place, value)"
     )
+    shared = {place for (place,) in scratch.execute(_SHARED.format(name))}
+    scratch.execute("drop table seen")
 
     def blanked(place: int, value: bytes) -> bytes:
         steady = scratch.execute(f"select 1 from {name} where place = ? and value = ?", (place, value))
-        return value if steady.fetchone() or value == _NULL else _VARIES + _hours_after(first.since, value)
+        if steady.fetchone() or value == _NULL:
+            return value
+        # Rows share a time or a transaction's number whenever they are written together, but not a secret.
+        is_shared = place in shared and not (_TIMESTAMP.search(value) or _NUMBER.fullmatch(value))
+        return _VARIES + (b"shared" if is_shared else _hours_after(first.since, value))
 
     def key(line: bytes) -> bytes:
         cells = _cells(line)

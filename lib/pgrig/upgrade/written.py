@@ -7,7 +7,7 @@ library printed. So the updated database is also held against itself.
 import re
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,8 +18,8 @@ from pgrig.postgres.database import Database
 from pgrig.snapshot import rows
 from pgrig.snapshot.catalog import Catalog
 from pgrig.snapshot.diff import reading
-from pgrig.snapshot.difference import Difference
-from pgrig.snapshot.rows import Data, SampleRow, Surplus, read_data, surplus_rows
+from pgrig.snapshot.difference import Breakage, Difference
+from pgrig.snapshot.rows import Data, SampleRow, StoredRows, Surplus, read_data, surplus_rows
 
 Place = tuple[str, str]  # a table and a column
 
@@ -87,7 +87,39 @@ class Written:
                 else:
                     is_open = True
         lost = (LostValues(catalog.address(table), "rows", name, it) for (table, name), it in found.items())
-        return list(lost), is_open
+        shuffled = [it for name in self.seeded.tables if (it := self._shuffled(name, again))]
+        if not again:
+            return list(lost), is_open or bool(shuffled)
+        return [*lost, *(Breakage(catalog.address(name), "rows", *text) for name, *text in shuffled)], False
+
+    def _shuffled(self, name: str, again: Data | None) -> tuple[str, str, str] | None:
+        """If columns kept their values, but not in the same rows. With `again`, only random ones count."""
+        old, new = self.seeded.tables[name], self.updated.tables.get(name)
+        if not new or old.count != new.count or (old.columns, old.digest) == (new.columns, new.digest):
+            return None
+        before, after = (_column_digests(it) for it in (old, new))
+        holders = {it: [c for c in after if after[c] == before[it]] for it in before}
+        kept = {
+            it: it if it in names else names[0]
+            for it, names in holders.items()
+            if it in names or len(names) == 1
+        }
+
+        def rows_hold(columns: Collection[str]) -> bool:
+            return _digest(old, tuple(columns)) == _digest(new, tuple(kept[it] for it in columns))
+
+        if rows_hold(kept):
+            return None
+        repeated = _column_digests(again.tables[name]) if again and name in again.tables else {}
+        steady = [it for it in kept if repeated.get(it) == before[it]]
+        if not rows_hold(steady):  # the fresh install judges that
+            return None
+        names = ", ".join(it for it in kept if it not in steady)
+        return (
+            name,
+            f"the values that the seed wrote in {names} are there,",
+            "but the update moved them to other rows",
+        )
 
     def _tally(self, scratch: sqlite3.Connection, again: Data | None) -> None:
         def digest(data: Data, name: str) -> object:
@@ -107,7 +139,7 @@ class Written:
             other = self.reread.tables.get(name)
             if other and any(it.count for it in surplus_rows(table, other, None)):
                 for column in table.columns:
-                    if sum(map(hash, table.lines((column,)))) != sum(map(hash, other.lines((column,)))):
+                    if _digest(table, (column,)) != _digest(other, (column,)):
                         yield name, column
 
 
@@ -119,6 +151,17 @@ def let_the_clock_tick(seeded: Data) -> None:
     )
     if any(recent.fullmatch(value) for table in seeded.tables.values() for _, value in table.values()):
         time.sleep(1)
+
+
+def _digest(table: StoredRows, columns: tuple[str, ...]) -> int:
+    return sum(map(hash, table.lines(columns)))
+
+
+def _column_digests(table: StoredRows) -> dict[str, int]:
+    digests = dict.fromkeys(table.columns, 0)
+    for column, value in table.values():
+        digests[column] += hash(value)
+    return digests
 
 
 def _comparable(value: bytes) -> bytes:
