@@ -108,6 +108,7 @@ def test_a_tag_is_built_by_its_own_make_and_brings_its_own_control_file(project)
     makefile = (
         "EXTENSION = probe\nDATA_built = probe--1.sql\nPGXS := $(shell pg_config --pgxs)\n"
         "DATA = ./probe--1.sql\n"  # listed twice, which fails its `make install`
+        "MODULE_big = probe\nHEADERS = source.sql\n"  # PGXS refuses headers once the library is left out
         "include $(PGXS)\n"
         "probe--1.sql: source.sql\n\tcp $< $@\n"
     )

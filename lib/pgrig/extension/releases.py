@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -24,7 +25,7 @@ _DEFAULT_VERSION = re.compile(r"\s*default_version\s*=?\s*'?([^\s'#]+)")
 _INCLUDE = re.compile(r"(?im)^\W*include")
 _VERSION_IN_NAME = re.compile(r"\d+(?:[._]\d+)*(?:-?[a-z]+\.?\d*)?$")
 _KEPT_RELEASES = 500
-_SCRIPTS_ONLY = ["MODULES=", "MODULE_big=", "OBJS=", "PROGRAM="]
+_SCRIPTS_ONLY = ["MODULES=", "MODULE_big=", "OBJS=", "PROGRAM=", "HEADERS=", "HEADER_alldirs="]
 # A release cannot be mended, so one that lists a file twice, or a missing document, still gives its scripts.
 _LENIENT = "INSTALL=sh -c 'install \"$$@\" || true' install"
 
@@ -163,32 +164,41 @@ class Releases:
                         # It will be staged beside the files that the working tree's control file includes.
                         copy.write_text(as_text(it.settings), encoding="utf-8")
 
-        folder = cache.entry("releases", cache.key(tag.commit, version, *recipe), fill, _KEPT_RELEASES)
+        folder = self._entry("releases", cache.key(tag.commit, version, *recipe), fill)
         return Extension(self.name, folder, {str(path.relative_to(folder)): path for path in walk(folder)})
 
     def libraries(self, version: str) -> dict[str, Path]:
-        """The tag's C libraries. Raises InstallError if they do not build, which is tried once in a run."""
+        """The tag's C libraries. Raises InstallError if they do not build."""
         tag, it = self.tags[version], self.installation
         server = (it.bindir, it.version, (it.bindir / "postgres").stat().st_mtime_ns)
         key = cache.key(tag.commit, self.name, server, self.project.config.make, Path(__file__).read_bytes())
 
         def fill(folder: Path) -> None:
-            if version in self._unbuildable:
-                raise self._unbuildable[version]
             with Scratch(on_disk=True) as scratch:
-                try:
-                    built = self._built(tag, scratch.path, [])
-                except PgrigError as error:
-                    raise self._unbuildable.setdefault(version, InstallError(str(error))) from error
+                built = self._built(tag, scratch.path, [])
                 for name in (name for name in built.files if name.startswith("lib/")):
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(built.files[name], folder / name)
 
-        folder = cache.entry("libraries", key, fill, _KEPT_RELEASES)
+        folder = self._entry("libraries", key, fill)
         return {str(path.relative_to(folder)): path for path in (folder / "lib").rglob("*") if path.is_file()}
 
+    def _entry(self, kind: str, key: str, fill: Callable[[Path], None]) -> Path:
+        """A tag that does not build is tried once in a run, however many paths need it."""
+
+        def fill_once(folder: Path) -> None:
+            if key not in self._failures:
+                try:
+                    fill(folder)
+                    return
+                except PgrigError as error:
+                    self._failures[key] = str(error)
+            raise InstallError(self._failures[key])
+
+        return cache.entry(kind, key, fill_once, _KEPT_RELEASES)
+
     @cached_property
-    def _unbuildable(self) -> dict[str, InstallError]:
+    def _failures(self) -> dict[str, str]:
         return {}
 
     def _controls(self, commits: list[str]) -> dict[str, tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from pgrig.errors import SourceError, locate
 from pgrig.results import Check
 from pgrig.snapshot.catalog import ObjectAddress
-from pgrig.sql.expression import tree
+from pgrig.sql.expression import find_all, tree
 from pgrig.sql.parsing import Script, Statement, Token
 
 # pg_identify_object's types whose last word is not the one before the name in CREATE.
@@ -21,18 +21,23 @@ _KEYWORDS = {
     "role": ("role", "user", "group"),
     "function": ("function", "procedure", "aggregate"),
 }
-_script = cache(Script.read)
 
 
 def add_origin(check: Check, address: ObjectAddress, scripts: Sequence[Path], root: Path) -> None:
     """The last script that makes it counts. One that make generated, or a tag's, goes by its name alone."""
     for path in reversed(scripts):
         with suppress(SourceError, ValueError):
-            if line := _line(_script(path), address):
+            if line := _line(_parsed(path.read_bytes()), address):
                 check.path, check.line = locate(path) if path.is_relative_to(root) else path.name, line
                 return
 
 
+@lru_cache(maxsize=16)
+def _parsed(content: bytes) -> Script:
+    return Script(content.decode(errors="surrogateescape"))
+
+
+@lru_cache(maxsize=4096)  # many paths have the same finding
 def _line(script: Script, address: ObjectAddress) -> int | None:
     name = _own_name(address)
     if made := list(_creations(script, address, name)):
@@ -68,7 +73,7 @@ def _creations(script: Script, address: ObjectAddress, name: str) -> Iterator[St
         if " on " in address.identity and named[-1] not in rest:  # another table's trigger or policy
             continue
         kind, fields = script.parse(statement) if address.catalog == "pg_proc" else ("", {})
-        if kind != "CreateFunctionStmt" or _parameter_types(fields) == _argument_types(address.identity):
+        if not kind or _parameter_types(fields) == _argument_types(address.identity):
             yield statement
 
 
@@ -84,7 +89,7 @@ def _name(token: Token) -> str:
 
 
 def _parameter_types(function: dict[str, Any]) -> list[tuple[str, bool]]:
-    parameters = (it["FunctionParameter"] for it in function.get("parameters", []))
+    parameters = find_all(function, "FunctionParameter")
     return [
         _type(it["argType"]) for it in parameters if it["mode"] not in ("FUNC_PARAM_OUT", "FUNC_PARAM_TABLE")
     ]
