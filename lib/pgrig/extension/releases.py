@@ -1,5 +1,6 @@
 """Older versions of an extension: which there are, and their scripts as git tags released them."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -170,7 +171,7 @@ class Releases:
     def libraries(self, version: str) -> dict[str, Path]:
         """The tag's C libraries. Raises InstallError if they do not build."""
         tag, it = self.tags[version], self.installation
-        server = (it.bindir, it.version, (it.bindir / "postgres").stat().st_mtime_ns)
+        server = (it.bindir, it.version, (it.bindir / "postgres").stat().st_mtime_ns, _compiling())
         key = cache.key(tag.commit, self.name, server, self.project.config.make, Path(__file__).read_bytes())
 
         def fill(folder: Path) -> None:
@@ -295,6 +296,15 @@ class Releases:
     def _check_out(self, tag: Tag, tree: Path, paths: str) -> Path:
         assert self._repository
         return git.check_out(self._repository, tag.commit, tree, paths)
+
+
+def _compiling() -> list[object]:
+    """What else shapes a library. With -march=native, that includes the processor."""
+    variables = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "COPT", "PG_CFLAGS", "PG_CPPFLAGS")
+    features = []
+    with suppress(OSError):
+        features = re.findall(r"(?m)^(?:flags|Features).*", Path("/proc/cpuinfo").read_text())[:1]
+    return [*map(os.environ.get, variables), *features]
 
 
 def _version_in(tag: str) -> str:
