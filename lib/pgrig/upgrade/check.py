@@ -22,6 +22,7 @@ from pgrig.upgrade.after import AfterScripts
 from pgrig.upgrade.indexes import broken_indexes
 from pgrig.upgrade.installs import Install, Installs
 from pgrig.upgrade.intended import IntendedDifferences
+from pgrig.upgrade.origins import add_origin
 from pgrig.upgrade.routes import LeftOut, Route, Routes
 from pgrig.upgrade.seeds import without_widened_views
 from pgrig.upgrade.updater import OldVersionError, SeedError, Updater
@@ -147,8 +148,6 @@ class UpgradeCheck:
         """One for each object and attribute."""
         checks = []
         for difference in sorted({(it.object, it.attribute): it for it in reversed(found)}.values()):
-            from pgrig.upgrade.origins import add_origin  # a clean run needs no parser
-
             checks.append(self.intended.check(difference, route.version, advice))
             add_origin(checks[-1], difference.address, self._fresh_scripts(route.target), self._project.root)
         return checks

@@ -23,6 +23,7 @@ from pgrig.upgrade.indexes import broken_indexes
 from pgrig.upgrade.installs import Install, Installs
 from pgrig.upgrade.intended import IntendedDifferences
 from pgrig.upgrade.lossy import lossy_columns
+from pgrig.upgrade.origins import add_origin
 from pgrig.upgrade.pg_upgrade import moved_by_pg_upgrade
 from pgrig.upgrade.restore import MoveError, dump, restore, roles_of
 from pgrig.upgrade.routes import Routes
@@ -142,8 +143,6 @@ class Roundtrip:
         return result
 
     def _check(self, difference: Difference) -> Check:
-        from pgrig.upgrade.origins import add_origin  # a clean run needs no parser
-
         builder = self.source.builder
         check = self.intended.check(difference, self.start or "", self._advice(difference))
         add_origin(check, difference.address, builder.extension.install_path(), builder.project.root)
