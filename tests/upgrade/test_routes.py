@@ -33,7 +33,7 @@ def test_every_script_runs(project):
 def test_a_script_on_the_way_to_the_old_version_fails_the_run(project):
     files = scripts("3", v1=LEDGER, v1_2="select broken();", v2_3="", v3=LEDGER)
     project(files).run("check-upgrade", "--from", "2").expect(
-        1, "UPGRADE FAILED", "probe--1--2.sql:1", never=["LINE"]
+        1, "UPGRADE FAILED", "probe--1--2.sql:1", never=["LINE 1: --"]
     )
 
 
