@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB in one
 # Only a library defines such a setting.
 _UNKNOWN_SETTING = re.compile(r'unrecognized configuration parameter "\w+\.')
+_POSITION = re.compile(r"LINE \d+: | *\^$")
 _ASKED_FOR = {"shared_preload_libraries": "NAME", "wal_level": "logical", "max_prepared_transactions": "2"}
 
 
@@ -44,7 +45,13 @@ def install(build: Build, database: Database, made: "MadeRoles | None" = None) -
         run_step(step, database, build, made)
 
 
-def run_step(step: Step, database: Database, build: Build, made: "MadeRoles | None" = None) -> None:
+def run_step(
+    step: Step,
+    database: Database,
+    build: Build,
+    made: "MadeRoles | None" = None,
+    stdout: process.LineSink = process.ignore,
+) -> None:
     """Raises StepError, with the script and line at fault."""
     cwd, timeout = build.root, build.timeout
     source = _plain_sql(step, database, build) if isinstance(step, PlainStep) else step.source
@@ -54,7 +61,7 @@ def run_step(step: Step, database: Database, build: Build, made: "MadeRoles | No
             watching = made.watching(database, arguments, is_script=isinstance(source, Path))
             arguments = stack.enter_context(watching)
         outcome = psql.run(
-            database, *arguments, stdout=made.feed if made else process.ignore, cwd=cwd, timeout=timeout
+            database, *arguments, stdout=made.feed if made else stdout, cwd=cwd, timeout=timeout
         )
     if outcome.clean:
         return
@@ -65,6 +72,9 @@ def run_step(step: Step, database: Database, build: Build, made: "MadeRoles | No
         place = locate(step.extension.control_path)
     else:
         place = _culprit(step, error, database, build) if step.scripts else step.source[:200]
+    if step.scripts and not any(line.startswith("QUERY:") for line in error.details):
+        # The position counts from the start of the script, but psql shows it in the statement that ran that.
+        error.details[:2] = [line for line in error.details[:2] if not _POSITION.match(line)]
     details = [*error.details[:8], *_hints(step, error, database)]
     if database.cluster and error.sqlstate is None and (crash := database.cluster.crash(lost=True)):
         details += [*crash.stack, *crash.log[-8:]]

@@ -1,8 +1,10 @@
 """Older versions of an extension: which there are, and their scripts as git tags released them."""
 
+import os
 import re
 import shutil
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -14,6 +16,7 @@ from pgrig.errors import InstallError, PgrigError
 from pgrig.extension import find
 from pgrig.extension.control import Control, as_text
 from pgrig.extension.model import MAKEFILES, Extension, version_key
+from pgrig.extension.order import in_order, reachable
 from pgrig.files import walk
 from pgrig.postgres.installation import Installation, locate_postgres
 from pgrig.project import Project, is_for_tests
@@ -23,7 +26,7 @@ _DEFAULT_VERSION = re.compile(r"\s*default_version\s*=?\s*'?([^\s'#]+)")
 _INCLUDE = re.compile(r"(?im)^\W*include")
 _VERSION_IN_NAME = re.compile(r"\d+(?:[._]\d+)*(?:-?[a-z]+\.?\d*)?$")
 _KEPT_RELEASES = 500
-_SCRIPTS_ONLY = ["MODULES=", "MODULE_big=", "OBJS=", "PROGRAM="]
+_SCRIPTS_ONLY = ["MODULES=", "MODULE_big=", "OBJS=", "PROGRAM=", "HEADERS=", "HEADER_alldirs="]
 # A release cannot be mended, so one that lists a file twice, or a missing document, still gives its scripts.
 _LENIENT = "INSTALL=sh -c 'install \"$$@\" || true' install"
 
@@ -65,23 +68,52 @@ class Releases:
     def installation(self) -> Installation:
         return self.chosen or locate_postgres()
 
-    def older_than(self, extension: Extension) -> dict[str, str | None]:
-        """The versions in the scripts and the tags, oldest first. One that is given up has the reason."""
+    def ordered(self, extension: Extension) -> list[str]:
+        """The versions in the scripts and the tags, oldest first."""
         # "unpackaged" stood for loose objects, in a form of CREATE EXTENSION that Postgres 13 removed.
-        known = {*extension.versions, *self.tags} - {extension.version, "unpackaged"}
-        older = sorted((it for it in known if _is_older(it, extension)), key=version_key)
-        return {version: self._why_given_up(version, extension) for version in older}
+        known = {*extension.versions, *self.tags} - {"unpackaged"} | {extension.version}
+        return in_order(known, extension, self._released_before(extension.version))
 
-    def _why_given_up(self, version: str, extension: Extension) -> str | None:
-        config = self.project.config.upgrade
-        if config.oldest:
-            if version_key(version) < version_key(config.oldest):
-                return f"older than {config.oldest}, the oldest that pgrig.toml supports"
+    def older_than(self, extension: Extension, target: str | None = None) -> dict[str, str | None]:
+        """Those before `target`, by default the current version. One that is given up has the reason."""
+        ordered = self.ordered(extension)
+        older = ordered[: ordered.index(target or extension.version)]
+        return {version: self._why_given_up(version, extension, ordered) for version in older}
+
+    def _why_given_up(self, version: str, extension: Extension, ordered: list[str]) -> str | None:
+        config, so_far = self.project.config.upgrade, ordered[: ordered.index(version) + 1]
+        if oldest := config.oldest:
+            if oldest not in so_far if oldest in ordered else version_key(version) < version_key(oldest):
+                return f"older than {oldest}, the oldest that pgrig.toml supports"
         elif version.startswith("0.") and extension.upgrade_scripts:
-            first = extension.versions[0]
-            if version_key(version) < version_key(first):
+            scripted = set(extension.versions)
+            if (first := next(it for it in ordered if it in scripted)) not in so_far:
                 return f"a release before 1.0 that predates the upgrade scripts, which begin at {first}"
         return config.skip.get(version)
+
+    def _released_before(self, current: str) -> dict[str, set[str]]:
+        """For each tagged version, those in its history. A current version without a tag stands at HEAD."""
+        commits = {version: tag.commit for version, tag in self.tags.items()}
+        if not commits:
+            return {}
+        head, parents = self._history
+        history = {it: reachable(parents, commit) for it, commit in ({current: head} | commits).items()}
+        if current not in commits:
+            history[current].add(head)
+            commits[current] = head
+        return {
+            version: {it for it, commit in commits.items() if commit in before and it != version}
+            for version, before in history.items()
+        }
+
+    @cached_property
+    def _history(self) -> tuple[str, list[tuple[str, str]]]:
+        """HEAD, and each named commit with each of its nearest named ancestors."""
+        assert self._repository
+        head = git.ask(self._repository, "rev-parse", "--verify", "--quiet", "HEAD")
+        listing = ("rev-list", "--parents", "--simplify-by-decoration", "--tags", *head.split())
+        lines = map(str.split, git.run(self._repository, *listing).splitlines())
+        return head, [(commit, parent) for commit, *parents in lines for parent in parents]
 
     @cached_property
     def _repository(self) -> Path | None:
@@ -93,7 +125,8 @@ class Releases:
         patterns = self.project.config.upgrade.tags
         if not (self._repository and patterns):
             return {}
-        shape = "%(refname:strip=2) %(objectname) %(objecttype)%(*objecttype)"
+        commit = "%(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)"
+        shape = f"%(refname:strip=2) {commit} %(objecttype)%(*objecttype)"
         failure = "git could not read the tags; to go without them, set [upgrade] tags = [] in pgrig.toml:"
         said = git.run(self._repository, "tag", "--sort=creatordate", f"--format={shape}", failure=failure)
         listed = map(str.split, said.splitlines())
@@ -132,14 +165,42 @@ class Releases:
                         # It will be staged beside the files that the working tree's control file includes.
                         copy.write_text(as_text(it.settings), encoding="utf-8")
 
-        folder = cache.entry("releases", cache.key(tag.commit, version, *recipe), fill, _KEPT_RELEASES)
+        folder = self._entry("releases", cache.key(tag.commit, version, *recipe), fill)
         return Extension(self.name, folder, {str(path.relative_to(folder)): path for path in walk(folder)})
 
     def libraries(self, version: str) -> dict[str, Path]:
-        """The tag's C libraries, for scripts that name symbols which the current ones have lost."""
-        with Scratch(on_disk=True) as scratch:
-            built = self._built(self.tags[version], scratch.path, [])
-        return {name: path for name, path in built.files.items() if name.startswith("lib/")}
+        """The tag's C libraries. Raises InstallError if they do not build."""
+        tag, it = self.tags[version], self.installation
+        server = (it.bindir, it.version, (it.bindir / "postgres").stat().st_mtime_ns, _compiling())
+        key = cache.key(tag.commit, self.name, server, self.project.config.make, Path(__file__).read_bytes())
+
+        def fill(folder: Path) -> None:
+            with Scratch(on_disk=True) as scratch:
+                built = self._built(tag, scratch.path, [])
+                for name in (name for name in built.files if name.startswith("lib/")):
+                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(built.files[name], folder / name)
+
+        folder = self._entry("libraries", key, fill)
+        return {str(path.relative_to(folder)): path for path in (folder / "lib").rglob("*") if path.is_file()}
+
+    def _entry(self, kind: str, key: str, fill: Callable[[Path], None]) -> Path:
+        """A tag that does not build is tried once in a run, however many paths need it."""
+
+        def fill_once(folder: Path) -> None:
+            if key not in self._failures:
+                try:
+                    fill(folder)
+                    return
+                except PgrigError as error:
+                    self._failures[key] = str(error)
+            raise InstallError(self._failures[key])
+
+        return cache.entry(kind, key, fill_once, _KEPT_RELEASES)
+
+    @cached_property
+    def _failures(self) -> dict[str, str]:
+        return {}
 
     def _controls(self, commits: list[str]) -> dict[str, tuple[str, str]]:
         """For each commit that has the extension: its topmost control file, and any version in its text."""
@@ -237,14 +298,13 @@ class Releases:
         return git.check_out(self._repository, tag.commit, tree, paths)
 
 
-def _is_older(version: str, extension: Extension) -> bool:
-    """A version that sorts later is still older if scripts lead only from it to the current one."""
-    target = extension.version
-    if version_key(version) < version_key(target):
-        return True
-    both_numbered = version[:1].isdigit() and target[:1].isdigit()
-    leads_here = extension.upgrade_path(version) is not None
-    return leads_here and not (both_numbered and extension.upgrade_path(target, version))
+def _compiling() -> list[object]:
+    """What else shapes a library. With -march=native, that includes the processor."""
+    variables = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "COPT", "PG_CFLAGS", "PG_CPPFLAGS")
+    features = []
+    with suppress(OSError):
+        features = re.findall(r"(?m)^(?:flags|Features).*", Path("/proc/cpuinfo").read_text())[:1]
+    return [*map(os.environ.get, variables), *features]
 
 
 def _version_in(tag: str) -> str:
