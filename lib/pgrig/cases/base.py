@@ -158,5 +158,5 @@ class NotRun(Case):
         yield Result(self.name, Status.SKIP, reason=self.reason)
 
 
-class LeftOut(NotRun):
+class Unlisted(NotRun):
     """Files that may be no tests at all. They alone do not make a suite."""

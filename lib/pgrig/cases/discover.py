@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 
-from pgrig.cases.base import Case, LeftOut, Subject
+from pgrig.cases.base import Case, Subject, Unlisted
 from pgrig.cases.in_step import sync_cases
 from pgrig.cases.shell import CommandCase
 from pgrig.cases.spec.file import Spec, without_fixtures
@@ -175,7 +175,7 @@ class _Discovery:
                     yield from suites
                     listed = {path for suite in suites for path in suite.members.values()}
                     for path in (it for it in scripts if it not in listed):
-                        yield LeftOut(os.path.relpath(path, self.root), "no schedule lists it")
+                        yield Unlisted(os.path.relpath(path, self.root), "no schedule lists it")
 
     def _loose(self, scripts: list[Path], schedule: Path | None = None) -> Case:
         from pgrig.cases.golden.loose import LooseSuite
@@ -204,7 +204,7 @@ class _Discovery:
                     yield Specs([spec])
                     folders.add(spec.path.parent)
             for folder in sorted({spec.path.parent for spec in specs} - folders):
-                yield LeftOut(f"{os.path.relpath(folder, self.root)}/", _NO_TAP)
+                yield Unlisted(f"{os.path.relpath(folder, self.root)}/", _NO_TAP)
             if rc.runtests:
                 name = os.path.relpath(home / "runtests", self.root)
                 yield TestFunctions(

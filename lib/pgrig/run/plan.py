@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from pgrig.cases.base import Case, LeftOut, Subject
+from pgrig.cases.base import Case, Subject, Unlisted
 from pgrig.cases.discover import TEST_FOLDERS, discover
 from pgrig.cases.spec.generated import Generated
 from pgrig.errors import PgrigError, locate
@@ -108,7 +108,7 @@ def make_plan(project: Project, target: Target, selection: Selection) -> Plan:
         for case in found
         if case.design == design or (case.design is None and (shared or not case.in_spec_folder))
     ]
-    if all(isinstance(case, LeftOut) for case in cases):
+    if all(isinstance(case, Unlisted) for case in cases):
         places = ", ".join(f"{name}/" for name in TEST_FOLDERS)
         raise PgrigError(
             f"found no tests in {places}, sql/ with expected/, or a Makefile's REGRESS; "
