@@ -12,6 +12,7 @@ from pgrig.options import CommandOptions, ServerOptions
 from pgrig.testing.options import TestOptions
 from pgrig.upgrade.options import CheckUpgradeOptions, RoundtripOptions, SyncOptions
 from pgrig.verify.options import CapabilitiesOptions, VerifyOptions
+from pgrig.writing.options import BumpOptions, WriteUpgradeOptions
 
 if TYPE_CHECKING:
     from pgrig.report.terminal import Terminal
@@ -43,6 +44,20 @@ COMMANDS = [
         CheckUpgradeOptions,
         "upgrade.command:check_upgrade",
         "upgrades:UpgradeReport",
+    ),
+    Command(
+        "write-upgrade",
+        "Write what the upgrade script lacks, and prove the result.",
+        WriteUpgradeOptions,
+        "writing.command:write_upgrade",
+        "scripts:WriteUpgradeReport",
+    ),
+    Command(
+        "bump",
+        "Start a new version: the control file, the scripts, DATA and META.json.",
+        BumpOptions,
+        "writing.bumping:bump",
+        "general:Report",
     ),
     Command(
         "sync-upgrade",

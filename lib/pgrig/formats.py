@@ -26,7 +26,7 @@ def is_report(content: bytes) -> bool:
     """Whether it is a report that any run may replace."""
     match _document(content):
         case {"version": 1, "postgres": _, "status": _, "counts": {"not-run": _}, "results": _, **rest}:
-            return not rest
+            return rest.keys() <= {"surface"}
         case {"schemaVersion": 1, "tool": "pgrig", "checks": _}:
             return True
         case {"version": 1, "task": _, "versions": {"pgrig": _}}:

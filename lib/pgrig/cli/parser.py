@@ -30,7 +30,7 @@ class Pgrig(Program):
 
     def print_task_help(self, name: str) -> None:
         context, task = self.parser.contexts[name], self.collection[name]
-        patterns = " [PATTERN...]" if "--only" in context.flags else ""
+        patterns = " [PATTERN...]" if "--only" in context.flags else " VERSION" * (name == "bump")
         print(f"Usage: pgrig {name}{patterns} [OPTIONS]\n\n{task.__doc__}\n")
         options = []
         for field in task.options:
@@ -82,6 +82,8 @@ class Pgrig(Program):
             )
             if not word.startswith("-") and "--only" in flags:
                 result.append(f"--only={word}")
+            elif not word.startswith("-") and name == "bump" and len(result) == 2:
+                result.append(f"--to={word}")
             elif flag not in flags:
                 cure = f"{_nearest(flag, flags)}`pgrig {name} --help` lists its options"
                 raise ParseError(f"{name} does not take '{word}'; {cure}")

@@ -101,7 +101,11 @@ class Report(Recorder, Generic[T]):
         if path := self.outputs().get("json"):
             from pgrig.report.json import write_json
 
-            write_json(path, self.results, self.postgres)
+            write_json(path, self.results, self.postgres, **self.json_extras())
+
+    def json_extras(self) -> dict[str, object]:
+        """What a command's JSON report has besides its Results."""
+        return {}
 
     def abort(self, error: BaseException) -> None:
         """In the place of `conclude`, if the command could not do its job."""

@@ -13,7 +13,7 @@ from pgrig.results import Result, Status
 FORMAT_VERSION = 1
 
 
-def write_json(path: Path, results: list[Result], postgres: str) -> None:
+def write_json(path: Path, results: list[Result], postgres: str, **more: object) -> None:
     tally = Counter(result.status for result in results)
     document = {
         "version": FORMAT_VERSION,
@@ -22,7 +22,7 @@ def write_json(path: Path, results: list[Result], postgres: str) -> None:
         "counts": {status.value: tally[status] for status in Status},
         "results": [_common_fields(result) for result in results],
     }
-    write_document(path, document)
+    write_document(path, document | more)
 
 
 def _common_fields(result: Result) -> Result:

@@ -1,0 +1,1 @@
+"""`write-upgrade` and `bump`."""

@@ -1,0 +1,82 @@
+"""Edits to the files that list an extension's version and scripts. Each changes one value and nothing else."""
+
+import json
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import pairwise
+from pathlib import Path
+
+from pgrig.errors import SourceError
+
+_DATA = re.compile(r"^[ \t]*DATA[ \t]*[:+?]?=(?:.*\\\r?\n)*.*", re.MULTILINE)
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\]:]')
+
+
+def read_exactly(path: Path) -> str:
+    return path.read_bytes().decode(errors="surrogateescape")
+
+
+def as_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def with_version(text: str, name: str, old: str, new: str) -> str:
+    """For a control file or a Makefile: each assignment of exactly the old version to a matching name."""
+    start = rf"(?m)^(\ufeff?[ \t]*(?:{name})[ \t]*[:?]?=?[ \t]*'?)"
+    return re.sub(rf"{start}{re.escape(old)}(?=['\s#]|$)", lambda it: it[1] + new, text)
+
+
+def with_data(makefile: str, folder: Path, scripts: list[Path]) -> str:
+    """Adds each script to a DATA list that spells its scripts out, unless a word of the list covers it."""
+    for script in scripts:
+        name, prefix = script.relative_to(folder).as_posix(), script.name.partition("--")[0]
+        words = [
+            (found.start() + word.start(), found.start() + word.end(), word[0])
+            for found in _DATA.finditer(makefile)
+            for word in re.finditer(r"[^\s=\\]+", found[0].partition("#")[0])
+            if "--" in word[0] or ".sql" in word[0]
+        ]
+        spelled = [(start, end, re.sub(r"\$[({]EXTENSION[)}]", prefix, word)) for start, end, word in words]
+        if any(fnmatchcase(name, word.rstrip(")")) for _, _, word in spelled):
+            continue
+        if script.name.count("--") == 1 and any("$" in it and it.count("--") == 1 for _, _, it in spelled):
+            continue  # the list names the install script through a variable
+        if literal := [it for it in spelled if f"{prefix}--" in it[2] and not set(it[2]) & set("$*()")]:
+            start, end, _ = literal[-1]
+            gap = re.search(r"[ \t]*\\\r?\n[ \t]*$", makefile[:start])
+            makefile = f"{makefile[:end]}{gap[0] if gap else ' '}{name}{makefile[end:]}"
+    return makefile
+
+
+def with_meta_version(path: Path, text: str, name: str, old: str, new: str, is_copied: bool) -> str:
+    """PGXN's META.json. It wants three numbers, so `1.1` becomes `1.1.0` where `1.0` was `1.0.0`."""
+    try:
+        json.loads(text.removeprefix("\ufeff"))
+    except json.JSONDecodeError as error:
+        raise SourceError(path, error.lineno, f"this is not JSON: {error.msg}") from error
+    for keys, found in reversed(list(_strings(text))):
+        value = changed = json.loads(found[0])
+        if keys in (["version"], ["provides", name, "version"]):
+            is_padded = value.count(".") >= 2 and re.fullmatch(r"\d+(\.\d+)?", new)
+            changed = new + ".0" * (2 - new.count(".")) if is_padded else new
+        elif keys == ["provides", name, "file"] and (is_copied or not (path.parent / value).exists()):
+            changed = value.replace(f"{name}--{old}.sql", f"{name}--{new}.sql")
+        if changed != value:
+            text = text[: found.start()] + json.dumps(changed, ensure_ascii=False) + text[found.end() :]
+    return text
+
+
+def _strings(text: str) -> Iterator[tuple[list[str], re.Match[str]]]:
+    """Each string value of valid JSON, with the keys that lead to it."""
+    tokens = list(_JSON_TOKEN.finditer(text))
+    keys: list[str] = []
+    for token, following in pairwise(tokens):
+        if token[0] in "{[":
+            keys.append("")
+        elif token[0] in "}]":
+            keys.pop()
+        elif following[0] == ":":
+            keys[-1] = json.loads(token[0])
+        elif token[0] != ":":
+            yield [*keys], token

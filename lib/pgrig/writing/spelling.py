@@ -1,0 +1,152 @@
+"""How statements name objects and values, and how they stay free of the schema that was used to plan them."""
+
+import re
+from dataclasses import dataclass
+
+from pglast.keywords import COL_NAME_KEYWORDS, RESERVED_KEYWORDS, TYPE_FUNC_NAME_KEYWORDS
+
+from pgrig.postgres.cluster import SUPERUSER
+from pgrig.postgres.database import identifier
+from pgrig.snapshot.catalog import ObjectAddress
+from pgrig.sql.parsing import Script, Token
+
+# No script names this schema, so wherever the server prints it, it stands for the user's choice.
+PLANNING_SCHEMA = "pgrig_open_schema"
+
+_NAME = r'(?:"(?:[^"]|"")*"|[^ ."]+)'
+_KEYWORDS = RESERVED_KEYWORDS | COL_NAME_KEYWORDS | TYPE_FUNC_NAME_KEYWORDS
+_KINDS = {
+    "statistics object": "STATISTICS",
+    "foreign-data wrapper": "FOREIGN DATA WRAPPER",
+    "composite type": "TYPE",
+    "table constraint": "CONSTRAINT",
+    "domain constraint": "CONSTRAINT",
+}
+
+
+def quoted_name(name: str) -> str:
+    return name if re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in _KEYWORDS else identifier(name)
+
+
+def unquoted_name(name: str) -> str:
+    return name[1:-1].replace('""', '"') if name.startswith('"') else name
+
+
+def quoted_text(text: str | None) -> str:
+    """Safe whatever standard_conforming_strings is, and from what Postgres replaces in a script."""
+    if text is None:
+        return "NULL"
+    escaped = (
+        text.replace("\\", "\\\\").replace("\r", "\\r").replace("MODULE_PATHNAME", r"MODULE\137PATHNAME")
+    )
+    escaped = re.sub(r"@(?=extschema|extowner)", r"\\100", escaped)
+    return ("'" if escaped == text else "E'") + escaped.replace("'", "''") + "'"
+
+
+def dollar_quoted(text: str, tag: str = "") -> str:
+    while f"${tag}$" in f"{text}$":
+        tag += "x"
+    return f"${tag}${text}${tag}$"
+
+
+def role_name(name: str | None) -> str:
+    """Whoever runs the update takes the place of the superuser who ran the trial."""
+    return "PUBLIC" if name is None else "CURRENT_USER" if name == SUPERUSER else quoted_name(name)
+
+
+def is_column(address: ObjectAddress) -> bool:
+    return address.type.endswith(" column")
+
+
+def kind_of(address: ObjectAddress) -> str:
+    """As ALTER, DROP and COMMENT spell it. For a column, that of its relation."""
+    kind = address.type.removesuffix(" column")
+    return _KINDS.get(kind, kind.upper())
+
+
+def split_last(identity: str) -> tuple[str, str]:
+    """A column's relation and its own name, or a relation's schema and its own name."""
+    found = re.fullmatch(rf"((?:{_NAME}\.)*)({_NAME})", identity)
+    return (found[1][:-1], found[2]) if found else ("", identity)
+
+
+def split_on(address: ObjectAddress) -> tuple[str, str]:
+    """The own name of a constraint, trigger, rule or policy, and what it is on."""
+    found = re.fullmatch(rf"({_NAME}) on (.*)", address.identity, re.DOTALL)
+    assert found, address
+    return found[1], found[2]
+
+
+def name_in_sql(address: ObjectAddress) -> str:
+    identity = address.identity
+    if address.catalog in ("pg_constraint", "pg_trigger", "pg_rewrite", "pg_policy"):
+        name, on = split_on(address)
+        return f"{name} ON {'DOMAIN ' * (address.type == 'domain constraint')}{on}"
+    if address.catalog == "pg_user_mapping":
+        user, _, server = identity.rpartition(" on server ")
+        return f"FOR {'CURRENT_USER' if user == SUPERUSER else user} SERVER {server}"
+    if address.catalog == "pg_transform":
+        return identity.replace(" on language ", " language ")
+    if address.type == "aggregate" and identity.endswith("()"):
+        return identity[:-1] + "*)"
+    return re.sub(r"(?<=[(, ])pg_catalog\.", "", identity)
+
+
+def reference(address: ObjectAddress) -> str:
+    """Such as `FUNCTION f(integer)` or `COLUMN t.a`."""
+    return f"{'COLUMN' if is_column(address) else kind_of(address)} {name_in_sql(address)}"
+
+
+def altering(address: ObjectAddress) -> str:
+    """The start of a statement that alters it."""
+    if not is_column(address):
+        return f"ALTER {reference(address)}"
+    relation, column = split_last(address.identity)
+    word = "ATTRIBUTE" if kind_of(address) == "TYPE" else "COLUMN"
+    return f"ALTER {kind_of(address)} {relation} ALTER {word} {column}"
+
+
+def referred(description: str | None, kind: str) -> str:
+    """The name in a description such as `function f(internal)`, without any arguments."""
+    if description is None:
+        return "NONE"
+    name = description.removeprefix(f"{kind} ")
+    return re.sub(r'\((?:"[^"]*"|[^"()])*\)$', "", name) if kind == "function" else name
+
+
+@dataclass(frozen=True)
+class Placeholders:
+    """Turns SQL that the server printed into SQL for an extension script."""
+
+    is_relocatable: bool  # then Postgres does not replace @extschema@
+    qualifies: bool  # the author writes @extschema@ before names
+    library: str | None
+
+    def restore(self, sql: str) -> str:
+        if self.library:
+            sql = sql.replace(f"AS {quoted_text(self.library)}", "AS 'MODULE_PATHNAME'")
+        if PLANNING_SCHEMA not in sql:
+            return sql
+        tokens, pieces, end = Script(sql).tokens, [], 0
+        for number, token in enumerate(tokens):
+            if PLANNING_SCHEMA not in token.text:
+                continue
+            pieces.append(sql[end : token.start])
+            end, following = token.end, tokens[number + 1 : number + 3]
+            if (
+                token.text == PLANNING_SCHEMA
+                and following
+                and following[0].text == "."
+                and not self.qualifies
+            ):
+                end = following[0].end  # a script's search_path starts with the extension's schema
+            else:
+                pieces.append(self._within(token, following))
+        return "".join(pieces) + sql[end:]
+
+    def _within(self, token: Token, following: list[Token]) -> str:
+        text = token.text
+        is_name = [it.word[:3] for it in following] == ["::", "reg"]
+        if self.is_relocatable or (is_name and not self.qualifies):
+            text = text.replace(f"{PLANNING_SCHEMA}.", "")
+        return text.replace(PLANNING_SCHEMA, "@extschema@")
