@@ -15,8 +15,8 @@ def test_the_tutorial_works(project):
         elif token.type == "fence" and token.info == "console":
             for session in token.content.split("$ pgrig ")[1:]:
                 command, *shown = session.splitlines()
-                repository.run(*command.split()).expect(int("0 failed" not in shown[-1]), *shown)
+                repository.run(*command.split()).expect(int("1 failed" in shown[-1]), *shown)
                 commands += 1
         elif token.type == "fence":
             repository.write({name: token.content})
-    assert commands == 4
+    assert commands == 5

@@ -11,7 +11,7 @@ from pgrig.sql.parsing import Script
 from pgrig.writing.change import MAY_FAIL, ScriptPart
 from pgrig.writing.creating import SECRET, replace_definition
 from pgrig.writing.dropping import rebuild
-from pgrig.writing.guards import ignoring
+from pgrig.writing.guards import THIS_DATABASE, ignoring, in_this_database
 from pgrig.writing.plan_state import RoundPlan, finding
 from pgrig.writing.spelling import (
     altering,
@@ -41,7 +41,7 @@ def rebuilt(plan: RoundPlan, difference: Values) -> None:
     address, cause = difference.address, finding(difference)
     choice = "make the new table under another name, copy the rows, and rename it"
     if address.type != "table" or plan.may_lose(cause, "only a new table can differ in this", choice):
-        rebuild(plan, plan.present.dependencies.owner(difference.object), cause)
+        rebuild(plan, difference.object, cause)
 
 
 def view_or_rule(plan: RoundPlan, difference: Values) -> None:
@@ -75,7 +75,10 @@ def owner(plan: RoundPlan, difference: Values) -> None:
 
 
 def comment(plan: RoundPlan, difference: Values) -> None:
-    sql = f"COMMENT ON {reference(difference.address)} IS {quoted_text(difference.left[0])}"
+    is_here = difference.object == "this database"
+    target = f"DATABASE {THIS_DATABASE}" if is_here else reference(difference.address)
+    sql = f"COMMENT ON {target} IS {quoted_text(difference.left[0])}"
+    sql = in_this_database(sql) if is_here else sql
     plan.write(sql, finding(difference), ScriptPart.DESCRIBE)
 
 
@@ -106,12 +109,13 @@ def constraint_triggers(plan: RoundPlan, difference: Values) -> None:
         "always enabled": "ENABLE ALWAYS",
     }
     for trigger in sorted(new.keys() | old.keys()):
+        state = words.get(new.get(trigger, ""), "ENABLE")
         body = (
             " DECLARE t record; BEGIN\n  FOR t IN SELECT g.* FROM pg_trigger g JOIN pg_constraint c"
             f" ON c.oid = g.tgconstraint\n    WHERE c.conrelid = {quoted_text(table)}::regclass"
             f" AND quote_ident(c.conname) = {quoted_text(name)}"
-            f" AND g.tgfoid = {quoted_text(trigger.partition(' on ')[0])}::regproc\n  LOOP\n    EXECUTE format("
-            f"'ALTER TABLE %s {words.get(new.get(trigger, ''), 'ENABLE')} TRIGGER %I', t.tgrelid::regclass, t.tgname);"
+            f" AND g.tgfoid = {quoted_text(trigger.partition(' on ')[0])}::regproc\n  LOOP\n"
+            f"    EXECUTE format('ALTER TABLE %s {state} TRIGGER %I', t.tgrelid::regclass, t.tgname);"
             "\n  END LOOP;\nEND "
         )
         plan.write(
@@ -162,11 +166,8 @@ def role_settings(plan: RoundPlan, difference: Values) -> None:
         start = "ALTER ROLE ALL" if role == "all roles" else f"ALTER ROLE {role.removeprefix('role ')}"
         if difference.object.endswith("this database"):
             start = f"{start} IN DATABASE " if role else "ALTER DATABASE "
-            text = f"{quoted_text(start)} || quote_ident(current_database()) || {quoted_text(' ' + action)}"
             plan.write(
-                f"DO {dollar_quoted(f' BEGIN EXECUTE {text}; END ')}",
-                finding(difference),
-                ScriptPart.DESCRIBE,
+                in_this_database(f"{start}{THIS_DATABASE} {action}"), finding(difference), ScriptPart.DESCRIBE
             )
         else:
             plan.write(f"{start} {action}", finding(difference), ScriptPart.DESCRIBE)
@@ -237,10 +238,11 @@ def enum_labels(plan: RoundPlan, difference: Values) -> None:
 
 
 def column_order(plan: RoundPlan, difference: Values) -> None:
+    order = ", ".join(map(quoted_name, difference.right[0]))
     plan.leave(
         finding(difference),
         "Postgres only adds a column at the end, and cannot move one",
-        f"list them in the install script as users will have them: {', '.join(map(quoted_name, difference.right[0]))}",
+        f"list them in the install script as users will have them: {order}",
         "or declare the order under [[upgrade.intended]] in pgrig.toml",
     )
 
@@ -248,7 +250,8 @@ def column_order(plan: RoundPlan, difference: Values) -> None:
 def membership(plan: RoundPlan, difference: Values) -> None:
     for verb, side in (("DROP", difference.right), ("ADD", difference.left)):
         for extension in filter(None, side):
-            sql = f"ALTER EXTENSION {quoted_name(referred(extension, 'extension'))} {verb} {reference(difference.address)};"
+            name = quoted_name(referred(extension, "extension"))
+            sql = f"ALTER EXTENSION {name} {verb} {reference(difference.address)};"
             guarded = ignoring("object_not_in_prerequisite_state", sql) if plan.guarded else sql
             plan.write(
                 guarded,
@@ -319,7 +322,8 @@ def sequence_options(plan: RoundPlan, difference: Values) -> None:
 def advance(sequence: str, value: int, ascends: bool) -> str:
     """Never backwards, which would hand out numbers that users have had."""
     behind = f"last_value {'<' if ascends else '>'} {value}"
-    return f"SELECT pg_catalog.setval({quoted_text(sequence)}::regclass, {value}, false) FROM {sequence} WHERE {behind};"
+    call = f"pg_catalog.setval({quoted_text(sequence)}::regclass, {value}, false)"
+    return f"SELECT {call} FROM {sequence} WHERE {behind};"
 
 
 def policy_clause(plan: RoundPlan, difference: Values) -> None:

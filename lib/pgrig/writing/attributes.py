@@ -246,9 +246,7 @@ WAYS: dict[str, dict[str, Writer | str]] = {
     "pg_auth_members": _all(_SHARED, "grantor, admin option, inherit option, set option"),
     "pg_db_role_setting": {"settings": alter.role_settings},
     "pg_database": {
-        **_all(
-            _SHARED, "owner, privileges, comment, encoding, locale provider, lc_collate, lc_ctype, locale"
-        ),
+        **_all(_SHARED, "owner, encoding, locale provider, lc_collate, lc_ctype, locale"),
         **_all(
             _SHARED, "ICU locale, ICU rules, is_template, allow_connections, connection limit, tablespace"
         ),

@@ -45,7 +45,7 @@ def bump(options: BumpOptions, recorder: Recorder) -> Iterator[Result]:
         write_atomically(path, as_bytes(text))
         yield Result(locate(path), Status.PASS, path=locate(path), reason=done)
     script = extension.install_scripts.get(old)
-    if script and not script.is_relative_to(project.root):
+    if script and f"{extension.name}--{new}.sql" not in (it.name for it in created):
         recorder.say("make generates the install script, so there was none to copy.")
     if script:
         recorder.say(f"Now change version {new}, then run `pgrig write-upgrade`.")
@@ -54,9 +54,9 @@ def bump(options: BumpOptions, recorder: Recorder) -> Iterator[Result]:
 def _new_files(extension: Extension, root: Path, new: str) -> _Edits:
     name, old = extension.name, extension.version
     files: _Edits = {}
-    for installed, path in extension.files.items():
+    for path in extension.files.values():  # one that make generates has another name or place
         for suffix in (".sql", ".control"):
-            if installed.endswith(f"/{name}--{old}{suffix}") and path.is_relative_to(root):
+            if path.name == f"{name}--{old}{suffix}" and path.is_relative_to(root):
                 files[path.with_name(f"{name}--{new}{suffix}")] = (
                     read_exactly(path),
                     f"copied from {path.name}",

@@ -32,7 +32,21 @@ select exists (
   where d.adrelid = %s::regclass and a.attname = %s and p.provolatile = 'v')"""
 
 
-def add_column(plan: RoundPlan, name: str) -> None:
+def add_columns(plan: RoundPlan, names: list[str]) -> None:
+    """One that the author must add by hand holds back those after it, or the order would be wrong."""
+    for table in {plan.wanted.snapshot.catalog.parents[name]: None for name in names}:
+        waiting_for = None
+        for name in (it for it in plan.wanted.columns(table) if it in names):
+            if waiting_for:
+                plan.reasons[name, "existence"] = (
+                    f"it comes after {waiting_for}; run again once that is added"
+                )
+                continue
+            _add_column(plan, name)
+            waiting_for = name if name in plan.undecided else None
+
+
+def _add_column(plan: RoundPlan, name: str) -> None:
     wanted, cause = plan.wanted, (name, "existence")
     address = wanted.address(name)
     assert address.parent
@@ -126,7 +140,8 @@ def change_identity(plan: RoundPlan, difference: Values) -> None:
         plan.write(f"{start} SET GENERATED {_IDENTITY[new]}", cause)
     else:
         table, column = split_last(difference.address.identity)
-        sequence = f"pg_get_serial_sequence({quoted_text(table)}::regclass::text, {quoted_text(unquoted_name(column))})"
+        own = quoted_text(unquoted_name(column))
+        sequence = f"pg_get_serial_sequence({quoted_text(table)}::regclass::text, {own})"
         sql = (
             f"{start} ADD GENERATED {_IDENTITY[new]} AS IDENTITY;\n"
             f"PERFORM setval({sequence}, max({column})) FROM {table} HAVING max({column}) > 0;"
@@ -169,7 +184,7 @@ def _add_again(plan: RoundPlan, difference: Values) -> None:
         return
     rebuild(plan, name, finding(difference))
     if name in plan.gone:
-        add_column(plan, name)
+        _add_column(plan, name)
 
 
 def _modifiers(spelled: str) -> tuple[str, list[int]]:

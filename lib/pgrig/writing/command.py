@@ -94,7 +94,7 @@ def _main_route(routes: Routes, version: str | None) -> Route:
         )
     if extension.version not in extension.install_scripts:
         raise PgrigError(
-            f"there is no {extension.name}--{extension.version}.sql, so nothing says what an update must lead to"
+            f"there is no {extension.name}--{extension.version}.sql to say what an update must lead to"
         )
     return older[0]
 
@@ -129,6 +129,8 @@ def _settle(proposal: "Proposal", routes: Routes, new_script: Path | None, check
     else:
         _write(path, script.encode(text), None if new_script else script.encode(script.text))
         result.reason = f"{'created with' if new_script else 'added'} {size}"
+        if new_script and (tag := routes.releases.tags.get(routes.builder.extension.version)):
+            result.notices.append(f"tag {tag.name} has released this version already, with other scripts")
         if new_script and (makefile := _list_in_makefile(routes.builder.extension, root, path)):
             result.notices.append(f"added it to DATA in {locate(makefile)}")
     return result
@@ -139,8 +141,10 @@ def _obstacle(routes: Routes, path: Path) -> str | None:
     if tag := routes.releases.tags.get(extension.version):
         released = routes.releases.scripts(extension.version).upgrade_scripts.values()
         if path.name in (it.name for it in released):
-            return f"it was released in tag {tag.name}, and stays as it is; start a version with `pgrig bump VERSION`"
-    if not path.is_relative_to(routes.builder.project.root):
+            return f"it was released in tag {tag.name}; start a new version with `pgrig bump VERSION`"
+    if not (
+        path.is_relative_to(routes.builder.project.root) and path.name.endswith(f"--{extension.version}.sql")
+    ):
         return "make generates this script, so add these statements to its source"
     return None
 
@@ -149,7 +153,7 @@ def _write(path: Path, content: bytes, expected: bytes | None) -> None:
     if (path.read_bytes() if path.exists() else None) != expected:
         problem = "it changed while pgrig was at work; run again"
         if expected is None:
-            problem = "it is there, but not among the extension's files; list it in DATA, and do not have git ignore it"
+            problem = "it is not installed with the extension; does DATA list it, or git ignore it?"
         raise SourceError(path, None, problem)
     write_atomically(path, content)
 

@@ -2,6 +2,7 @@
 
 import tomllib
 from functools import cache
+from itertools import pairwise
 
 from psycopg import RawCursor
 
@@ -36,8 +37,10 @@ def create_all(plan: RoundPlan) -> None:
         else:
             without_text.append(name)
     for name in sorted(without_text, key=lambda it: wanted.dependencies.oids.get(it, 0)):
-        is_part = is_column(wanted.address(name)) or wanted.dependencies.owner(name) != name
-        if not is_part and wanted.origins.maker(name) not in plan.copied:
+        if (
+            not (is_column(wanted.address(name)) or wanted.is_internal(name))
+            and wanted.origins.maker(name) not in plan.copied
+        ):
             _create_from_catalog(plan, name, plan.to_create[name])
 
 
@@ -84,7 +87,7 @@ def _own_statements(plan: RoundPlan, name: str) -> list[Origin]:
 
 def _renames(origin: Origin) -> bool:
     words = origin.words
-    pairs = set(zip(words, words[1:], strict=False))
+    pairs = set(pairwise(words))
     return words[:1] == ["alter"] and bool({("rename", "to"), ("set", "schema")} & pairs)
 
 

@@ -14,7 +14,8 @@ select d.classid, d.objid, d.objsubid, {name_of("d.classid", "d.objid", "d.objsu
   d.classid = 'pg_attrdef'::regclass
 from pg_depend d where d.objid >= {FIRST_USER_OID}
 union all
-select tableoid, oid, 0, pg_describe_object(tableoid, oid, 0), '', null, false from pg_authid"""
+select tableoid, oid, 0, pg_describe_object(tableoid, oid, 0), '', null, false
+from (select tableoid, oid from pg_authid union all select tableoid, oid from pg_publication) independent"""
 
 
 class Dependencies:

@@ -34,7 +34,10 @@ def holds_rows(address: ObjectAddress) -> bool:
 
 def rebuild(plan: RoundPlan, name: str, cause: Finding) -> None:
     """Drop it early, and have it made again if the new version has it. So too for what depends on it."""
-    if clear_away(plan, plan.present.dependencies.users(name), cause, name):
+    name = plan.present.dependencies.owner(name) if not holds_rows(plan.present.address(name)) else name
+    if not (name in plan.present.dependencies.oids or is_column(plan.present.address(name))):
+        plan.leave(cause, "it is one of Postgres's own objects")
+    elif clear_away(plan, plan.present.dependencies.users(name), cause, name):
         _drop_early(plan, name, cause)
 
 
@@ -68,7 +71,7 @@ def remove(plan: RoundPlan, names: list[str]) -> None:
     phases: dict[str, ScriptPart] = {}
 
     def visit(name: str) -> ScriptPart:
-        if name in plan.gone or name in phases:
+        if name in plan.gone or name in phases or name in plan.undecided:
             return phases.get(name, ScriptPart.CLEAR)
         cause = (name, "existence")
         phases[name] = ScriptPart.CLEAR
@@ -85,9 +88,9 @@ def remove(plan: RoundPlan, names: list[str]) -> None:
         return phases[name]
 
     for name in names:
-        if _is_shell_cycle(plan, name):
+        if _is_base_type(plan, name):
             plan.leave((name, "existence"), "a base type and its functions can only be dropped with CASCADE")
-            plan.gone |= {name, *dependencies.users(name)}
+            plan.undecided |= {name, *dependencies.users(name)}
     for name in names:
         visit(name)
 
@@ -114,7 +117,7 @@ def drop_statement(plan: RoundPlan, address: ObjectAddress) -> str:
     return ignoring("undefined_object", sql) if plan.guarded else sql
 
 
-def _is_shell_cycle(plan: RoundPlan, name: str) -> bool:
+def _is_base_type(plan: RoundPlan, name: str) -> bool:
     return plan.present.address(name).catalog == "pg_type" and plan.present.value(name, "kind") == "b"
 
 
@@ -148,7 +151,12 @@ def _drop(
             sql = f"{ignoring('undefined_table', leave) if plan.guarded else leave}\n{sql}"
     if holds_rows(address):
         warning = "Loses the data in it."
-    elif address.catalog in (*_NOTHING_DEPENDS, "pg_constraint") or address.type == "index":
+    elif address.catalog == "pg_constraint" or address.type == "index":
+        is_key = (plan.present.value(name, "definition") or "").startswith(
+            ("PRIMARY", "UNIQUE", "CREATE UNIQUE")
+        )
+        warning = "Fails if a user's foreign key depends on it." * is_key
+    elif address.catalog in _NOTHING_DEPENDS:
         warning = ""
     else:
         warning = MAY_BE_USED + " Users' own grants on it are lost." * plan.wanted.has(name)

@@ -7,6 +7,7 @@ from pgrig.snapshot.catalog import ObjectAddress
 from pgrig.snapshot.difference import Difference, Values
 from pgrig.snapshot.grants import Privileges
 from pgrig.writing.change import ScriptPart
+from pgrig.writing.guards import THIS_DATABASE, in_this_database
 from pgrig.writing.plan_state import RoundPlan, finding
 from pgrig.writing.spelling import is_column, kind_of, name_in_sql, role_name, split_last, unquoted_name
 
@@ -21,7 +22,8 @@ _GRANTED_AS = {
 }
 _DEFAULT_ACL = re.compile(r"for role (.+?)(?: in schema (.+))? on ([a-z ]+)")
 _BUILT_IN_DEFAULTS = """
-select json_build_array(%(owner)s::text, '[]'::json, acldefault(%(kind)s::"char", quote_ident(%(owner)s)::regrole))::text"""
+select json_build_array(%(owner)s::text, '[]'::json,
+  acldefault(%(kind)s::"char", quote_ident(%(owner)s)::regrole))::text"""
 _DEFAULT_KINDS = {
     "tables": "r",
     "sequences": "s",
@@ -37,7 +39,7 @@ def change_privileges(plan: RoundPlan, difference: Values) -> None:
 
 
 def change_standalone_privileges(plan: RoundPlan, difference: Difference) -> None:
-    """Default privileges, and those on a parameter, are a catalog row only while they are not the usual ones."""
+    """Default privileges, and those on a parameter, have a catalog row only while they are unusual."""
     texts = [side.value(difference.object, "privileges") for side in (plan.wanted, plan.present)]
     usual = None
     if (found := _DEFAULT_ACL.fullmatch(difference.address.identity)) and not found[2]:
@@ -61,6 +63,7 @@ def _write(plan: RoundPlan, difference: Difference, new: Privileges | None, old:
     for form, pairs in steps:
         for grantee, privileges in _by_grantee(pairs):
             sql = start + form.format(", ".join(it + column for it in privileges), target, role_name(grantee))
+            sql = in_this_database(sql) if difference.object == "this database" else sql
             plan.write(sql, finding(difference), ScriptPart.DESCRIBE)
 
 
@@ -83,6 +86,8 @@ def _target(address: ObjectAddress) -> tuple[str, str, str]:
             f"IN SCHEMA {found[2]} " if found[2] else ""
         )
         return f"ALTER DEFAULT PRIVILEGES {scope}", found[3].upper(), ""
+    if address.name == "this database":
+        return "", f"DATABASE {THIS_DATABASE}", ""
     if is_column(address):
         relation, column = split_last(address.identity)
         return "", f"TABLE {relation}", f" ({column})"

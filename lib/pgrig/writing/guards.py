@@ -1,12 +1,16 @@
 """Authors' statements in the forms that an upgrade needs: replacing, or harmless where already done."""
 
 from pgrig.sql.parsing import Script
-from pgrig.writing.spelling import dollar_quoted
+from pgrig.writing.spelling import dollar_quoted, quoted_text
 
+THIS_DATABASE = "<this database>"
 _REPLACEABLE = {"function", "procedure", "aggregate", "view", "rule", "trigger", "transform", "language"}
 _SKIPPABLE = {"table", "index", "sequence", "schema", "statistics", "collation", "server", "view"}
 _MODIFIERS = {"unique", "unlogged", "foreign", "materialized", "recursive", "trusted", "procedural"}
-_ALREADY_THERE = "duplicate_object OR duplicate_table OR duplicate_column OR duplicate_function OR invalid_table_definition"
+_ALREADY_THERE = (
+    "duplicate_object OR duplicate_table OR duplicate_column OR duplicate_function"
+    " OR invalid_table_definition"
+)  # the last is for a second primary key
 
 
 def or_replace(sql: str) -> str:
@@ -38,12 +42,20 @@ def ignoring(conditions: str, sql: str) -> str:
     return "DO " + dollar_quoted(f" BEGIN\n  {sql}\nEXCEPTION WHEN {conditions} THEN NULL;\nEND ") + ";"
 
 
+def in_this_database(sql: str) -> str:
+    """For a statement that has THIS_DATABASE in the place of a name, which only the server knows."""
+    before, after = map(quoted_text, sql.split(THIS_DATABASE, 1))
+    return "DO " + dollar_quoted(
+        f" BEGIN EXECUTE {before} || quote_ident(current_database()) || {after}; END "
+    )
+
+
 def under_search_path(path: str, sql: str) -> str:
     """The statements after it must find names as before."""
     return (
-        "SELECT pg_catalog.set_config('pgrig.search_path', pg_catalog.current_setting('search_path'), true);\n"
+        "SELECT set_config('pgrig.search_path', current_setting('search_path'), true);\n"
         f"SET LOCAL search_path = {path or chr(39) * 2};\n{sql}\n"
-        "SELECT pg_catalog.set_config('search_path', pg_catalog.current_setting('pgrig.search_path'), true);"
+        "SELECT set_config('search_path', current_setting('pgrig.search_path'), true);"
     )
 
 

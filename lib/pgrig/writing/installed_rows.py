@@ -20,7 +20,8 @@ _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 _COLUMNS = """
 select a.attname, a.attgenerated <> '', a.attidentity = 'a', a.atthasdef,
   t.typcategory in ('N', 'S', 'B', 'D', 'E') or t.oid = 'uuid'::regtype, t.typcategory = 'N',
-  pg_describe_object('pg_class'::regclass, pg_get_serial_sequence(a.attrelid::regclass::text, a.attname)::regclass, 0)
+  pg_describe_object('pg_class'::regclass,
+    pg_get_serial_sequence(a.attrelid::regclass::text, a.attname)::regclass, 0)
 from pg_attribute a join pg_type t on t.oid = a.atttypid
 where a.attrelid = %s::regclass and a.attnum > 0 and not a.attisdropped order by a.attnum"""
 _KEY = """
@@ -55,7 +56,7 @@ def change_rows(plan: RoundPlan, difference: Difference) -> None:
 
 
 def _new_inserts(plan: RoundPlan, difference: Difference) -> list[Origin]:
-    """The author's plain INSERTs into the table that the older scripts lack. A trial shows if they suffice."""
+    """The author's plain INSERTs into the table that the older scripts lack. A trial will judge them."""
     table, found = unquoted_name(split_last(difference.address.identity)[1]), []
     for origin in plan.wanted.origins.all:
         if origin.statement and not origin.is_dynamic and origin.words[0] == "insert":
@@ -139,7 +140,8 @@ class _RowWriter:
                 known = (
                     self._key if self._key and not numbered else [it for it in self._steady if it in names]
                 )
-                sql += f" SELECT {values} WHERE NOT EXISTS (SELECT FROM {self._table} WHERE {self._matches(row, known)})"
+                same = f"SELECT FROM {self._table} WHERE {self._matches(row, known)}"
+                sql += f" SELECT {values} WHERE NOT EXISTS ({same})"
             else:
                 sql += f" VALUES ({values})" if names else " DEFAULT VALUES"
             may_clash = self._key and not numbered and not self._plan.guarded

@@ -1,4 +1,4 @@
-"""Edits to the files that list an extension's version and scripts. Each changes one value and nothing else."""
+"""Edits to the files that list an extension's version and scripts. Each changes only its values."""
 
 import json
 import re

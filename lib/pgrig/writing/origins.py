@@ -61,8 +61,9 @@ class Origins:
         marks = [json.loads(message) for message in messages]
         executed: Counter[str] = Counter()
         outer, previous = None, 0
+        usual_path = next((path for number, _, path, *_ in marks if number is not None), None)
         for number, oid, path, context, objects in marks:
-            changed_path = None if path == marks[0][2] else path
+            changed_path = None if path == usual_path else path
             if number is not None:
                 statement = script.statements[number]
                 outer = Origin(len(self.all), statement, oid, changed_path, self._comment(statement))

@@ -82,11 +82,13 @@ class RoundPlan:
         if origin in self.copied:
             return
         self.copied.add(origin)
-        sql = self.adding(text or origin.text)
+        restore = self.wanted.placeholders.restore
+        sql = restore(text or origin.text) if origin.is_dynamic else text or origin.text
+        sql = self.adding(sql)
         if origin.search_path is not None:
-            sql = under_search_path(origin.search_path, sql)
+            sql = under_search_path(restore(origin.search_path), sql)
         comment = "\n".join(filter(None, [origin.comment, warning and f"-- {warning}"]))
-        sql, order = self.wanted.placeholders.restore(sql), (phase, origin.number, 0)
+        order = phase, origin.number, 0
         self.changes.append(
             Change(sql, cause, order, comment, has_alternative, guess=phase is ScriptPart.FILL)
         )

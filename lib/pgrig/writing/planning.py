@@ -1,4 +1,4 @@
-"""From differences to statements. What a round cannot foresee, such as a grant on a new view, the next sees."""
+"""One round of planning. What it cannot foresee, such as a grant on a rebuilt view, the next one sees."""
 
 import re
 
@@ -8,7 +8,7 @@ from pgrig.snapshot.layout import Attribute
 from pgrig.writing.alterations import Writer, advance, rebuilt, replaced, view_or_rule
 from pgrig.writing.attributes import way_for
 from pgrig.writing.change import ScriptPart
-from pgrig.writing.columns import add_column, change_type
+from pgrig.writing.columns import add_columns, change_type
 from pgrig.writing.creating import create_all
 from pgrig.writing.dropping import drop_statement, holds_rows, remove
 from pgrig.writing.granting import change_standalone_privileges
@@ -34,8 +34,7 @@ def fill(plan: RoundPlan) -> None:
     new_columns = [name for name in added if is_column(plan.wanted.address(name))]
     plan.to_create |= {name: (name, "existence") for name in added if name not in new_columns}
     remove(plan, removed)
-    for name in new_columns:
-        add_column(plan, name)
+    add_columns(plan, new_columns)
     _alter(plan)
     create_all(plan)
     # Rows wait until their tables have their final form, and sequences until the rows have used them.
@@ -52,10 +51,7 @@ def _stands_alone(plan: RoundPlan, difference: Difference) -> bool:
     address = difference.address
     if is_column(address):
         return bool(address.parent and other.has(address.parent.name) and address.type not in _VIEW_COLUMNS)
-    return side.dependencies.owner(address.name) == address.name or address.catalog in (
-        "pg_amop",
-        "pg_amproc",
-    )
+    return not side.is_internal(address.name)
 
 
 def _is_granted(plan: RoundPlan, difference: Difference) -> bool:
@@ -120,7 +116,7 @@ def _shape(side: Side, name: str) -> object:
     """What a renamed column, table or sequence still has in common with its old self."""
     if is_column(address := side.address(name)):
         return address.parent and address.parent.name, side.value(name, "type")
-    return [side.value(column, "type") for column in side.columns(name)[:1]]
+    return [side.value(column, "type") for column in side.columns(name)]
 
 
 def _alter(plan: RoundPlan) -> None:

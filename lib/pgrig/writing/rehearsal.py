@@ -33,6 +33,9 @@ from pgrig.writing.sides import Side, Wanted
 from pgrig.writing.spelling import PLANNING_SCHEMA, Placeholders, dollar_quoted
 
 _REPORTED = "PGR01"  # the SQLSTATE of the messages that are for pgrig
+_BUILT_IN_NAMES = """
+select proname from pg_proc where pronamespace = 'pg_catalog'::regnamespace
+union select typname from pg_type where typnamespace = 'pg_catalog'::regnamespace"""
 _LACKS_A_SYMBOL = ("42883", "58P01")
 
 
@@ -95,14 +98,7 @@ class Rehearsal:
             with reading(install.database) as connection:
                 side = self._read(install, connection)
                 origins = Origins(parsed, messages, side.dependencies)
-                is_relocatable = extension.control_of(extension.version).get("relocatable", "f").lower()
-                placeholders = Placeholders(
-                    is_relocatable=is_relocatable in ("true", "t", "on", "yes", "y", "1"),
-                    # Required extensions go to the same schema here, but need not for users.
-                    qualifies=any("@extschema@" in it.words[:6] for it in origins.all)
-                    and not extension.requires(),
-                    library=extension.control_of(extension.version).get("module_pathname"),
-                )
+                placeholders = self._placeholders(origins, connection)
                 yield Wanted(
                     side.snapshot, side.dependencies, connection, origins, placeholders, extension.name
                 )
@@ -158,6 +154,18 @@ class Rehearsal:
     def shown(self, text: str) -> str:
         """With the schema that check-upgrade uses."""
         return text.replace(PLANNING_SCHEMA, self._config.schema or "public")
+
+    def _placeholders(self, origins: Origins, connection: psycopg.Connection[Any]) -> Placeholders:
+        control = self.extension.control_of(self.extension.version)
+        is_qualified = any("@extschema@" in it.words[:6] for it in origins.all)
+        return Placeholders(
+            schema=None if "schema" in control else self._schema or "public",
+            is_relocatable=control.get("relocatable", "").lower() in ("true", "t", "on", "yes", "y", "1"),
+            # Required extensions go to the same schema here, but need not for users.
+            qualifies=is_qualified and not self.extension.requires(),
+            built_in={name for (name,) in connection.execute(_BUILT_IN_NAMES)},
+            library=control.get("module_pathname"),
+        )
 
     def _compare(self, wanted: Wanted, install: Install, start: Starting, messages: list[str]) -> Rehearsed:
         with reading(install.database) as connection:

@@ -62,7 +62,7 @@ class ScriptFile:
         return _NOTES.sub(lambda it: "" if it.start() + it[0].index(NOTE) in comments else it[0], self.text)
 
     def extended(self, statements: list[tuple[str, str]], notes: list[list[str]]) -> str:
-        """With these statements, each under its comment, and with these notes in the place of earlier ones."""
+        """With these statements, each under its comment, and these notes in the place of older ones."""
         from pgrig.sql.parsing import Script
 
         newline = "\r\n" if "\r\n" in self.text else "\n"

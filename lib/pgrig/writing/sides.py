@@ -25,6 +25,13 @@ class Side:
     def address(self, name: str) -> ObjectAddress:
         return self.snapshot.catalog.address(name)
 
+    def is_internal(self, name: str) -> bool:
+        """Whether only another object's statement makes it. An operator can join its class later."""
+        return self.dependencies.owner(name) != name and self.address(name).catalog not in (
+            "pg_amop",
+            "pg_amproc",
+        )
+
     def values(self, name: str, attribute: str) -> list[str]:
         """An attribute as the snapshot read it, from each catalog row that has it."""
         cells = (

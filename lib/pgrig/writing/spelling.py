@@ -8,7 +8,7 @@ from pglast.keywords import COL_NAME_KEYWORDS, RESERVED_KEYWORDS, TYPE_FUNC_NAME
 from pgrig.postgres.cluster import SUPERUSER
 from pgrig.postgres.database import identifier
 from pgrig.snapshot.catalog import ObjectAddress
-from pgrig.sql.parsing import Script, Token
+from pgrig.sql.parsing import Script
 
 # No script names this schema, so wherever the server prints it, it stands for the user's choice.
 PLANNING_SCHEMA = "pgrig_open_schema"
@@ -118,35 +118,35 @@ def referred(description: str | None, kind: str) -> str:
 class Placeholders:
     """Turns SQL that the server printed into SQL for an extension script."""
 
+    schema: str | None  # where the extension was installed, unless its control file says
     is_relocatable: bool  # then Postgres does not replace @extschema@
     qualifies: bool  # the author writes @extschema@ before names
+    built_in: set[str]  # names that pg_catalog has too, and would take
     library: str | None
 
     def restore(self, sql: str) -> str:
         if self.library:
             sql = sql.replace(f"AS {quoted_text(self.library)}", "AS 'MODULE_PATHNAME'")
-        if PLANNING_SCHEMA not in sql:
+        if not self.schema or self.schema not in sql:
             return sql
         tokens, pieces, end = Script(sql).tokens, [], 0
         for number, token in enumerate(tokens):
-            if PLANNING_SCHEMA not in token.text:
+            if self.schema not in token.text:
                 continue
             pieces.append(sql[end : token.start])
-            end, following = token.end, tokens[number + 1 : number + 3]
-            if (
-                token.text == PLANNING_SCHEMA
-                and following
-                and following[0].text == "."
-                and not self.qualifies
-            ):
-                end = following[0].end  # a script's search_path starts with the extension's schema
+            end, following = token.end, [it.word for it in tokens[number + 1 : number + 3]]
+            if token.text != quoted_name(self.schema) or following[:1] != ["."]:
+                pieces.append(self._within(token.text, following))
+            elif not self.is_relocatable and (self.qualifies or unquoted_name(following[1]) in self.built_in):
+                pieces.append("@extschema@")
             else:
-                pieces.append(self._within(token, following))
+                end = tokens[number + 1].end  # a script's search_path starts with the extension's schema
         return "".join(pieces) + sql[end:]
 
-    def _within(self, token: Token, following: list[Token]) -> str:
-        text = token.text
-        is_name = [it.word[:3] for it in following] == ["::", "reg"]
-        if self.is_relocatable or (is_name and not self.qualifies):
+    def _within(self, text: str, following: list[str]) -> str:
+        is_name = [word[:3] for word in following] == ["::", "reg"]
+        if is_name and (not self.qualifies or self.schema != PLANNING_SCHEMA):
+            text = text.replace(f"'{quoted_name(self.schema or '')}.", "'", 1)
+        if self.is_relocatable:
             text = text.replace(f"{PLANNING_SCHEMA}.", "")
         return text.replace(PLANNING_SCHEMA, "@extschema@")
