@@ -157,3 +157,10 @@ def test_a_script_that_fails_by_itself_is_left_alone(versions):
     repository = versions("select 1;", "create table t();", {SCRIPT: "\nalter table nowhere add x int;"})
     repository.run("write-upgrade").expect(1, f"{SCRIPT}:2", "nothing was written")
     assert script(repository) == "\nalter table nowhere add x int;"
+
+
+def test_nothing_is_dropped_that_cannot_be_made_again(versions):
+    old = "create table t(a int); create view v as select a from t;"
+    repository = versions(old, "create table t(a int, b int not null); create view v as select b from t;")
+    repository.run("write-upgrade").expect(1, "cannot be made again yet")
+    assert "DROP" not in script(repository)

@@ -24,7 +24,7 @@ _DEFAULT_VERSION = re.compile(r"\s*default_version\s*=?\s*'?([^\s'#]+)")
 _INCLUDE = re.compile(r"(?im)^\W*include")
 _VERSION_IN_NAME = re.compile(r"\d+(?:[._]\d+)*(?:-?[a-z]+\.?\d*)?$")
 _KEPT_RELEASES = 500
-_SCRIPTS_ONLY = ["MODULES=", "MODULE_big=", "OBJS=", "PROGRAM="]
+_SCRIPTS_ONLY = ["MODULES=", "MODULE_big=", "OBJS=", "PROGRAM=", "HEADERS="]
 # A release cannot be mended, so one that lists a file twice, or a missing document, still gives its scripts.
 _LENIENT = "INSTALL=sh -c 'install \"$$@\" || true' install"
 

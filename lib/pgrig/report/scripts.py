@@ -2,7 +2,7 @@
 
 from pgrig.report.upgrades import UpgradeReport
 from pgrig.results import Result, count
-from pgrig.writing.written import WrittenScript
+from pgrig.writing.findings import WrittenScript
 
 _MOST_ENTRIES = 40
 
@@ -17,6 +17,9 @@ class WriteUpgradeReport(UpgradeReport):
         self.terminal.result(result, verbose=True)
         for statement in result.statements:
             self.say("", *statement.splitlines())
+
+    def advise(self, result: Result) -> None:
+        """What still differs is what this command could not mend."""
 
     def conclude(self) -> None:
         if script := self._main_script():

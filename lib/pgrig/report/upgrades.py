@@ -19,6 +19,14 @@ class UpgradeReport(Report[CheckUpgradeOptions]):
             super().show(_with_locks(result))
         elif not isinstance(result, LeftOut):
             super().show(_grouped(self._without_repeats(result)))
+        self.advise(result)
+
+    def advise(self, result: Result) -> None:
+        """write-upgrade mends only the paths to the current version, and takes the same flags."""
+        if result.label == "DRIFT" and result.rerun and " --to " not in result.rerun:
+            flags = result.rerun.split(" ", 4)[4:]
+            first = "pgrig bump VERSION, then " * (" as released " in result.name)
+            self.say(" ".join([f"  mend: {first}pgrig write-upgrade", *flags]))
 
     def conclude(self) -> None:
         by_reason: dict[str | None, list[str]] = {}

@@ -21,10 +21,10 @@ from pgrig.upgrade.command import check_upgrade
 from pgrig.upgrade.installs import Installs
 from pgrig.upgrade.options import CheckUpgradeOptions
 from pgrig.upgrade.routes import Route, Routes
+from pgrig.writing.findings import WrittenScript
 from pgrig.writing.listings import as_bytes, read_exactly, with_data
 from pgrig.writing.options import WriteUpgradeOptions
 from pgrig.writing.script_file import header, place_for
-from pgrig.writing.written import WrittenScript
 
 if TYPE_CHECKING:
     from pgrig.writing.proposals import Proposal
@@ -43,11 +43,13 @@ def write_upgrade(options: WriteUpgradeOptions, recorder: Recorder) -> Iterator[
         from pgrig.writing.rehearsal import UpdateError
 
         new_script = None
-        if main.scripts is None or (options.from_ and len(main.scripts) > 1):
+        if main.steps is None or (options.from_ and len(main.steps) > 1):
             new_script = place_for(extension, project.root, main.version, extension.version)
             extension = _with_empty_script(extension, scratch.path / new_script.name)
         try:
-            proposals = propose(routes, extension, main, installs, scratch.path, options.allow_loss)
+            proposals = propose(
+                routes.builder, extension, main.version, installs, scratch.path, options.allow_loss
+            )
         except UpdateError as error:
             headline, *details = (line.strip() for line in str(error).splitlines())
             result = Result(main.name, Status.FAIL, label="UPGRADE FAILED", reason="nothing was written")
@@ -62,10 +64,10 @@ def write_upgrade(options: WriteUpgradeOptions, recorder: Recorder) -> Iterator[
         proof = CheckUpgradeOptions(root=options.root, pg=options.pg, seed=options.seed)
         is_proven = False
         for result in check_upgrade(proof, _Quiet(recorder)):
-            is_proven |= result.name == main.name and result.status is not Status.SKIP
+            is_proven |= result.name == main.name and result.status in (Status.PASS, Status.FAIL)
             yield result
         if not is_proven:
-            raise PgrigError(f"check-upgrade left out version {main.version}, so the script is not proven")
+            raise PgrigError(f"check-upgrade did not compare {main.name}, so the script is not proven")
 
 
 class _Quiet(Recorder):
@@ -86,7 +88,10 @@ class _Quiet(Recorder):
 
 def _main_route(routes: Routes, version: str | None) -> Route:
     extension = routes.builder.extension
-    older = [it for it in routes.choose(version) if it.version != extension.version and not it.left_out]
+    supported = [it for it, left_out in routes.versions.items() if not left_out]
+    older = [
+        routes.shortest(it) for it in ([version] if version else supported[:2]) if it != extension.version
+    ]
     if not older:
         raise PgrigError(
             f"{extension.name} has no version older than {extension.version} to write a script from; "

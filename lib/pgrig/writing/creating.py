@@ -11,8 +11,8 @@ from pgrig.snapshot.forms import FORMS, Secret
 from pgrig.writing.change import MAY_FAIL, Finding
 from pgrig.writing.dropping import rebuild
 from pgrig.writing.guards import or_replace
-from pgrig.writing.origins import Origin
 from pgrig.writing.plan_state import RoundPlan
+from pgrig.writing.provenance import Origin
 from pgrig.writing.spelling import is_column, split_on, unquoted_name
 
 SECRET = "it holds a secret, which pgrig never copies"
@@ -73,7 +73,8 @@ def _own_statements(plan: RoundPlan, name: str) -> list[Origin]:
     usable = [
         it
         for it in origins.of(name)
-        if it.statement and all(other in plan.to_create for other in it.creates | it.alters)
+        if it.statement
+        and all(other in plan.to_create for other in (it.creates | it.alters) - _families(it, name))
     ]
     if not any(name in it.creates for it in usable):
         return []
@@ -83,6 +84,11 @@ def _own_statements(plan: RoundPlan, name: str) -> list[Origin]:
     if plan.guarded and usable[0].words[1:4].count("on"):
         return []  # an index without a name would be made twice
     return usable
+
+
+def _families(origin: Origin, name: str) -> set[str]:
+    """CREATE OPERATOR CLASS makes its family only if there is none."""
+    return {it for it in origin.creates if it.startswith("operator family ") and it != name}
 
 
 def _renames(origin: Origin) -> bool:

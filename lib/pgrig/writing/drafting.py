@@ -1,10 +1,11 @@
 """Plans, tries and plans again, until an update leaves no difference or nothing more can be written."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pgrig.errors import InstallError
-from pgrig.snapshot.difference import Difference
+from pgrig.snapshot.difference import Difference, Existence
 from pgrig.writing.change import Change, Decision, Finding, ScriptPart
 from pgrig.writing.plan_state import RoundPlan, finding
 from pgrig.writing.planning import fill
@@ -68,11 +69,16 @@ class Drafter:
         with suppress(InstallError):  # an old script's own failure is for the proof to report
             self._converge(draft, start, guarded=True)
 
-    def _converge(self, draft: Draft, start: Starting, *, guarded: bool) -> None:
+    def _converge(
+        self, draft: Draft, start: Starting, *, guarded: bool, held: Mapping[Finding, str] = {}
+    ) -> None:
+        """`held` are the differences to leave as they are, each with the reason."""
         state = self.rehearsal.update(self.wanted, start, draft.script, draft.changes)
         if state.refusals:
             raise _UnfitError(start)
         draft.first = draft.first or state
+        written_before = len(draft.changes)
+        dropped_for: dict[str, Finding] = {}
         refused: set[Finding] = set()
         useless: list[Change] = []  # they ran, but their differences stayed
         failed: dict[Change, Refusal] = {}  # since the last progress
@@ -90,11 +96,18 @@ class Drafter:
                 tried,
             )
             fill(plan)
+            plan.reasons |= held
             # A second attempt at a table's rows would only undo the first.
             filled = {it.cause for it in useless if it.order[0] == ScriptPart.FILL} - {
                 it.cause for it in failed
             }
-            if not (new := [it for it in plan.changes if it.sql not in tried and it.cause not in filled]):
+            if not (
+                new := [
+                    it
+                    for it in plan.changes
+                    if it.sql not in tried and it.cause not in filled and it.cause not in held
+                ]
+            ):
                 break
             after = self.rehearsal.update(self.wanted, start, draft.script, draft.changes + new)
             errors = {new[place - len(draft.changes)]: it for place, it in after.refusals.items()}
@@ -106,12 +119,26 @@ class Drafter:
                 refused |= others
             elif good := [it for it in new if it not in errors]:
                 draft.changes += good
+                dropped_for |= {
+                    name: cause
+                    for name, cause in plan.to_create.items()
+                    if name in plan.gone and cause not in held
+                }
                 waiting = {it.cause for it in errors}
                 useless = [it for it in useless + good if it.cause in standing - waiting]
                 state, failed = after, {}
             else:
                 failed |= errors
-        self._leave(draft, plan, state.differences, failed)
+        missing = (
+            it.object for it in state.differences if isinstance(it, Existence) and it.object in dropped_for
+        )
+        if more := {
+            dropped_for[it]: f"{it} would have to be dropped, and cannot be made again yet" for it in missing
+        }:
+            del draft.changes[written_before:]
+            self._converge(draft, start, guarded=guarded, held={**held, **more})
+        else:
+            self._leave(draft, plan, state.differences, failed)
 
     def _leave(
         self, draft: Draft, plan: RoundPlan, differences: list[Difference], failed: dict[Change, Refusal]

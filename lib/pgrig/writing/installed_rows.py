@@ -9,8 +9,8 @@ from pgrig.snapshot.difference import Difference
 from pgrig.snapshot.rows import StoredRows
 from pgrig.sql.parsing import Script, normal_form
 from pgrig.writing.change import ScriptPart
-from pgrig.writing.origins import Origin
 from pgrig.writing.plan_state import RoundPlan, finding
+from pgrig.writing.provenance import Origin
 from pgrig.writing.spelling import quoted_name, quoted_text, split_last, unquoted_name
 
 _Row = dict[str, str | None]

@@ -6,7 +6,7 @@ from functools import cached_property
 from pgrig.snapshot.difference import Difference
 from pgrig.writing.change import Change, Decision, Finding, ScriptPart
 from pgrig.writing.guards import under_search_path, unless_present
-from pgrig.writing.origins import Origin
+from pgrig.writing.provenance import Origin
 from pgrig.writing.sides import Side, Wanted
 
 

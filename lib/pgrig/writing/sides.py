@@ -10,7 +10,7 @@ from psycopg import Connection
 from pgrig.snapshot.catalog import Facts, ObjectAddress
 from pgrig.snapshot.diff import Snapshot
 from pgrig.writing.dependencies import Dependencies
-from pgrig.writing.origins import Origins
+from pgrig.writing.provenance import Origins
 from pgrig.writing.spelling import Placeholders
 
 

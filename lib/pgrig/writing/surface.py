@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pgrig.snapshot.difference import Difference, Existence, Values
 from pgrig.snapshot.grants import Privileges
 from pgrig.sql.expression import tree
-from pgrig.writing.written import SurfaceEntry
+from pgrig.writing.findings import SurfaceEntry
 
 _CALLED = ("pg_proc", "pg_class", "pg_type", "pg_operator", "pg_cast", "pg_namespace", "pg_opclass", "pg_am")
 _NAMED = ("pg_collation", "pg_ts_config", "pg_ts_dict", "pg_language", "pg_foreign_data_wrapper")

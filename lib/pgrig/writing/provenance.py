@@ -43,7 +43,7 @@ class Origin:
 
 
 def with_marks(script: Script) -> str:
-    """The script, with a call before each statement for origins.sql to report."""
+    """The script, with a call before each statement for provenance.sql to report."""
     pieces, end = [], 0
     for number, statement in enumerate(script.statements):
         pieces += [script.text[end : statement.start], f"select pg_temp.pgrig_mark({number}); "]
@@ -52,7 +52,7 @@ def with_marks(script: Script) -> str:
 
 
 class Origins:
-    """`messages` are what origins.sql reported."""
+    """`messages` are what provenance.sql reported."""
 
     def __init__(self, script: Script, messages: list[str], dependencies: Dependencies) -> None:
         self.script, self._oids = script, dependencies.oids
