@@ -22,7 +22,8 @@ def test_only_the_version_values_change(project):
     assert files(repository) == before | {
         "probe.control": "# since 1.0\r\ndefault_version = '1.1'  # mine\r\n",
         "sql/probe--1.1.sql": "create table t();\r\n",
-        "sql/probe--1.0--1.1.sql": "\\echo Use \"ALTER EXTENSION probe UPDATE TO '1.1'\" to load this file. \\quit\n",
+        "sql/probe--1.0--1.1.sql": "\\echo Use \"ALTER EXTENSION probe UPDATE TO '1.1'\""
+        " to load this file. \\quit\n",
         "Makefile": "EXTENSION = probe\nDATA = \\\n\tsql/probe--1.0.sql \\\n\tsql/probe--1.1.sql"
         f" \\\n\tsql/probe--1.0--1.1.sql\n{PGXS}",
         "META.json": META % ("1.1.0", "1.1", "1.1.0"),
@@ -31,7 +32,8 @@ def test_only_the_version_values_change(project):
 
 def test_a_generated_install_script_is_left_to_make(project):
     rule = "sql/probe--$(EXTVERSION).sql: sql/probe.sql\n\tcp $< $@\n"
-    head = "EXTENSION = probe\nEXTVERSION = %s\nDATA = $(wildcard sql/*--*--*.sql)\nDATA_built = sql/probe--$(EXTVERSION).sql\n"
+    head = "EXTENSION = probe\nEXTVERSION = %s\nDATA = $(wildcard sql/*--*--*.sql)\n"
+    head += "DATA_built = sql/probe--$(EXTVERSION).sql\n"
     control = "default_version = '1.0'\n"
     repository = project(
         {"probe.control": control, "sql/probe.sql": "select 1;", "Makefile": head % "1.0" + PGXS + rule}

@@ -74,7 +74,7 @@ def test_the_script_is_proven_or_declined_and_loses_no_row(seed, versions, clust
         run.expect(run.status if is_risky else 0, "DECIDE" if run.status else "same  1 -> 2")
 
         read = " union all ".join(
-            f"select '{name}', id, c0::text::numeric, c1::text::numeric, c2::text::numeric from {name} where id > 0"
+            f"select '{name}', id, c0::numeric, c1::numeric, c2::numeric from {name} where id > 0"
             for name in tables
         )
         connection.execute(old + rows)

@@ -25,7 +25,8 @@ def test_many_kinds_are_altered_in_place(versions):
         alter operator family ops using btree add operator 3 = (int, int); alter table base disable rule r;
         alter policy pol on t to public; alter server srv options (add x 'y'); alter event trigger et disable;
         alter text search configuration cfg alter mapping for word with dict; comment on view v is 'it''s \\';
-        alter default privileges revoke execute on functions from public; alter role snap_a set work_mem = '2MB';
+        alter default privileges revoke execute on functions from public;
+        alter role snap_a set work_mem = '2MB';
         select pg_extension_config_dump('t', 'where id > 2'); alter extension probe drop procedure p(int);
         update t set memo = 'b' where id = 1; delete from base where a = 2;
         do $$begin execute format('revoke temp on database %I from public', current_database()); end$$;"""
@@ -37,7 +38,7 @@ def test_many_kinds_are_altered_in_place(versions):
 
 def test_the_authors_words_are_added_after_what_is_there_and_only_once(versions):
     by_hand = "-- by hand\r\nalter table t add b int;\r\nupdate t set b = a -- no semicolon"
-    function = "-- Doubles.\r\ncreate function f() returns int language sql as $b$ select 2 * a from @extschema@.t $b$;"
+    function = "-- Doubles.\r\ncreate function f() returns t language sql as 'table @extschema@.t';"
     dynamic = "do $$begin execute format('create view %I.v as select 1 as one', current_schema); end$$;"
     new = f"create table t(a int, b int not null, c TEXT  default 'é');\r\n{function}\r\n{dynamic}"
     repository = versions("create table t(a int);", new, {SCRIPT: by_hand}, folder="my project")
@@ -62,11 +63,13 @@ def test_dependents_are_rebuilt_and_users_things_survive(versions):
         create function f(a int) returns int language sql as 'select a + {1}';
         create function g() returns {0} language sql as 'select 1'; revoke execute on function g from public;
         create view v as select a, g() from t; grant select on v to public; comment on view v is 'all';
-        create view w as select * from v; create function abs(int) returns int language sql {2} as 'select 1';"""
-    seed = "insert into t(a) values (7); create view mine as select f(1); grant execute on function f to pg_monitor;"
+        create view w as select * from v;
+        create function abs(int) returns int language sql as 'select 1';"""
+    seed = "insert into t(a) values (7); create view mine as select f(1);"
+    seed += "grant execute on function f to pg_monitor;"
     old, new = (
-        schema.format("int", 1, ""),
-        schema.format("bigint", 2, "") + "comment on function @extschema@.abs(int) is 'x';",
+        schema.format("int", 1),
+        schema.format("bigint", 2) + "comment on function @extschema@.abs(int) is 'x';",
     )
     repository = versions(old, new, {"seed.sql": seed})
     run = repository.run("write-upgrade", "--seed", "seed.sql", "--json", "out.json")
@@ -90,7 +93,8 @@ def test_a_script_that_fails_on_the_seeds_is_no_pass(versions):
 
 
 def test_loss_is_left_to_the_author(versions):
-    old = "create table gone(x date); create table t(a numeric(9,2), nick text); create type e as enum ('a', 'b');"
+    old = "create table gone(x date); create table t(a numeric(9,2), nick text);"
+    old += "create type e as enum ('a', 'b');"
     new = "create table t(a int, name text); create type e as enum ('a'); create view v as select 1 as one;"
     repository = versions(old, new)
     choices = "DROP TABLE gone;", "RENAME COLUMN nick TO name;", "USING a::integer", "labels"
@@ -108,7 +112,8 @@ def test_loss_is_left_to_the_author(versions):
 
 def test_what_no_flag_can_settle_is_named(versions):
     shared = "create foreign data wrapper w; create server s foreign data wrapper w;"
-    old = f"{shared} create table t(a int, c int); create table u(a int); create sequence q; select setval('q', 9);"
+    old = f"{shared} create table t(a int, c int); create table u(a int);"
+    old += "create sequence q; select setval('q', 9);"
     new = f"""{shared} create table t(a int, b int, c int); create table u(a int, must int not null);
         create sequence q; create user mapping for public server s options (password 'hunter2');"""
     repository = versions(old, new)
@@ -160,7 +165,10 @@ def test_a_script_that_fails_by_itself_is_left_alone(versions):
 
 
 def test_nothing_is_dropped_that_cannot_be_made_again(versions):
-    old = "create table t(a int); create view v as select a from t;"
-    repository = versions(old, "create table t(a int, b int not null); create view v as select b from t;")
+    schema = "create function f() returns {} return 1; create table t({});"
+    schema += "create view v as select {}, f() from t;"
+    repository = versions(
+        schema.format("int", "a int", "a"), schema.format("int8", "a int, b int not null", "b")
+    )
     repository.run("write-upgrade").expect(1, "cannot be made again yet")
     assert "DROP" not in script(repository)
