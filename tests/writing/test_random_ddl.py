@@ -80,5 +80,8 @@ def test_the_script_is_proven_or_declined_and_loses_no_row(seed, versions, clust
         connection.execute(old + rows)
         before = set(connection.execute(read))
         written = (repository.root / "probe--1--2.sql").read_text().partition("\n")[2]
-        connection.execute(written.replace("@extschema@", "public"))
+        try:
+            connection.execute(written.replace("@extschema@", "public"))
+        except psycopg.IntegrityError:
+            assert "Fails if an existing row" in written
         assert len(before) == 6 and set(connection.execute(read)) == before

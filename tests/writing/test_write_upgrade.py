@@ -140,6 +140,8 @@ def test_installed_rows_change_and_users_rows_do_not(versions):
     repository.run("test").expect(0, "1 passed")
     repository.write({"probe--2.sql": f"{schema} insert into kind(name) values ('a');", SCRIPT: ""})
     repository.run("write-upgrade").expect(1, "would delete or change users' rows in")
+    repository.write({"probe--2.sql": f"{schema} insert into kind(name) values ('a'), ('new'), ('b');"})
+    repository.run("write-upgrade", "--check").expect(1, "have changed keys", never=["UPDATE kind"])
 
 
 def test_an_old_path_is_mended_in_the_new_script_and_released_ones_stay(versions):
@@ -172,3 +174,21 @@ def test_nothing_is_dropped_that_cannot_be_made_again(versions):
     )
     repository.run("write-upgrade").expect(1, "cannot be made again yet")
     assert "DROP" not in script(repository)
+
+
+def test_a_script_from_a_chosen_version_joins_the_makefiles_list(versions):
+    pgxs = "PG_CONFIG ?= pg_config\nPGXS := $(shell $(PG_CONFIG) --pgxs)\ninclude $(PGXS)\n"
+    makefile = "EXTENSION = probe\nSQL = probe--0.sql"
+    makefile += " probe--0--1.sql probe--1--2.sql probe--2.sql{}\nDATA = $(SQL)\n"
+    family = "create operator class ops for type int using gist as operator 1 <, function 1 {}(int, int);"
+    new = f"create schema s; set local search_path = s; create table t(); {family.format('int4mi')}"
+    old = f"create schema s; set local search_path = s; {family.format('int4pl')}"
+    files = {
+        "Makefile": makefile.format("") + pgxs,
+        "probe--0.sql": old,
+        "probe--0--1.sql": "",
+        SCRIPT: "-- later",
+    }
+    repository = versions(old, new, files)
+    repository.run("write-upgrade", "--from", "0").expect(0, "same  0 -> 2", "same  1 -> 2")
+    assert script(repository, "Makefile") == makefile.format(" probe--0--2.sql") + pgxs

@@ -128,7 +128,9 @@ def constraint_triggers(plan: RoundPlan, difference: Values) -> None:
 def storage_options(plan: RoundPlan, difference: Values) -> None:
     prefix, start = "toast." * (difference.attribute == "toast options"), altering(difference.address)
     new, old = dict(difference.left[0] or ()), dict(difference.right[0] or ())
-    if changed := [
+    if any(isinstance(it, Secret) and old.get(key) != it for key, it in new.items()):
+        plan.leave(finding(difference), SECRET)
+    elif changed := [
         f"{prefix}{key} = {quoted_text(str(it))}" for key, it in new.items() if old.get(key) != it
     ]:
         plan.write(f"{start} SET ({', '.join(changed)})", finding(difference))

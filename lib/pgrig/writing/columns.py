@@ -79,10 +79,6 @@ def _add_column(plan: RoundPlan, name: str) -> None:
 def change_type(plan: RoundPlan, difference: Values) -> None:
     """For a new type, a new collation, or both."""
     name, address, cause = difference.object, difference.address, finding(difference)
-    if difference.attribute == "collation" and any(
-        it.attribute == "type" for it in plan.differences_of(name)
-    ):
-        return
     old, new = (side.value(name, "type") or "" for side in (plan.present, plan.wanted))
     sql = f"{altering(address)} TYPE {new}{_collation(plan.wanted, name)}"
     if kind_of(address) != "TABLE":
@@ -114,8 +110,12 @@ def change_default(plan: RoundPlan, difference: Values) -> None:
     elif not generated[0]:
         action = f"SET DEFAULT {default}" if default else "DROP DEFAULT"
         place = plan.wanted.position(name), 4 if default else 1.5
+        is_numbered = default and default.sql.startswith("nextval(") and not difference.right[0]
+        warning = "The sequence does not know the numbers that rows have already." if is_numbered else ""
         if default or not generated[1]:
-            plan.write(f"{altering(difference.address)} {action}", finding(difference), place=place)
+            plan.write(
+                f"{altering(difference.address)} {action}", finding(difference), warning=warning, place=place
+            )
 
 
 def change_generated(plan: RoundPlan, difference: Values) -> None:

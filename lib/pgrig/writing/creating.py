@@ -27,9 +27,14 @@ def create_all(plan: RoundPlan) -> None:
         for part in wanted.dependencies.parts(name):
             if wanted.has(part) and (part in plan.gone or not plan.present.has(part)):
                 plan.to_create.setdefault(part, cause)
+    secret = {name for name in plan.to_create if _holds_a_secret(plan, name)}
+    # Counting their statements as copied keeps them out, even if they make other objects too.
+    plan.copied |= {
+        it for name in secret for it in (wanted.origins.maker(name), *wanted.origins.of(name)) if it
+    }
     without_text = []
     for name, cause in plan.to_create.items():
-        if _holds_a_secret(plan, name):
+        if name in secret:
             plan.leave(cause, SECRET)
         elif origins := _own_statements(plan, name):
             for origin in origins:

@@ -121,6 +121,15 @@ def _is_base_type(plan: RoundPlan, name: str) -> bool:
     return plan.present.address(name).catalog == "pg_type" and plan.present.value(name, "kind") == "b"
 
 
+def _with_its_family(plan: RoundPlan, name: str) -> str:
+    """An operator class leaves members behind in its family, and they would clash with its new ones."""
+    family = plan.present.value(name, "family")
+    if not (family and plan.wanted.has(name)):
+        return name
+    classes = [it for it in plan.present.dependencies.parts(family) if plan.present.value(it, "family")]
+    return family if classes == [name] else name
+
+
 def _drop_early(plan: RoundPlan, name: str, cause: Finding) -> None:
     if name in plan.gone:
         return
@@ -128,6 +137,7 @@ def _drop_early(plan: RoundPlan, name: str, cause: Finding) -> None:
         plan.gone.add(name)  # the next round sets the default again
         plan.write(f"{altering(plan.present.address(column))} DROP DEFAULT", cause, ScriptPart.CLEAR)
         return
+    name = _with_its_family(plan, name)
     _drop(plan, name, cause, ScriptPart.CLEAR)
     for part in plan.present.dependencies.parts(name):
         if plan.wanted.has(part):

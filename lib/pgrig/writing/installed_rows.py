@@ -28,9 +28,10 @@ _KEY = """
 select (select array_agg(attname::text) from pg_attribute where attrelid = indrelid and attnum = any(indkey))
 from pg_index where indrelid = %s::regclass and indisunique and indpred is null and indexprs is null
 order by indisprimary desc, indexrelid"""
-_FOLLOWERS = """
+# The tables with a foreign key to it, by their action on delete: a and r refuse, and c, n and d follow.
+_REFERRING = """
 select string_agg(conrelid::regclass::text, ', ') from pg_constraint
-where confrelid = %s::regclass and confdeltype in ('c', 'n', 'd')"""
+where confrelid = %s::regclass and confdeltype::text = any(%s)"""
 
 
 class _TableColumn(NamedTuple):
@@ -96,6 +97,8 @@ class _RowWriter:
         missing, extra = self._surplus(self._new, self._old), self._surplus(self._old, self._new)
         by_key = {self._cells(row, self._key): row for row in extra} if self._key else {}
         pairs = [(row, by_key.pop(self._cells(row, self._key), None)) for row in missing]
+        if not self._may_renumber(missing, [old for _, old in pairs if old]):
+            return
         for row in by_key.values() if self._key else extra:
             self._delete(row)
         for row, old in pairs:
@@ -108,13 +111,23 @@ class _RowWriter:
                 )
         self._insert([row for row, old in pairs if not old])
 
+    def _may_renumber(self, missing: list[_Row], updated: list[_Row]) -> bool:
+        """If an installed row has moved to another key, users' rows with the old key would change meaning."""
+        content = [it for it in self._steady if it not in self._key]
+        if not {self._cells(it, content) for it in missing} & {self._cells(it, content) for it in updated}:
+            return True
+        if not (referring := self._plan.wanted.ask(_REFERRING, self._table, list("arcnd"))):
+            return True
+        problem = f"installed rows have changed keys, to which users' rows in {referring} may refer"
+        return self._plan.may_lose(self._cause, problem, "keep the old keys in the install script")
+
     def _delete(self, row: _Row) -> None:
         matches = self._matches(row, self._steady)
         if not self._key:  # users may have an equal row of their own
             matches = f"ctid = (SELECT ctid FROM ONLY {self._table} WHERE {matches} LIMIT 1)"
         sql = f"DELETE FROM ONLY {self._table} WHERE {matches};"
         problem = None
-        if followers := self._plan.wanted.ask(_FOLLOWERS, self._table):
+        if followers := self._plan.wanted.ask(_REFERRING, self._table, list("cnd")):
             problem = f"deleting an installed row would delete or change users' rows in {followers}"
         elif self._plan.guarded:
             problem = "only some users have this row from a script; for the others it could be their own"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pgrig.errors import SourceError
 
-_DATA = re.compile(r"^[ \t]*DATA[ \t]*[:+?]?=(?:.*\\\r?\n)*.*", re.MULTILINE)
+_ASSIGNMENT = re.compile(r"^[ \t]*(\w+)[ \t]*[:+?]?=(?:.*\\\r?\n)*.*", re.MULTILINE)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\]:]')
 
 
@@ -33,20 +33,28 @@ def with_data(makefile: str, folder: Path, scripts: list[Path]) -> str:
         name, prefix = script.relative_to(folder).as_posix(), script.name.partition("--")[0]
         words = [
             (found.start() + word.start(), found.start() + word.end(), word[0])
-            for found in _DATA.finditer(makefile)
+            for found in _data_lists(makefile)
             for word in re.finditer(r"[^\s=\\]+", found[0].partition("#")[0])
             if "--" in word[0] or ".sql" in word[0]
         ]
         spelled = [(start, end, re.sub(r"\$[({]EXTENSION[)}]", prefix, word)) for start, end, word in words]
-        if any(fnmatchcase(name, word.rstrip(")")) for _, _, word in spelled):
+        if any(fnmatchcase(it, word.rstrip(")")) for _, _, word in spelled for it in (name, script.name)):
             continue
         if script.name.count("--") == 1 and any("$" in it and it.count("--") == 1 for _, _, it in spelled):
             continue  # the list names the install script through a variable
         if literal := [it for it in spelled if f"{prefix}--" in it[2] and not set(it[2]) & set("$*()")]:
-            start, end, _ = literal[-1]
+            start, end, sibling = literal[-1]
+            name = name if "/" in sibling else script.name  # make may add the folder
             gap = re.search(r"[ \t]*\\\r?\n[ \t]*$", makefile[:start])
             makefile = f"{makefile[:end]}{gap[0] if gap else ' '}{name}{makefile[end:]}"
     return makefile
+
+
+def _data_lists(makefile: str) -> list[re.Match[str]]:
+    """The assignments to DATA, and to the variables that those use."""
+    assignments = list(_ASSIGNMENT.finditer(makefile))
+    used = re.findall(r"\$[({](\w+)[)}]", "".join(it[0] for it in assignments if it[1] == "DATA"))
+    return [it for it in assignments if it[1] in ("DATA", *used)]
 
 
 def with_meta_version(path: Path, text: str, name: str, old: str, new: str, is_copied: bool) -> str:

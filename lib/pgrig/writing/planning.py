@@ -19,6 +19,7 @@ from pgrig.writing.spelling import is_column, kind_of, split_last, split_on
 
 _MEMBERSHIP = re.compile(r"membership of role (.+) in role (.+)")
 _VIEW_COLUMNS = ("view column", "materialized view column")
+_SET_BY_THE_TYPE = ("collation", "storage", "compression")
 _FROM_THE_QUERY = ("existence", "type", "collation", "column order")
 
 
@@ -144,6 +145,10 @@ def _alter(plan: RoundPlan) -> None:
     for difference, way in sorted(ways, key=lambda it: ranks.get(it[1], 3)):
         name = difference.object
         if name in plan.gone or name in plan.undecided or (name in redefined and ranks.get(way, 3) < 3):
+            continue
+        if difference.attribute in _SET_BY_THE_TYPE and any(
+            it.attribute == "type" for it in plan.differences_of(name)
+        ):
             continue
         if way in (rebuilt, replaced, view_or_rule):
             redefined.add(name)
