@@ -75,6 +75,7 @@ def test_dependents_are_rebuilt_and_users_things_survive(versions):
     run = repository.run("write-upgrade", "--seed", "seed.sql", "--json", "out.json")
     run.expect(0, "changed function public.g(): result  BREAKS CALLERS")
     assert "CASCADE" not in script(repository).upper()
+    assert "comment on function @extschema@.abs(int) is 'x';" in script(repository)
     entries = json.loads(script(repository, "out.json"))["surface"]["entries"]
     assert {
         "change": "changed",

@@ -75,6 +75,11 @@ def owner(plan: RoundPlan, difference: Values) -> None:
 
 
 def comment(plan: RoundPlan, difference: Values) -> None:
+    origins = plan.wanted.origins.of(difference.object)
+    own = [it for it in origins if it.words[:1] == ["comment"] and it.words[2] != "column"]
+    if own and finding(difference) not in plan.refused:
+        plan.copy(own[-1], finding(difference), phase=ScriptPart.DESCRIBE, has_alternative=True)
+        return
     is_here = difference.object == "this database"
     target = f"DATABASE {THIS_DATABASE}" if is_here else reference(difference.address)
     sql = f"COMMENT ON {target} IS {quoted_text(difference.left[0])}"

@@ -90,7 +90,7 @@ class RoundPlan:
         comment = "\n".join(filter(None, [origin.comment, warning and f"-- {warning}"]))
         order = phase, origin.number, 0
         self.changes.append(
-            Change(sql, cause, order, comment, has_alternative, guess=phase is ScriptPart.FILL)
+            Change(sql, cause, order, comment, has_alternative, guess=phase > ScriptPart.REMOVE)
         )
 
     def adding(self, sql: str) -> str:
