@@ -190,6 +190,8 @@ def test_a_script_from_a_chosen_version_joins_the_makefiles_list(versions):
         "probe--0--1.sql": "",
         SCRIPT: "-- later",
     }
-    repository = versions(old, new, files)
-    repository.run("write-upgrade", "--from", "0").expect(0, "same  0 -> 2", "same  1 -> 2")
+    repository = versions("select 1 / 0;", new, files)  # version 1 can only be reached by an update
+    repository.run("write-upgrade", "--from", "0").expect(
+        0, "same  0 -> 2  ", "same  0 -> 2 release by release"
+    )
     assert script(repository, "Makefile") == makefile.format(" probe--0--2.sql") + pgxs

@@ -93,9 +93,11 @@ def _propose(rehearsal: Rehearsal, groups: dict[Path, list[Starting]], allow_los
             surface(old.differences, rehearsal.shown),
         )
         for path, starts in others:
-            with suppress(InstallError):  # the proof reports it
-                other = drafter.draft(ScriptFile.of(rehearsal.extension, path), starts)
-                proposals += [_proposal(other, rehearsal)] if other.changes or other.decisions else []
+            for first in range(len(starts)):
+                with suppress(InstallError):  # the proof reports it, and the next users may fare better
+                    other = drafter.draft(ScriptFile.of(rehearsal.extension, path), starts[first:])
+                    proposals += [_proposal(other, rehearsal)] if other.changes or other.decisions else []
+                    break
     return proposals
 
 
