@@ -5,7 +5,7 @@ select json_build_object(
     'signature', p.oid::regprocedure::text,
     'name', p.proname,
     'language', l.lanname,
-    'entry', substring(coalesce(pg_get_function_sqlbody(p.oid), p.prosrc) from 'pgrig_probe\((\d+)\)')::int,
+    'entry', substring(pg_get_functiondef(p.oid) from 'pgrig_probe\((\d+)\)')::int,
     'needs', array(
         select pg_describe_object(refclassid, refobjid, refobjsubid) from pg_depend
         where classid = p.tableoid and objid = p.oid order by 1),

@@ -23,7 +23,7 @@ with index_columns as (
   union all
   select pg_describe_object(s.tableoid, s.oid, 0), s.stxname,
     concat_ws('_', r.relname, (select string_agg(attname, '_' order by attnum) from pg_attribute
-      where attrelid = r.oid and attnum = any(s.stxkeys)), case when s.stxexprs is not null then 'expr' end),
+      where attrelid = r.oid and attnum = any(s.stxkeys)), case when 'e' = any(s.stxkind) then 'expr' end),
     'stat'
   from pg_statistic_ext s join pg_class r on r.oid = s.stxrelid
 )

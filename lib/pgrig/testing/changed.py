@@ -76,6 +76,7 @@ class Rounds:
             scope += sorted(f"{it}={os.environ[it]}" for it in os.environ if is_libpq_variable(it))
         memory = Memory(self._root, scope)
         can_probe = not (options.external or options.keep or options.accept or options.tle)
+        can_probe &= plan.subject.build.installation.major >= 14  # before, a read of source cannot be seen
         probing = can_probe and memory.survey(code)  # without probes, a case depends on every routine
         inputs = Inputs(plan.subject, tree, code.files)
         stale = memory.take_stale(plan.cases, code, inputs, probing=probing)

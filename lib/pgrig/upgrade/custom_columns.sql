@@ -3,7 +3,7 @@ with recursive holds(whole, part) as (
   select oid, typbasetype from pg_type where oid >= 16384
   union all select oid, typelem from pg_type where oid >= 16384
   union all select rngtypid, rngsubtype from pg_range
-  union all select rngmultitypid, rngsubtype from pg_range
+  union all select (to_jsonb(r) ->> 'rngmultitypid')::oid, rngsubtype from pg_range r -- none in Postgres 13
   union all select t.oid, a.atttypid from pg_type t join pg_attribute a on a.attrelid = t.typrelid where t.oid >= 16384
 ), custom(type) as (
   select oid from pg_type where oid >= 16384 and typtype = 'b' and typoutput <> 'array_out'::regproc
