@@ -46,8 +46,8 @@ def test_each_file_has_its_verdict(project):
     project(FILES | tests).run("test").expect(1, *said, "no standby here", "1 passed, 2 failed, 1 skipped")
 
 
-def test_a_makefile_with_no_test_file_is_an_error(project):
-    project(FILES).run("test").expect(2, "no file matches t/*.pl")
+def test_a_makefile_with_no_test_file_says_so(project):
+    project(FILES).run("test").expect(0, "SKIP  TAP_TESTS  no file matches t/*.pl")
 
 
 @pytest.mark.parametrize("ending", ["kill", "timeout"])

@@ -1,8 +1,10 @@
 """Building with the project's own Makefile."""
 
 import os
+import secrets
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -37,17 +39,29 @@ def script(repo):
     return built(repo).files[SCRIPT].read_text()
 
 
-def test_c_edits_reach_the_server_and_recompile_only_what_they_must(project, tmp_path):
-    # A file's #warning shows that it was compiled.
+def test_c_edits_reach_the_server_and_recompile_only_what_they_must(project):
+    # A file's #warning is kept with its object, and so tells which record a compile wrote.
     rules = "CC = cc\nsrc/%.o: src/%.c\n"
-    rules += "\t$(CC) $(CFLAGS) $(CPPFLAGS) -I$(CURDIR) -fPIC -c -o $@ $< 2>>$(LOG)\n"
-    files = {name: f'#warning "{name}"\n{text}' for name, text in C_FILES.items() if name.endswith(".c")}
+    rules += "\t$(CC) $(CFLAGS) $(CPPFLAGS) -I$(CURDIR) -fPIC -c -o $@ $<\n"
+    mark = secrets.token_hex(4)
+    files = {
+        name: f'#warning "{name}{mark}"\n{text}' for name, text in C_FILES.items() if name.endswith(".c")
+    }
     repo = project(C_FILES | files | {"Makefile": C_FILES["Makefile"] + rules}, folder="my (é) project")
 
+    def records():
+        found = set()
+        for path in cache.root().glob("objects/*/records/*"):
+            with suppress(OSError):  # another test's
+                found |= {
+                    (it, path.stat().st_ino) for it in files if f"{it}{mark}".encode() in path.read_bytes()
+                }
+        return found
+
     def compiled(status, *says):
-        (log := tmp_path / "log").write_text("")
-        repo.run("test", env={"LOG": str(log)}).expect(status, *says)
-        return [name for name in files if f'#warning "{name}"' in log.read_text()]
+        before = records()
+        repo.run("test").expect(status, *says)
+        return sorted(name for name, _ in records() - before)
 
     assert compiled(0) == ["src/factor.c", "src/probe.c"]
     assert compiled(0) == []

@@ -56,3 +56,11 @@ def test_the_upgrade_tasks_take_several(project, task, says):
 )
 def test_mistakes(project, arguments, says):
     project({"spec/a.sql": RECENT}).run(*arguments.split()).expect(2, says)
+
+
+def test_files_are_isolated_on_the_majors_that_reuse_no_cluster(project):
+    spec = (
+        "create role once; create table once(); create database once; select tap.plan(1); select tap.pass();"
+    )
+    repository = project({f"spec/{name}.sql": spec for name in "abc"})
+    repository.run("test", "--pg", "13,14", "-j1").expect(0, "6 passed")

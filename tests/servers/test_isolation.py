@@ -103,7 +103,7 @@ COMMITS = [
 ]
 
 
-@pytest.fixture(scope="module", params=[13, 15, 18])
+@pytest.fixture(scope="module", params=[15, 18])
 def lending(request, tmp_path_factory):
     build = Build("probe", locate_postgres(request.param), tmp_path_factory.getbasetemp(), {}, (Step(SETUP),))
     with Throwaway() as server:

@@ -11,7 +11,7 @@ from functools import cache as once
 from pathlib import Path, PurePath
 
 from pgrig import cache, process
-from pgrig.cases.base import Case, Context
+from pgrig.cases.base import Case, Context, NotRun
 from pgrig.cases.golden.invocation import Invocation, relative_name
 from pgrig.cases.golden.workspace import Workspace
 from pgrig.cases.spec.tap import TapReader
@@ -36,7 +36,7 @@ def perl_cases(extension: Extension) -> list[Case]:
         it for it in sorted(extension.sources) if any(PurePath("/", it).match(f"/{p}") for p in patterns)
     ]
     if not names:
-        raise PgrigError(f"the Makefile has Perl TAP tests, but no file matches {' '.join(patterns)}")
+        return [NotRun("TAP_TESTS", f"no file matches {' '.join(patterns)}")]
     return [PerlTest(extension, name) for name in names]
 
 

@@ -8,6 +8,7 @@ import time
 from typing import NamedTuple
 
 from pgrig.errors import ServerError
+from pgrig.extension.build import Build
 from pgrig.files import packaged
 from pgrig.postgres.cluster import DATABASE, Cluster
 from pgrig.postgres.database import Precheck
@@ -65,7 +66,12 @@ def cluster_state(wire: Wire) -> str:
     return wire.value(packaged(__file__, "cluster_state.sql"))
 
 
-def finish_template(cluster: Cluster) -> bool:
+def template_of(build: Build) -> str:
+    """A database in which nothing was installed is still a clone of template1."""
+    return TEMPLATE if build.steps else "template1"
+
+
+def finish_template(cluster: Cluster, template: str) -> bool:
     """Give a new install a database to clone, and empty statistics. False if no copy can be lent twice."""
     with cluster.wire() as wire:
         if cluster.installation.major < _FIRST_REUSED:
@@ -73,7 +79,7 @@ def finish_template(cluster: Cluster) -> bool:
             return False
         reusable, clonable = wire.values(packaged(__file__, "traits.sql"))
         is_quiet = reusable == "t" and not activity(wire).busy
-        if is_quiet and clonable == "t":
+        if is_quiet and clonable == "t" and template == TEMPLATE:
             wire.values(f"create database {TEMPLATE} template {DATABASE} strategy file_copy")
             # This moves its row of pg_database to the end, where that of each clone will be.
             wire.values(f"alter database {DATABASE} connection limit -1")
@@ -85,8 +91,8 @@ def finish_template(cluster: Cluster) -> bool:
 class Restorer:
     """Looks after one newly started copy of a template. It has no session while the copy is lent."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, template: str) -> None:
+        self._cluster, self._template = cluster, template
         with cluster.wire() as wire:
             # Asked again, as an ALTER SYSTEM in the install takes effect only now.
             self._is_reusable = wire.values(packaged(__file__, "traits.sql"))[0] == "t"
@@ -148,11 +154,11 @@ class Restorer:
             if not self._is_undisturbed(now := activity(wire, self._expected.next_transaction)):
                 return False
             if not self._template_is_warm:  # a first session caches the catalogs in a file, for clones too
-                with self._cluster.wire(TEMPLATE):
+                with self._cluster.wire(self._template):
                     self._template_is_warm = True
                 self._count_own_session()
             wire.values(f"drop database {DATABASE}")
-            wire.values(create_database(self._cluster, TEMPLATE))
+            wire.values(create_database(self._cluster, self._template))
             upcoming, state = wire.values(
                 "select pg_snapshot_xmax(pg_current_snapshot());" + packaged(__file__, "cluster_state.sql")
             )

@@ -17,7 +17,7 @@ from pgrig.postgres.database import Database, NotAsNew
 from pgrig.postgres.datadir import ARCHIVE, pack, unpack
 from pgrig.recorder import Recorder
 from pgrig.scratch import Scratch
-from pgrig.servers.reuse import Restorer, finish_template
+from pgrig.servers.reuse import Restorer, finish_template, template_of
 from pgrig.servers.template import set_up
 
 MAX_IDLE = 8
@@ -178,7 +178,7 @@ class Throwaway:
             )
             cleanup.push(cluster)
             cleanup.callback(self._hand_over_log, cluster)
-            restorer = Restorer(cluster) if self._start(cluster, build) else None
+            restorer = Restorer(cluster, template_of(build)) if self._start(cluster, build) else None
             return _Instance(build, cluster, private, restorer, cleanup.pop_all())
 
     def _hand_over_log(self, cluster: Cluster) -> None:
@@ -190,7 +190,7 @@ class Throwaway:
         """A Build's first cluster installs it, and the others copy that. True if it may be lent twice."""
         if all(step.cacheable for step in build.steps):  # then there is nothing to copy
             set_up(cluster, build)
-            return finish_template(cluster) and not self._once
+            return finish_template(cluster, template_of(build)) and not self._once
         with self._lock:
             installing = self._installing[build.key]
         with installing:
@@ -211,7 +211,7 @@ class Throwaway:
     def _install(self, cluster: Cluster, build: Build) -> bool:
         """It leaves the cluster stopped, so that it starts just as each copy does."""
         set_up(cluster, build)
-        reusable = finish_template(cluster)
+        reusable = finish_template(cluster, template_of(build))
         cluster.stop(cleanly=True)
         if self._once and build.key not in self._installed:
             self._installed.add(build.key)
