@@ -182,7 +182,7 @@ WORKLOADS = [
     ),
     Workload(
         "alter",
-        "The same, each altering the extension's table, which costs a clone",
+        "The same, each altering the extension's table",
         _CREATEDB,
         0,
         lambda size: _preceded(pgtap_files(200 * size, commit=True), "alter table ledger add memo text"),
