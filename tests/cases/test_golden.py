@@ -11,7 +11,7 @@ from pgrig.project import Project
 from tests.clusters import new_cluster
 
 PGXS = "PG_CONFIG ?= pg_config\nPGXS := $(shell $(PG_CONFIG) --pgxs)\ninclude $(PGXS)\n"
-CRASH = "copy (select) to program 'kill -9 $PPID';\n"
+CRASH = "copy (select limit 0) to program 'kill -9 $PPID';\n"
 LOCKS = "session a\nstep a1 { create table t(); }\npermutation a1\n"
 LOCKS_OUT = "Parsed test spec with 1 sessions\n\nstarting permutation: a1\nstep a1: create table t();\n"
 

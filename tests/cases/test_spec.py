@@ -164,7 +164,7 @@ VERDICTS = {
         "pass",
         spec("do $$begin raise log 'server process (PID 1) was terminated by signal 11'; end$$;", OK),
     ),
-    "failing_program": ("pass", spec("select tap.throws_ok($$copy (select) to program 'exit 2'$$);")),
+    "failing_program": ("pass", spec("select tap.throws_ok($$copy (select limit 0) to program 'exit 2'$$);")),
     "includes_a_test": ("pass", spec("\\if false", "\\ir has_a_plan.sql", "\\endif", OK)),
     "has_a_plan": ("fail", "select tap.plan(1); select tap.fail();"),
     "creates_it_itself": ("pass", "create extension probe;\n" + spec("select tap.is(double_it(1), 2);")),
@@ -356,6 +356,6 @@ def test_an_unreadable_pgtap_file_is_an_error(project, name):
 
 
 def test_a_crash_fails_only_its_file(project):
-    crash = "select format('copy (select) to program ''kill -SEGV %s; sleep 1''', pg_backend_pid()) \\gexec"
+    crash = "select format('copy (select limit 0) to program ''kill -SEGV %s; sleep 1''', pg_backend_pid()) \\gexec"
     files = {"spec/a.sql": "-- known-failing: no excuse\n" + spec(crash, OK), "spec/b.sql": spec(OK)}
     project(files).run("test", "-j1").expect(1, "crashed", "signal 11", "1 passed, 1 failed")

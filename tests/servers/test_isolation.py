@@ -56,14 +56,17 @@ TRACES = {
     "slot": ("select pg_create_physical_replication_slot('s')", "select count(*) from pg_replication_slots"),
     "prepared": ("begin; prepare transaction 'p'", "select count(*) from pg_prepared_xacts"),
     "file": (
-        "copy (select) to program 'cat >base/x'",
+        "copy (select limit 0) to program 'cat >base/x'",
         "select count(*) from pg_ls_dir('base')",
     ),
     "changed file": (
-        "copy (select) to program 'echo >> pg_ident.conf'",
+        "copy (select limit 0) to program 'echo >> pg_ident.conf'",
         "select size from pg_stat_file('pg_ident.conf')",
     ),
-    "removed file": ("copy (select) to program 'rm postmaster.opts'", "select count(*) from pg_ls_dir('.')"),
+    "removed file": (
+        "copy (select limit 0) to program 'rm postmaster.opts'",
+        "select count(*) from pg_ls_dir('.')",
+    ),
     "hidden by a reset": (
         "begin; insert into ledger values (2); rollback;"
         "select pg_stat_force_next_flush(); select pg_stat_reset()",
