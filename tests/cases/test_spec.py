@@ -356,6 +356,6 @@ def test_an_unreadable_pgtap_file_is_an_error(project, name):
 
 
 def test_a_crash_fails_only_its_file(project):
-    crash = "select format('copy (select limit 0) to program ''kill -SEGV %s; sleep 1''', pg_backend_pid()) \\gexec"
+    crash = "select format('copy (select) to program ''kill -SEGV %s; sleep 1''', pg_backend_pid()) \\gexec"
     files = {"spec/a.sql": "-- known-failing: no excuse\n" + spec(crash, OK), "spec/b.sql": spec(OK)}
     project(files).run("test", "-j1").expect(1, "crashed", "signal 11", "1 passed, 1 failed")
