@@ -11,6 +11,7 @@ def main() -> None:
         from pgrig.cli.parser import program
 
         gc.freeze()
+        gc.set_threshold(50_000)  # a command imports more, and that is no garbage either
         gc.enable()
         program().run()
     except KeyboardInterrupt:

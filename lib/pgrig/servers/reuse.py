@@ -19,7 +19,7 @@ DATABASE_OID = 2**30  # the same in every clone, so that the shared catalogs com
 TEMPLATE = "pgrig_template"
 MAX_USES = 100  # of one clone: DDL that was rolled back leaves dead rows, which slow later borrowers
 _LONGEST_PRECHECK = 12_000  # characters; it must also fit in a pipe
-_FIRST_REUSED = 15  # before, statistics arrive late or never, and so cannot show that nothing happened
+FIRST_REUSED = 15  # before, statistics arrive late or never, and so cannot show that nothing happened
 _LINGER = 0.2  # seconds that a session may take to end
 # A session's counts are otherwise stored up to a second later, which would be after a reset.
 _STORE_COUNTS = "select pg_stat_force_next_flush();"
@@ -44,7 +44,7 @@ class Activity(NamedTuple):
 
 
 def create_database(cluster: Cluster, template: str = "template1") -> str:
-    options = f"strategy file_copy oid {DATABASE_OID}" if cluster.installation.major >= _FIRST_REUSED else ""
+    options = f"strategy file_copy oid {DATABASE_OID}" if cluster.installation.major >= FIRST_REUSED else ""
     return f"create database {DATABASE} template {template} {options}"
 
 
@@ -74,7 +74,7 @@ def template_of(build: Build) -> str:
 def finish_template(cluster: Cluster, template: str) -> bool:
     """Give a new install a database to clone, and empty statistics. False if no copy can be lent twice."""
     with cluster.wire() as wire:
-        if cluster.installation.major < _FIRST_REUSED:
+        if cluster.installation.major < FIRST_REUSED:
             wire.values(_RESET_COUNTS)
             return False
         reusable, clonable = wire.values(packaged(__file__, "traits.sql"))
@@ -105,7 +105,7 @@ class Restorer:
         self._files = DataFiles(cluster.data, DATABASE_OID)
         self._uses = 0
         self._template_is_warm = False
-        self._needs_clone = False
+        self._needs_clone = template != TEMPLATE  # a borrower of an empty database installs something
 
     def precheck(self) -> Precheck | None:
         """What shows in a session that the database is as new, unless that is known to be in vain.

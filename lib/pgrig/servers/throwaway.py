@@ -17,7 +17,7 @@ from pgrig.postgres.database import Database, NotAsNew
 from pgrig.postgres.datadir import ARCHIVE, pack, unpack
 from pgrig.recorder import Recorder
 from pgrig.scratch import Scratch
-from pgrig.servers.reuse import Restorer, finish_template, template_of
+from pgrig.servers.reuse import FIRST_REUSED, Restorer, finish_template, template_of
 from pgrig.servers.template import set_up
 
 MAX_IDLE = 8
@@ -190,6 +190,8 @@ class Throwaway:
         """A Build's first cluster installs it, and the others copy that. True if it may be lent twice."""
         if all(step.cacheable for step in build.steps):  # then there is nothing to copy
             set_up(cluster, build)
+            if self._private_stages and build.installation.major >= FIRST_REUSED and not build.steps:
+                return True  # there is no template to make, and the Restorer asks the rest
             return finish_template(cluster, template_of(build)) and not self._once
         with self._lock:
             installing = self._installing[build.key]
