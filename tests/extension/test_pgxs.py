@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import string
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -43,7 +44,7 @@ def test_c_edits_reach_the_server_and_recompile_only_what_they_must(project):
     # A file's #warning is kept with its object, and so tells which record a compile wrote.
     rules = "CC = cc\nsrc/%.o: src/%.c\n"
     rules += "\t$(CC) $(CFLAGS) $(CPPFLAGS) -I$(CURDIR) -fPIC -c -o $@ $<\n"
-    mark = secrets.token_hex(4)
+    mark = "".join(secrets.choice(string.ascii_lowercase) for _ in range(10))
     files = {
         name: f'#warning "{name}{mark}"\n{text}' for name, text in C_FILES.items() if name.endswith(".c")
     }
