@@ -1,4 +1,4 @@
-"""The public API and the pytest plugin, and the examples of docs/python.md."""
+"""The public API and the pytest plugin, and the manual's examples of them."""
 
 import json
 import re
@@ -10,8 +10,10 @@ from markdown_it import MarkdownIt
 import pgrig
 from tests.conftest import Repository
 
-PAGE = (Path(__file__).parents[1] / "docs/python.md").read_text()
-EXAMPLES = [token.content for token in MarkdownIt().parse(PAGE) if token.info == "python"]
+DOCS = Path(__file__).parents[1] / "docs"
+PAGE = (DOCS / "reference/python.md").read_text()
+TOKENS = MarkdownIt().parse(PAGE + (DOCS / "how-to/pytest.md").read_text())
+EXAMPLES = [token.content for token in TOKENS if token.info == "python"]
 TAX = "create function with_tax(int) returns int language sql as 'select $1 * 12 / 10';\n"
 SHOP = {
     "shop.control": "default_version = '1.1'\n",

@@ -1,4 +1,4 @@
-"""The test rig for PostgreSQL extensions. docs/python.md describes these names."""
+"""The test rig for PostgreSQL extensions. docs/reference/python.md describes these names."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
--- The examples of docs/pg_permissions.md give the results that the page states.
+-- The examples of docs/repository/pg_permissions.md give the results that the page states.
 select tap.plan(12);
 
 set permissions.subject_id = 'anne';

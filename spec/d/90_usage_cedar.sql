@@ -1,4 +1,4 @@
--- The story of docs/pg_permissions-cedar.md ends as the page says.
+-- The story of docs/repository/pg_permissions-cedar.md ends as the page says.
 select permissions.cedar_put_entities('[
   {"uid": {"type": "user", "id": "ana"}, "parents": [{"type": "Team", "id": "design"}]},
   {"uid": {"type": "Doc", "id": "logo"}, "parents": [{"type": "Folder", "id": "brand"}]},

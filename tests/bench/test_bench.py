@@ -215,7 +215,7 @@ def test_a_mistake_gets_one_message(project, files, arguments, says):
 
 
 def test_the_manuals_first_example_runs(project):
-    manual = (Path(__file__).parents[2] / "docs/bench.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/how-to/benchmark.md").read_text()
     blocks = [block.partition("```")[0] for block in manual.split("```sql\n")[1:3]]
     files = {block.splitlines()[0].removeprefix("-- "): block for block in blocks}
     project(files).run("bench", *QUICK).expect(0, "1 workload measured")

@@ -86,7 +86,8 @@ def test_a_right_closure_passes_and_leaves_no_file(rig):
 
 
 def test_the_example_in_the_manual_runs_as_a_configured_suite(project):
-    example = re.search(r"```toml\n(.*?)```", (ROOT / "docs/differential.md").read_text(), re.DOTALL)[1]
+    page = (ROOT / "docs/how-to/random-writes.md").read_text()
+    example = re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
     link = """create function link(int, int) returns void language sql
         as 'insert into edges values ($1, $2) on conflict do nothing';"""
     files = {

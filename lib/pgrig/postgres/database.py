@@ -48,7 +48,7 @@ class NotAsNew(Exception):
 
 @dataclass(frozen=True, repr=False)
 class Database:
-    """Users get `connect`, `url`, `psql` and `query`, which docs/python.md describes."""
+    """Users get `connect`, `url`, `psql` and `query`, which docs/reference/python.md describes."""
 
     installation: Installation
     variables: Mapping[str, str]  # libpq's, such as PGHOST and PGPASSWORD
