@@ -16,6 +16,7 @@ from pgrig import cache, process
 from pgrig.errors import ServerError
 from pgrig.postgres import stack
 from pgrig.postgres.children import Children
+from pgrig.postgres.confinement import confined
 from pgrig.postgres.datadir import ARCHIVE, pack, unpack
 from pgrig.postgres.installation import Installation
 from pgrig.postgres.wire import Wire
@@ -102,9 +103,14 @@ class Cluster:
     RECIPE = (_INITDB, _SETTINGS)
 
     def __init__(
-        self, installation: Installation, bindir: Path | None = None, *, on_disk: bool = False
+        self,
+        installation: Installation,
+        bindir: Path | None = None,
+        *,
+        on_disk: bool = False,
+        is_confined: bool = False,
     ) -> None:
-        self.installation = installation
+        self.installation, self._is_confined = installation, is_confined
         self.bindir = bindir or installation.bindir  # where `postgres` is taken from
         self.scratch = Scratch(on_disk=on_disk)
         self.socket = self.scratch.server_folder("socket")
@@ -144,9 +150,10 @@ class Cluster:
             (link := self.scratch.path / stack.HANDLER).unlink(missing_ok=True)
             link.symlink_to(handler)  # the loader would split the cache's path at a space
             env["LD_PRELOAD"] = str(link)
+        command: process.Argv = [self.bindir / "postgres", "-D", self.data, "-k", self.socket, *options]
         with self.log_path.open("ab") as log:
             self._server = process.spawn(
-                [self.bindir / "postgres", "-D", self.data, "-k", self.socket, *options],
+                confined(command, env) if self._is_confined else command,
                 stop_with="QUIT",
                 stdout=log,
                 stderr=log,

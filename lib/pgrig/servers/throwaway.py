@@ -38,7 +38,8 @@ class Throwaway:
     """The Server that pgrig starts itself. The Recorder gets each cluster's log.
 
     `once` says that a Build is expected to have one borrower, so that no template need be stored. With
-    `private_stages`, no stage is cached, and a borrower may `exchange_files`.
+    `private_stages`, no stage is cached, and a borrower may `exchange_files`. A `confined` server has no
+    network, where the system can give that.
     """
 
     def __init__(
@@ -48,9 +49,11 @@ class Throwaway:
         once: bool = False,
         private_stages: bool = False,
         on_disk: bool = False,
+        confined: bool = False,
     ) -> None:
         self._recorder = recorder or Recorder()
         self._once, self._private_stages, self._on_disk = once, private_stages, on_disk
+        self._confined = confined
         self._lock = threading.Lock()
         self._installing: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._installed: set[str] = set()
@@ -173,9 +176,8 @@ class Throwaway:
                 if self._private_stages
                 else None
             )
-            cluster = Cluster(
-                build.installation, private.bindir if private else stage(build), on_disk=self._on_disk
-            )
+            bindir = private.bindir if private else stage(build)
+            cluster = Cluster(build.installation, bindir, on_disk=self._on_disk, is_confined=self._confined)
             cleanup.push(cluster)
             cleanup.callback(self._hand_over_log, cluster)
             restorer = Restorer(cluster, template_of(build)) if self._start(cluster, build) else None
