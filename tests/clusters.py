@@ -9,6 +9,6 @@ from pgrig.servers.template import set_up
 
 @contextmanager
 def new_cluster(build):
-    with Cluster(build.installation, stage(build)) as cluster:
+    with Cluster(build.installation, stage(build), superuser=build.superuser) as cluster:
         set_up(cluster, build)
         yield cluster

@@ -2,16 +2,18 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pgrig import git
 from pgrig.config import Config
 from pgrig.config.decoding import load_toml
-from pgrig.errors import SourceError
+from pgrig.errors import PgrigError, SourceError
 from pgrig.files import walk
 
 CONFIG_NAME = "pgrig.toml"
 SEARCH_DEPTH = 3
+SIDE_FOLDERS = {"examples", "vendor", "debian"}  # their control files count only if there is no other
 TEST_FOLDERS = {"t", "test", "tests", "spec", "specs", "expected", "fixtures"}
 
 
@@ -45,6 +47,31 @@ class Project:
                 raise self.error(f"no file matches '{pattern}'")
             found |= dict.fromkeys(paths)
         return list(found)
+
+    @cached_property
+    def supabase_folder(self) -> Path | None:
+        """The folder that holds `migrations`, if those are under test and not an extension."""
+        if chosen := self.config.migrations:
+            folder = Path(os.path.normpath(self.root / chosen))
+            if folder.name != "migrations" or not folder.is_dir():
+                raise self.error(f"migrations: '{chosen}' is not a folder such as supabase/migrations")
+            return folder.parent
+        found = [] if self.config.extension else _supabase_folders(self.root)
+        if not found or any(map(self.ships, control_files(self.root))):
+            return None
+        if found[1:] and len(found[0].parts) == len(found[1].parts):
+            names = [f"{os.path.relpath(it, self.root)}/migrations" for it in found]
+            raise PgrigError(
+                f"found several Supabase projects ({', '.join(names)}); run pgrig in the folder of one, "
+                f'or choose one in pgrig.toml, for example migrations = "{names[0]}"'
+            )
+        return found[0]
+
+    def ships(self, path: Path) -> bool:
+        """Whether a file is part of the product, and not of an example or of what that requires."""
+        required = ((self.root / it.path).resolve() for it in self.config.requires.values() if it.path)
+        is_aside = SIDE_FOLDERS.intersection(path.relative_to(self.root).parts)
+        return not is_aside and not any(map(path.resolve().is_relative_to, required))
 
     def state_folder(self, name: str) -> Path:
         """A folder under `.pgrig`, which git ignores, for what pgrig keeps about this project."""
@@ -86,6 +113,21 @@ def _is_control(path: Path) -> bool:
     return path.name.endswith((".control", ".control.in")) and "--" not in path.name
 
 
+def _supabase_folders(root: Path) -> list[Path]:
+    """Nearest first."""
+    if _is_supabase_folder(root / "supabase"):
+        return [root / "supabase"]
+    parents = {parent for path in walk(root, SEARCH_DEPTH + 3) for parent in path.parents[:2]}
+    found = [
+        it for it in parents if it.name == "supabase" and it.is_relative_to(root) and _is_supabase_folder(it)
+    ]
+    return sorted(found, key=lambda it: (len(it.parts), it))
+
+
+def _is_supabase_folder(folder: Path) -> bool:
+    return (folder / "migrations").is_dir() or (folder / "config.toml").is_file()
+
+
 def _root(start: Path) -> Path:
     upward = []
     for folder in (start, *start.parents):
@@ -97,4 +139,9 @@ def _root(start: Path) -> Path:
             return folder
     if (start / "spec").is_dir() or any(map(_is_control, walk(start, SEARCH_DEPTH))):
         return start
-    return next((f for f in upward if (f / ".git").exists() or any(f.glob("*.control"))), start)
+    return next(filter(_is_root, upward), start)
+
+
+def _is_root(folder: Path) -> bool:
+    has_subject = any(folder.glob("*.control")) or _is_supabase_folder(folder / "supabase")
+    return has_subject or (folder / ".git").exists()

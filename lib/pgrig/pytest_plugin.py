@@ -66,7 +66,7 @@ def pgrig_database(
         if request.node is not request.session.items[-1]:
             server.prepare(build, _SPARE_DATABASES)
         request.node.stash[_LENT] = database
-        yield database
+        yield database.for_tests
 
 
 @pytest.hookimpl(wrapper=True)

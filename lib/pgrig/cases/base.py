@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pgrig import process
 from pgrig.extension.build import BRINGS_TAP, Build, Builder, Step, tap_step
 from pgrig.extension.model import Extension
+from pgrig.extension.supabase import platform
 from pgrig.postgres.database import Database
 from pgrig.project import Project
 from pgrig.recorder import Recorder
@@ -39,14 +40,16 @@ class Subject:
 
     @property
     def extension(self) -> Extension | None:
-        """None for a plain SQL file."""
+        """None for a plain SQL file, and for migrations."""
         is_plain = any(step.source == self.impl_path for step in self.build.steps)
-        return None if is_plain else self.builder.extension
+        return None if is_plain or self.build.migrations else self.builder.extension
 
     def variant(
         self, *, tap: bool = False, pgtap: bool = False, without: frozenset[str] = frozenset()
     ) -> Build:
         """The Build with assertions added, leaving out the extensions that a file creates itself."""
+        if self.build.migrations:  # Supabase creates pgTAP before any test runs
+            without -= {"pgtap"}
         if (key := (tap, pgtap, without)) not in self._derived:
             build = self.build
             own = [
@@ -57,9 +60,9 @@ class Subject:
             if pgtap or "pgtap" in without:
                 build = self.builder.providing(build, ["pgtap"])
             if pgtap and "pgtap" not in without:
-                build = self._with(
-                    build, Step("create extension if not exists pgtap", cacheable=True), _NAMES_PGTAP
-                )
+                place = f" schema {platform.SCHEMA}" if build.has_platform else ""
+                create = Step(f"create extension if not exists pgtap{place}", cacheable=True)
+                build = self._with(build, create, _NAMES_PGTAP)
             self._derived.setdefault(
                 key, self._with(build, tap_step(build.installation), BRINGS_TAP) if tap else build
             )
@@ -72,7 +75,7 @@ class Subject:
         """
         steps = build.steps
         own = (n for n, step in enumerate(steps) if step.extension or step.source == self.impl_path)
-        position = next(own, len(steps))
+        position = next(own, len(build.preparation))
         if any(map(own_way.search, replace(build, steps=steps[position:]).step_texts)):
             position = len(steps)
         return replace(build, steps=(*steps[:position], assertions, *steps[position:]))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pgrig.cases.base import Case, Subject, Unlisted
 from pgrig.cases.in_step import sync_cases
@@ -18,6 +19,9 @@ from pgrig.errors import locate
 from pgrig.extension.model import Extension
 from pgrig.files import walk
 from pgrig.postgres import script
+
+if TYPE_CHECKING:
+    from pgrig.extension.supabase.folder import SupabaseFolder
 
 SPEC_FOLDER = "spec"
 PGTAP_FOLDERS = ("t", "test", "tests", "supabase/tests")
@@ -61,6 +65,8 @@ class _Discovery:
         ignored = [pattern for suite in config.suites if suite.kind == "ignore" for pattern in suite.files]
         self.taken.update(self.project.matching(ignored))
         goldens = self._goldens()
+        if migrations := self.subject.build.migrations:
+            self.taken.update(migrations.files.values())
         configured = [case for suite in config.suites for case in self._configured(suite)]
         if self.extension and not self.extension.goldens:
             goldens += self._loose_goldens(self.extension)
@@ -184,7 +190,18 @@ class _Discovery:
         self.taken.update(it for path in scripts for it in script.sources(path, suite.home))
         return suite
 
+    def _supabase(self, folder: "SupabaseFolder") -> Iterator[Case]:
+        from pgrig.cases.supabase import in_supabase_order
+
+        for path, reason in folder.skipped.items():
+            yield Unlisted(os.path.relpath(path, self.root), f"not applied: {reason}")
+        found = walk(tests := folder.path / "tests", follow_links=True, strict=True)
+        scripts = self._claim(it for it in found if it.suffix.lower() in _SCRIPT_SUFFIXES)
+        yield from in_supabase_order(self._scripts(scripts, tests, foreign=True))
+
     def _pgtap(self) -> Iterator[Case]:
+        if self.subject.build.migrations and (supabase := self.subject.builder.supabase):
+            yield from self._supabase(supabase)
         for home in self.homes:
             rc = self._proverc(home)
             paths = [path for path in rc.paths if not path.is_dir()]

@@ -24,7 +24,7 @@ class CommandCase(Case):
         result = Result(self.name, Status.PASS, assertions=1)
         tail: deque[str] = deque(maxlen=_SHOWN_LINES)
         with context.lend(context.subject.build) as database:
-            env = database.env | {"DATABASE_URL": database.url, **context.env}
+            env = database.for_tests.env | {"DATABASE_URL": database.for_tests.url, **context.env}
             started = time.monotonic()
             try:
                 status = process.stream(

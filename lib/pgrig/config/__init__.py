@@ -64,6 +64,8 @@ class MutateConfig(Table):
 
 class Config(Table):
     extension: str | None = None
+    platform: Literal["supabase"] | None = None
+    migrations: str | None = None  # the folder of those under test, in the place of an extension
     schema: str | None = None
     make: list[str] = []
     roles: list[str] | dict[str, str] = []

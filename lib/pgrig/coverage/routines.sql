@@ -9,7 +9,7 @@ select json_build_object(
     'needs', array(
         select pg_describe_object(refclassid, refobjid, refobjsubid) from pg_depend
         where classid = p.tableoid and objid = p.oid order by 1),
-    'ours', coalesce(e.extname, '') = :'extension',
+    'ours', coalesce(e.extname, '') = :'extension' and p.proowner is distinct from to_regrole('supabase_auth_admin'),
     'schema', e.extnamespace::regnamespace::text)
 from pg_proc p
 join pg_language l on l.oid = p.prolang

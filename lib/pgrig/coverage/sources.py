@@ -70,6 +70,8 @@ Changes = Mapping[Source, list[Edit]]
 
 def sources_of(subject: Subject) -> list[Source]:
     """In the order that they run."""
+    if migrations := subject.build.migrations:
+        return [Source(Script.read(path), []) for path in migrations.scripts]
     steps = [step for step in subject.build.steps if step.extension]
     plain = (
         [subject.impl_path] if any(step.source == subject.impl_path for step in subject.build.steps) else []

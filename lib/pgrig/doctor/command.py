@@ -17,7 +17,7 @@ from pgrig.options import ServerOptions
 from pgrig.postgres.installation import local_installations, locate_postgres
 from pgrig.project import CONFIG_NAME, Project
 from pgrig.recorder import Recorder
-from pgrig.results import Cause, Result, Status
+from pgrig.results import Cause, Result, Status, count
 from pgrig.run.options import Target
 from pgrig.run.plan import found_cases
 from pgrig.servers.throwaway import installed
@@ -83,26 +83,31 @@ def _postgres(major: int | None) -> Iterator[Result]:
 
 def _extension(options: ServerOptions, recorder: Recorder) -> Iterator[Result]:
     subject, cases = found_cases(Project.find(options.root), Target(options.pg))
-    builder, extension = subject.builder, subject.builder.extension
-    made = "built by make" if extension.sources else "plain files"
-    yield _row("extension", f"{extension.label}, {made} in {extension.folder}")
-    older = [] if extension.is_module else list(builder.releases.older_than(extension))
-    yield _row("upgrades", older and f"from {', '.join(older)}", "no older version")
+    builder = subject.builder
+    if folder := builder.supabase:
+        files = f"{count(len(folder.migrations), 'migration')} and {count(len(folder.seeds), 'seed')}"
+        yield _row("supabase", f"{files} in {folder.path}, on Postgres {builder.installation.major}")
+    else:
+        extension = builder.extension
+        made = "built by make" if extension.sources else "plain files"
+        yield _row("extension", f"{extension.label}, {made} in {extension.folder}")
+        older = [] if extension.is_module else list(builder.releases.older_than(extension))
+        yield _row("upgrades", older and f"from {', '.join(older)}", "no older version")
     yield from (_row("requires", f"{it.label} in {it.folder}") for it in builder.required.values())
     for name, purpose in {"pgtap": "pgTAP suites", "pg_tle": "--tle"}.items():
         try:
             if not (name == "pg_tle" and os.environ.get(SOURCE_VARIABLE)):
-                builder.providing(builder.bare(), [name])
+                builder.providing(builder.bare(staged=not folder), [name])
             yield _row(name, "available")
         except PgrigError:
             yield _row(name, None, f"needed for {purpose}; see [requires.{name}] for {CONFIG_NAME}")
     names = [name for case in cases for name in case.members]
     folders = Counter(name.split("/")[0] + "/" if "/" in name else "the top level" for name in names)
-    found = ", ".join(f"{count} in {folder}" for folder, count in folders.items())
+    found = ", ".join(f"{number} in {place}" for place, number in folders.items())
     yield _row("tests", found, "none; `pgrig init` writes a first one")
 
     def install() -> Iterator[Result]:
         with installed(subject.build, recorder):
-            yield _row("install", "a server starts, and the extension installs in it")
+            yield _row("install", "a server starts, and the project installs in it")
 
     yield from _required("install", install())

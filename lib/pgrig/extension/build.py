@@ -1,22 +1,31 @@
 """A Build: a recipe for getting the extension into a database."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pgrig import cache
-from pgrig.errors import InstallError, PgrigError
+from pgrig.config import Requirement
+from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension import find
 from pgrig.extension.model import Extension
 from pgrig.extension.releases import Releases, files_for
+from pgrig.extension.supabase import platform
 from pgrig.postgres import script
+from pgrig.postgres.cluster import SUPERUSER
 from pgrig.postgres.database import identifier, literal
-from pgrig.postgres.installation import Installation
+from pgrig.postgres.installation import Installation, locate_postgres
 from pgrig.project import Project, control_files
 
+if TYPE_CHECKING:
+    from pgrig.extension.supabase.folder import SupabaseFolder
+
+_UNSTAGED = "migrations/"
 _STANDARD_BODY = re.compile(
     r"^(?:return (.*?);$|begin atomic\s+select (.*?);\s+end;$)", re.MULTILINE | re.DOTALL
 )
@@ -36,6 +45,17 @@ class Step:
     released: Mapping[str, Path] = field(default_factory=dict, repr=False, compare=False)
 
 
+class PlatformStep(Step):
+    """Supplies what a hosted database has before anything is installed."""
+
+
+@dataclass(frozen=True)
+class Migrations(Step):
+    """Files that Supabase applies. `source` only names them. `scripts` leaves out the seeds."""
+
+    files: Mapping[str, Path] = field(default_factory=dict, compare=False)  # by their names in Build.files
+
+
 @dataclass(frozen=True, eq=False)
 class Build:
     """Derive one from another with `then`, `with_files`, `with_settings` or `dataclasses.replace`."""
@@ -43,13 +63,24 @@ class Build:
     name: str
     installation: Installation
     root: Path  # where psql runs
-    files: Mapping[str, Path | bytes]  # staged for the server, named as in Extension.files
+    files: Mapping[str, Path | bytes]  # to stage, named as in Extension.files; and those of Migrations
     steps: tuple[Step, ...] = ()
     roles: Mapping[str, str] = field(default_factory=dict)  # name and options, created first
     settings: Mapping[str, str] = field(default_factory=dict)
     conf: str = ""  # more text for postgresql.conf
     timeout: float | None = None  # for each step
     schema: str | None = None  # that the subject is created in, if its control file does not say
+    superuser: str = SUPERUSER
+    amended: frozenset[str] = frozenset()  # among `files`, the control files of the installation's extensions
+
+    @property
+    def migrations(self) -> Migrations | None:
+        """What is under test in a Supabase project."""
+        return next((step for step in self.steps if isinstance(step, Migrations)), None)
+
+    @property
+    def has_platform(self) -> bool:
+        return any(isinstance(step, PlatformStep) for step in self.steps)
 
     @property
     def subject(self) -> Extension | None:
@@ -59,7 +90,7 @@ class Build:
     @property
     def preparation(self) -> tuple[Step, ...]:
         """The steps before the subject is created."""
-        return tuple(takewhile(lambda step: not step.extension, self.steps))
+        return tuple(takewhile(lambda step: not (step.extension or step is self.migrations), self.steps))
 
     def then(self, *steps: Step) -> "Build":
         return replace(self, steps=self.steps + steps)
@@ -77,10 +108,19 @@ class Build:
 
     @cached_property
     def contents(self) -> dict[str, bytes]:
-        """The staged files, read once so that a key and a stage cannot disagree."""
+        """The files, read once so that a key and a stage cannot disagree."""
         return {
             name: it if isinstance(it, bytes) else it.read_bytes() for name, it in sorted(self.files.items())
         }
+
+    @property
+    def staged(self) -> dict[str, bytes]:
+        return {name: it for name, it in self.contents.items() if not name.startswith(_UNSTAGED)}
+
+    @property
+    def staged_extensions(self) -> list[str]:
+        """Those that take the place of any installed copy."""
+        return [Path(it).stem for it in self.files if it.endswith(".control") and it not in self.amended]
 
     @cached_property
     def _step_files(self) -> dict[Path, str]:
@@ -92,13 +132,12 @@ class Build:
         """The SQL of every step in order, then that of the files that they include."""
         sources = [step.source for step in self.steps]
         included = [text for path, text in self._step_files.items() if path not in sources]
+        included += map(script.read, self.migrations.files.values() if self.migrations else ())
         return [it if isinstance(it, str) else self._step_files[it] for it in sources] + included
 
     @cached_property
     def files_key(self) -> str:
-        return cache.key(
-            self.installation.identity, *(part for item in self.contents.items() for part in item)
-        )
+        return cache.key(self.installation.identity, *(part for item in self.staged.items() for part in item))
 
     @cached_property
     def key(self) -> str:
@@ -106,7 +145,8 @@ class Build:
         # Byte for byte: a carriage return inside a string reaches the server.
         scripts = [cache.digest(path) for path in self._step_files if path.is_file()]
         scripts += [cache.digest(path) for step in self.steps for path in step.released.values()]
-        recipe = (dict(self.roles), dict(self.settings), self.conf)
+        scripts += [cache.key(it) for name, it in self.contents.items() if name.startswith(_UNSTAGED)]
+        recipe = (dict(self.roles), dict(self.settings), self.conf, self.superuser)
         return cache.key(self.files_key, self.step_texts, scripts, *recipe)
 
 
@@ -119,6 +159,14 @@ def tap_step(installation: Installation) -> Step:
     return Step(path, cacheable=True)
 
 
+def _supabase_folder(project: Project) -> "SupabaseFolder | None":
+    if not project.supabase_folder:
+        return None
+    from pgrig.extension.supabase.folder import SupabaseFolder
+
+    return SupabaseFolder(project.supabase_folder)
+
+
 @dataclass(frozen=True)
 class Builder:
     """Makes the Builds of one project for one Postgres installation."""
@@ -127,6 +175,22 @@ class Builder:
     installation: Installation
     repository: Path | None = None  # if the project is one folder of a larger one
 
+    @classmethod
+    def on_postgres(cls, project: Project, major: int | None) -> "Builder":
+        """Unless the user chooses a Postgres, a Supabase project gets the one that its config.toml names."""
+        if not (major or os.environ.get("PGBIN")) and (folder := _supabase_folder(project)):
+            major = folder.major
+        return cls(project, locate_postgres(major))
+
+    @cached_property
+    def supabase(self) -> "SupabaseFolder | None":
+        """If its migrations are under test."""
+        return _supabase_folder(self.project)
+
+    @property
+    def main_file(self) -> Path:
+        return self.supabase.path / "migrations" if self.supabase else self.extension.main_file
+
     @property
     def tree(self) -> Path:
         return self.repository or self.project.root
@@ -134,6 +198,11 @@ class Builder:
     @cached_property
     def extension(self) -> Extension:
         config = self.project.config
+        if self.supabase:
+            raise PgrigError(
+                "this works on an extension and its versions, but the project is the migrations in "
+                f"{locate(self.main_file)}, which have neither"
+            )
         return find.find_extension(self.tree, self.installation, config.extension, config.make)
 
     @cached_property
@@ -155,9 +224,19 @@ class Builder:
     @cached_property
     def required(self) -> dict[str, Extension]:
         wanted = self.project.config.requires.items()
-        return {
-            name: find.required_extension(self.project, name, it, self.installation) for name, it in wanted
-        }
+        return {name: self._required(name, it) for name, it in wanted}
+
+    def _required(self, name: str, wanted: Requirement) -> Extension:
+        """dbdev installs an extension under its publisher's name and its own, as OWNER-NAME or OWNER@NAME."""
+        try:
+            return find.required_extension(self.project, name, wanted, self.installation)
+        except PgrigError as error:
+            try:
+                own = re.split("[-@]", name, maxsplit=1)[1]
+                found = find.required_extension(self.project, own, wanted, self.installation)
+            except (IndexError, PgrigError):
+                raise error from None
+        return platform.as_dbdev_installs(found, name)
 
     def bare(self, *, staged: bool = True) -> Build:
         """The roles and settings, with the extension there to be created, but nothing installed."""
@@ -194,6 +273,8 @@ class Builder:
 
     def fresh(self, version: str | None = None, *, beside: Sequence[str] = ()) -> Build:
         """CREATE EXTENSION, of it and of those `beside` it, between the before-install and set-up scripts."""
+        if self.supabase:
+            return self._migrated(self.supabase)
         if self.extension.is_module:
             return self._prepared(self.bare(), self.extension.name)
         name = f"{self.extension.name} {version or self.extension.version}"
@@ -265,11 +346,45 @@ class Builder:
         place = f" schema {identifier(schema)}" if (schema := self.project.config.schema) else ""
         return Step(f"create extension if not exists {identifier(name)} cascade{place}")
 
-    def _prepared(self, build: Build, name: str, *install: Step) -> Build:
-        config = self.project.config
-        before, after = (
-            [Step(path) for path in self.project.matching(it)] for it in (config.before_install, config.setup)
-        )
+    def _migrated(self, folder: "SupabaseFolder") -> Build:
+        paths = [*folder.roles, *folder.migrations, *folder.seeds]
+        files = {_UNSTAGED + os.path.relpath(path, folder.path): path for path in paths}
+        build = self.bare(staged=False).with_files(files)
+        for extension in self.required.values():
+            build = self.providing(build, extension.requires())
+        build = build.with_files(platform.empty_extensions(self.installation, build.files))
+        steps = [] if folder.config.api.auto_expose_new_tables else [Step(platform.UNEXPOSE)]
+        if self.installation.major >= platform.FIRST_WITH_ADMIN:
+            controls = platform.trusted_controls(self.installation, build.files)
+            amended = frozenset(controls.keys() - build.files.keys())
+            build = replace(build.with_files(controls), amended=amended, superuser=platform.ADMIN)
+            steps += [Step(f"grant {identifier(it)} to postgres with admin option") for it in build.roles]
+        migrations = Migrations("\n".join(files), tuple(folder.migrations), files=files)
+        name = os.path.relpath(self.main_file, self.project.root)
+        return self._prepared(build, name, *steps, migrations, on_platform=True)
+
+    def before_install(self, *, on_platform: bool = False) -> list[Step]:
+        """The platform, if the project asks for it, and the project's own scripts."""
+        project, config = self.project, self.project.config
+        steps = list(map(Step, project.matching(config.before_install)))
+        if not (on_platform or config.platform):
+            return steps
+        if self.installation.is_external:
+            raise PgrigError(
+                "Supabase's platform has roles and role settings, which would change the whole of an "
+                "external server; leave out --external"
+            )
+        if twice := [it for it in platform.API_ROLES if it in config.roles]:
+            raise project.error(
+                f"Supabase's platform has the role {twice[0]} already; remove it from `roles`"
+            )
+        if "search_path" in config.settings:
+            raise project.error("Supabase's platform sets search_path; change it with ALTER ROLE postgres")
+        return [PlatformStep(platform.SCRIPT, cacheable=True), *steps]
+
+    def _prepared(self, build: Build, name: str, *install: Step, on_platform: bool = False) -> Build:
+        before = self.before_install(on_platform=on_platform)
+        after = list(map(Step, self.project.matching(self.project.config.setup)))
         texts = replace(build, steps=(*before, *after)).step_texts
         if any(map(_CALLS_TAP.search, texts)) and not any(map(BRINGS_TAP.search, texts)):
             after.insert(0, tap_step(self.installation))  # for helpers that are built on the assertions

@@ -10,9 +10,8 @@ from pgrig.extension.builds.makefile import Makefile
 from pgrig.extension.control import Control, read_control, script_folder
 from pgrig.extension.model import MAKEFILES, Extension
 from pgrig.postgres.installation import Installation, local_installations
-from pgrig.project import Project, candidates, control_files
+from pgrig.project import SIDE_FOLDERS, Project, candidates, control_files
 
-SIDE_FOLDERS = {"examples", "vendor", "debian"}  # their control files count only if there is no other
 _PGTAP_SOURCE = (
     'git = "https://github.com/theory/pgtap"\n'
     '  commit = "968eb53a33114e83042b3bdb0c664b5b80cf8bdf"    # 1.3.4'

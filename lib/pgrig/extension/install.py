@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from pgrig import process
 from pgrig.errors import InstallError, PgrigError, locate
-from pgrig.extension.build import Build, Step
+from pgrig.extension.build import Build, Migrations, Step
+from pgrig.extension.supabase.platform import absence_hints
 from pgrig.postgres import psql
 from pgrig.postgres.database import Database, identifier, literal
 from pgrig.scratch import Scratch
@@ -53,6 +54,9 @@ def run_step(
     stdout: process.LineSink = process.ignore,
 ) -> None:
     """Raises StepError, with the script and line at fault."""
+    if isinstance(step, Migrations):
+        _migrate(step, database, build)
+        return
     cwd, timeout = build.root, build.timeout
     source = _plain_sql(step, database, build) if isinstance(step, PlainStep) else step.source
     with ExitStack() as stack:
@@ -75,11 +79,24 @@ def run_step(
     if step.scripts and not any(line.startswith("QUERY:") for line in error.details):
         # The position counts from the start of the script, but psql shows it in the statement that ran that.
         error.details[:2] = [line for line in error.details[:2] if not _POSITION.match(line)]
+    raise _failure(place, step, error, database, build)
+
+
+def _migrate(step: Migrations, database: Database, build: Build) -> None:
+    from pgrig.extension.supabase.applying import apply
+
+    assert database.cluster
+    if error := apply(step, database.cluster, build):
+        raise _failure(locate(Path(error.path or ""), error.line), step, error, database, build)
+
+
+def _failure(place: str, step: Step, error: psql.Message, database: Database, build: Build) -> StepError:
     details = [*error.details[:8], *_hints(step, error, database)]
+    details += absence_hints([error.text]) if build.has_platform else []
     if database.cluster and error.sqlstate is None and (crash := database.cluster.crash(lost=True)):
         details += [*crash.stack, *crash.log[-8:]]
     lines = [f"{place}: {error.text}", *(line[:300] for line in details)]
-    raise StepError("\n  ".join(lines), error.sqlstate)
+    return StepError("\n  ".join(lines), error.sqlstate)
 
 
 @contextmanager

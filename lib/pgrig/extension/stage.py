@@ -72,9 +72,7 @@ class PrivateStage:
 
 def _displaced(build: Build) -> tuple[str, ...]:
     """The libraries of installed copies of the Build's extensions, which must not stand in for its own."""
-    names = [
-        Path(it).stem + end for it in build.files if it.endswith(".control") for end in (".so", ".dylib")
-    ]
+    names = [name + end for name in build.staged_extensions for end in (".so", ".dylib")]
     return tuple(name for name in sorted(names) if (build.installation.pkglibdir / name).exists())
 
 
@@ -88,7 +86,7 @@ def _fill(tree: Path, build: Build) -> None:
     installation = build.installation
     homes = {"share": installation.sharedir, "lib": installation.pkglibdir}
     own: dict[Path, bytes | mmap] = {
-        homes[name.partition("/")[0]] / name.partition("/")[2]: data for name, data in build.contents.items()
+        homes[name.partition("/")[0]] / name.partition("/")[2]: data for name, data in build.staged.items()
     }
     with (installation.bindir / "postgres").open("rb") as file:
         server = mmap(file.fileno(), 0, access=ACCESS_READ)  # reading it takes as long as all the rest
@@ -107,7 +105,7 @@ def _fill(tree: Path, build: Build) -> None:
         path.write_bytes(data)
         path.chmod(0o755)
     # An installed copy of a staged extension must not lend it scripts that the working tree lacks.
-    hidden = tuple(f"{real.stem}--" for real in own if real.suffix == ".control")
+    hidden = tuple(f"{name}--" for name in build.staged_extensions)
     if libraries := _displaced(build):
         hidden += libraries
         _make_folder(tree, _staged_path(tree, build, installation.pkglibdir))

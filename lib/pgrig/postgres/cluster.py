@@ -41,7 +41,7 @@ LINKS = {"share": "pgrig-share", "lib": "pgrig-lib"}
 
 _CTYPE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 _INITDB = (
-    *("--username", SUPERUSER, "--auth=trust", "--encoding=UTF8", "--locale=C", f"--lc-ctype={_CTYPE}"),
+    *("--auth=trust", "--encoding=UTF8", "--locale=C", f"--lc-ctype={_CTYPE}"),
     *("--no-sync", "--wal-segsize=1"),
 )
 _OUR_LINES = "# Added by pgrig.\n"
@@ -71,13 +71,13 @@ _FIXED = (
 )
 
 
-def initdb(installation: Installation) -> Path:
+def initdb(installation: Installation, superuser: str = SUPERUSER) -> Path:
     """The archive of a new data directory. It is made once for each installation."""
 
     def fill(folder: Path) -> None:
         (data := folder / "data").mkdir(mode=0o700)
         give_to_server(data)
-        command: process.Argv = [installation.program("initdb"), *_INITDB, "-D", data]
+        command: process.Argv = [installation.program("initdb"), *_INITDB, "-U", superuser, "-D", data]
         process.output(command, env=_server_environment(), cwd="/", **server_account())
         # Free space and visibility maps are a quarter of the files to copy, and are made again on demand.
         for fork in (*data.glob("base/*/*_fsm"), *data.glob("base/*/*_vm")):
@@ -87,6 +87,7 @@ def initdb(installation: Installation) -> Path:
 
     name = cache.key(
         installation.bindir,
+        superuser,
         Path(__file__).read_bytes(),
         os.stat(installation.bindir / "postgres").st_mtime_ns,
     )
@@ -109,8 +110,10 @@ class Cluster:
         *,
         on_disk: bool = False,
         is_confined: bool = False,
+        superuser: str = SUPERUSER,
     ) -> None:
         self.installation, self._is_confined = installation, is_confined
+        self.superuser = superuser
         self.bindir = bindir or installation.bindir  # where `postgres` is taken from
         self.scratch = Scratch(on_disk=on_disk)
         self.socket = self.scratch.server_folder("socket")
@@ -128,7 +131,7 @@ class Cluster:
 
     def init(self, settings: Mapping[str, str], extra: str = "", archive: Path | None = None) -> None:
         """Make a data directory, by default as initdb does. `extra` is more text for postgresql.conf."""
-        unpack(archive or initdb(self.installation), self.data)
+        unpack(archive or initdb(self.installation, self.superuser), self.data)
         escapes = str.maketrans({"\\": "\\\\", "'": "''", "\n": "\\n"})
         lines = [
             f"{name} = '{value.translate(escapes)}'\n" for name, value in {**_SETTINGS, **settings}.items()
@@ -199,8 +202,13 @@ class Cluster:
         self._server = None
         self.scratch.keep(owner)
 
-    def wire(self, database: str = DATABASE) -> Wire:
-        return Wire(self._socket_file, SUPERUSER, database, self.installation.major)
+    def wire(
+        self,
+        database: str = DATABASE,
+        settings: Mapping[str, str] | None = None,
+        patience: float | None = None,
+    ) -> Wire:
+        return Wire(self._socket_file, self.superuser, database, self.installation.major, settings, patience)
 
     @property
     def _socket_file(self) -> Path:

@@ -60,7 +60,10 @@ class Database:
 
     @classmethod
     def of(cls, cluster: Cluster, name: str = DATABASE) -> "Database":
-        return replace(cls.at(cluster.installation, cluster.socket).named(name), cluster=cluster)
+        variables = cls.at(cluster.installation, cluster.socket).variables
+        return cls(
+            cluster.installation, {**variables, "PGUSER": cluster.superuser, "PGDATABASE": name}, cluster
+        )
 
     @classmethod
     def at(cls, installation: Installation, socket: Path) -> "Database":
@@ -82,6 +85,13 @@ class Database:
     def named(self, name: str) -> "Database":
         """Another database of the same server."""
         return replace(self, variables={**self.variables, "PGDATABASE": name})
+
+    @property
+    def for_tests(self) -> "Database":
+        """As the user's own code gets it: as `postgres`, even where that is not the superuser."""
+        if not self.cluster or self.cluster.superuser == SUPERUSER:
+            return self
+        return replace(self, variables={**self.variables, "PGUSER": SUPERUSER})
 
     @cached_property
     def env(self) -> dict[str, str]:

@@ -6,6 +6,7 @@ psycopg takes longer than a small run does. These clusters trust their socket, s
 
 import socket
 import struct
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -32,16 +33,35 @@ _SETTINGS = {
 }
 
 
+class QueryError(ServerError):
+    """`fields` has the server's error by the protocol's letters. `completed` statements came before it."""
+
+    def __init__(self, fields: Mapping[str, str], completed: int) -> None:
+        super().__init__(fields.get("M", ""))
+        self.fields, self.completed = fields, completed
+
+
 class Wire:
     """When its `with` block ends, the backend has gone, so no test can see it."""
 
-    def __init__(self, socket_file: Path, user: str, database: str, major: int) -> None:
+    def __init__(
+        self,
+        socket_file: Path,
+        user: str,
+        database: str,
+        major: int,
+        settings: Mapping[str, str] | None = None,
+        patience: float | None = None,
+    ) -> None:
+        """`settings` replace pgrig's own. `patience` is the seconds that one call may take."""
+        self.in_transaction = False
+        self._patience = patience or _PATIENCE
         self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.settimeout(_PATIENCE)
+        self._socket.settimeout(self._patience)
         self._incoming = self._socket.makefile("rb")
         try:
             self._socket.connect(str(socket_file))
-            settings = _SETTINGS | ({"stats_fetch_consistency": "none"} if major >= 15 else {})
+            settings = settings or _SETTINGS | ({"stats_fetch_consistency": "none"} if major >= 15 else {})
             self._exchange(b"", _greeting({"user": user, "database": database, **settings}))
         except (OSError, ServerError) as error:
             self._close()
@@ -51,7 +71,7 @@ class Wire:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError):
+        with suppress(OSError, ValueError):  # it is closed already after a timeout
             self._send(b"X", b"")
             self._incoming.read()  # Postgres leaves the socket open until the process exits
         self._close()
@@ -60,6 +80,9 @@ class Wire:
         """Run them as one transaction, and return the first column of each row. A null is empty text."""
         try:
             return self._exchange(b"Q", statements.encode() + b"\0")
+        except TimeoutError:
+            self._close()
+            raise ServerError(f"Postgres was still at work after {self._patience:g} s") from None
         except OSError as error:
             raise ServerError(f"lost the connection to Postgres: {error}") from error
 
@@ -77,20 +100,31 @@ class Wire:
     def _exchange(self, kind: bytes, body: bytes) -> list[str]:
         self._send(kind, body)
         rows = []
+        completed, deadline = 0, time.monotonic() + self._patience
+        error: QueryError | None = None
         while len(head := self._incoming.read(5)) == 5:
+            if time.monotonic() > deadline:
+                raise TimeoutError
             kind, size = struct.unpack("!ci", head)
             body = self._incoming.read(size - 4)
-            if kind == b"D":
+            if kind == b"D" and len(body) > 2:
                 (length,) = struct.unpack_from("!i", body, 2)
                 rows.append(body[6:][: max(length, 0)].decode(errors="replace"))
+            elif kind == b"C":
+                completed += 1
+            elif kind == b"G":
+                self._send(b"f", b"there is no input to copy from\0")
             elif kind == b"Z":
+                self.in_transaction = body != b"I"
+                if error:
+                    break
                 return rows
             elif kind == b"E":
-                fields = {field[:1]: field[1:] for field in body.split(b"\0")}
-                raise ServerError(fields.get(b"M", b"").decode(errors="replace"))
+                fields = body.decode(errors="replace").split("\0")
+                error = QueryError({field[:1]: field[1:] for field in fields}, completed)
             elif kind == b"R" and any(body):
                 raise ServerError("its pg_hba.conf asks for a password")
-        raise ServerError("lost the connection to Postgres")
+        raise error or ServerError("lost the connection to Postgres")
 
 
 def _greeting(parameters: Mapping[str, str]) -> bytes:

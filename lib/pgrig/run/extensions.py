@@ -51,15 +51,9 @@ def extension_folders(project: Project) -> dict[str, Path]:
     """By name, nearest first. It is empty if pgrig.toml chooses one."""
     folders: dict[str, Path] = {}
     for control in [] if project.config.extension else control_files(project.root):
-        if _is_shipped(control, project):
+        if project.ships(control):
             folders.setdefault(find.name_of(control), control.parent)
     return folders
-
-
-def _is_shipped(path: Path, project: Project) -> bool:
-    required = ((project.root / it.path).resolve() for it in project.config.requires.values() if it.path)
-    is_aside = find.SIDE_FOLDERS.intersection(path.relative_to(project.root).parts)
-    return not is_aside and not any(map(path.resolve().is_relative_to, required))
 
 
 def discover_all(subject: Subject, folders: dict[str, Path]) -> list[Case]:
@@ -118,7 +112,7 @@ def _other_folders(subject: Subject, folders: dict[str, Path]) -> dict[Path, str
                 others.setdefault(above, name)
     for path in walk(root):
         is_new = path.name in MAKEFILES and path.parent not in (root, *others)
-        if is_new and _is_shipped(path, subject.project) and not is_for_tests(str(path.relative_to(root))):
+        if is_new and subject.project.ships(path) and not is_for_tests(str(path.relative_to(root))):
             it = Makefile(path, root)
             is_tested = _NAMES_TESTS.search(it.text) or any((path.parent / f).exists() for f in _TEST_PLACES)
             if it.uses_pgxs and is_tested and not git.ask(root, "check-ignore", path):
@@ -169,6 +163,12 @@ def _project_in(folder: Path, name: str | None, top: Project) -> Project:
     return Project(
         folder,
         Config(
-            name, make=it.make, roles=it.roles, before_install=before, timeout=it.timeout, requires=requires
+            name,
+            it.platform,
+            make=it.make,
+            roles=it.roles,
+            before_install=before,
+            timeout=it.timeout,
+            requires=requires,
         ),
     )

@@ -12,7 +12,6 @@ from pgrig.cases.discover import TEST_FOLDERS, discover
 from pgrig.cases.spec.generated import Generated
 from pgrig.errors import PgrigError, locate
 from pgrig.extension.build import Builder
-from pgrig.postgres.installation import locate_postgres
 from pgrig.project import Project
 from pgrig.results import Result, Status
 from pgrig.run.extensions import discover_all, extension_folders
@@ -54,7 +53,7 @@ def subject_of(project: Project, target: Target) -> Subject:
 
         builder = Builder(project, external_installation(target.pg))
     else:
-        builder = Builder(project, locate_postgres(target.pg))
+        builder = Builder.on_postgres(project, target.pg)
     target = _with_impl_of_design(project, target)
     if target.impl and (target.upgrade_from or target.tle):
         raise PgrigError("--impl loads a plain SQL file, so it cannot go with --upgrade-from or --tle")
@@ -71,7 +70,7 @@ def subject_of(project: Project, target: Target) -> Subject:
         if target.variant not in variants:
             raise project.error(f"no variant '{target.variant}'; it has: {', '.join(variants) or 'none'}")
         build = build.with_settings(variants[target.variant])
-    return Subject(builder, build, target.impl.resolve() if target.impl else builder.extension.main_file)
+    return Subject(builder, build, target.impl.resolve() if target.impl else builder.main_file)
 
 
 def design_of(project: Project, target: Target) -> str:
@@ -91,7 +90,7 @@ def design_of(project: Project, target: Target) -> str:
 
 def found_cases(project: Project, target: Target) -> tuple[Subject, list[Case]]:
     """Those of every design."""
-    is_extension = not _with_impl_of_design(project, target).impl
+    is_extension = not (_with_impl_of_design(project, target).impl or project.supabase_folder)
     folders = extension_folders(project) if is_extension else {}
     subject = _first_subject(project, target, folders)
     if is_extension and not project.config.extension:

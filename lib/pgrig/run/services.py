@@ -43,7 +43,7 @@ def serving(tests: list[str], context: Context) -> Iterator[dict[str, str]]:
                 continue
             env, prefix = process.environment(), prefixes[name]
             if service.database:
-                database = stack.enter_context(context.lend(context.subject.build))
+                database = stack.enter_context(context.lend(context.subject.build)).for_tests
                 env = database.env | {"DATABASE_URL": database.url}
                 addresses[f"{prefix}_DATABASE_URL"] = database.url
             log = stack.enter_context(Scratch(on_disk=True)).path / f"service-{name}.log"

@@ -8,7 +8,7 @@ from pgrig.extension.build import Build, Builder, tap_step
 from pgrig.extension.stage import stage
 from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.database import Database
-from pgrig.postgres.installation import describe, locate_postgres
+from pgrig.postgres.installation import describe
 from pgrig.project import Project
 from pgrig.servers.template import set_up
 
@@ -53,7 +53,7 @@ class Lasting:
                     f"the lasting cluster is Postgres {made_by}; run cluster.clean to make another"
                 )
             major = made_by
-        builder = Builder(self.project, locate_postgres(major))
+        builder = Builder.on_postgres(self.project, major)
         with cache.locked(self.home.with_suffix(".guard")):
             if not (database := self.database()):
                 self.stop()
@@ -63,7 +63,7 @@ class Lasting:
         return database
 
     def _start(self, build: Build) -> Database:
-        with Cluster(build.installation, stage(build), on_disk=True) as cluster:
+        with Cluster(build.installation, stage(build), on_disk=True, superuser=build.superuser) as cluster:
             cluster.data = self.home / "data"
             if self.exists:
                 cluster.start()
@@ -74,7 +74,7 @@ class Lasting:
                 set_up(cluster, build)
             (self.home / "bindir").write_text(str(build.installation.bindir))
             cluster.keep(self._owner)
-            return Database.of(cluster)
+            return Database.of(cluster).for_tests
 
     def stop(self) -> None:
         for folder in scratch.kept(self._owner):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pgrig.errors import ServerError
 from pgrig.extension.build import Build
 from pgrig.files import packaged
-from pgrig.postgres.cluster import DATABASE, Cluster
+from pgrig.postgres.cluster import DATABASE, SUPERUSER, Cluster
 from pgrig.postgres.database import Precheck
 from pgrig.postgres.wire import Wire
 from pgrig.servers.datafiles import DataFiles
@@ -45,7 +45,7 @@ class Activity(NamedTuple):
 
 def create_database(cluster: Cluster, template: str = "template1") -> str:
     options = f"strategy file_copy oid {DATABASE_OID}" if cluster.installation.major >= FIRST_REUSED else ""
-    return f"create database {DATABASE} template {template} {options}"
+    return f"create database {DATABASE} owner {SUPERUSER} template {template} {options}"
 
 
 def activity(wire: Wire, since_transaction: int = 2**62) -> Activity:

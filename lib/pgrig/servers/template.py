@@ -12,7 +12,7 @@ from pgrig.errors import InstallError, ServerError
 from pgrig.extension.build import Build, Step
 from pgrig.extension.install import install, role_statement, run_step
 from pgrig.extension.stage import stage
-from pgrig.postgres.cluster import Cluster
+from pgrig.postgres.cluster import SUPERUSER, Cluster
 from pgrig.postgres.database import Database
 from pgrig.postgres.datadir import ARCHIVE, pack
 from pgrig.servers.reuse import create_database
@@ -52,14 +52,16 @@ def _cacheable_steps(build: Build) -> tuple[Step, ...]:
 def _starting_point(build: Build, steps: tuple[Step, ...]) -> Path:
     """The archive of a cluster that has pgrig's database, and in it the steps."""
     pgtap = {name: it for name, it in build.files.items() if steps and Path(name).name.startswith("pgtap")}
-    base = Build("pgrig's own steps", build.installation, Path("/"), pgtap, steps)
+    base = Build("pgrig's own steps", build.installation, Path("/"), pgtap, steps, superuser=build.superuser)
 
     def fill(folder: Path) -> None:
-        with Cluster(base.installation, stage(base)) as cluster:
+        with Cluster(base.installation, stage(base), superuser=base.superuser) as cluster:
             cluster.init({})
             cluster.start()
             with cluster.wire("postgres") as wire:
                 wire.values("vacuum full pg_database")  # so that each new row of it comes last
+                if base.superuser != SUPERUSER:
+                    wire.values(role_statement(SUPERUSER, "login"))
                 wire.values(create_database(cluster))
             install(base, Database.of(cluster))
             # A clean stop saves the statistics. With none, autovacuum starts whenever its launcher is woken.

@@ -12,7 +12,7 @@ from typing import Self
 from pgrig.errors import InstallError, PgrigError, ServerError
 from pgrig.extension.build import Build
 from pgrig.extension.stage import PrivateStage, stage
-from pgrig.postgres.cluster import Cluster, Crash
+from pgrig.postgres.cluster import SUPERUSER, Cluster, Crash
 from pgrig.postgres.database import Database, NotAsNew
 from pgrig.postgres.datadir import ARCHIVE, pack, unpack
 from pgrig.recorder import Recorder
@@ -106,6 +106,7 @@ class Throwaway:
         with self._lock:
             future = self._prepared[build.key].popleft() if self._prepared[build.key] else None
         instance = future.result() if future else self._take_idle(build)
+        to_psql &= build.superuser == SUPERUSER  # only a superuser's session can run a Precheck
         check = (
             instance.restorer.precheck()
             if to_psql and not future and instance and instance.restorer
@@ -176,8 +177,13 @@ class Throwaway:
                 if self._private_stages
                 else None
             )
-            bindir = private.bindir if private else stage(build)
-            cluster = Cluster(build.installation, bindir, on_disk=self._on_disk, is_confined=self._confined)
+            cluster = Cluster(
+                build.installation,
+                private.bindir if private else stage(build),
+                on_disk=self._on_disk,
+                is_confined=self._confined,
+                superuser=build.superuser,
+            )
             cleanup.push(cluster)
             cleanup.callback(self._hand_over_log, cluster)
             restorer = Restorer(cluster, template_of(build)) if self._start(cluster, build) else None

@@ -8,7 +8,7 @@ select current_setting('shared_preload_libraries') in ('', 'plpgsql')
     and current_setting('min_dynamic_shared_memory') = '0';
 
 -- Whether a clone is faithful. CREATE DATABASE copies no owner, privilege, comment or setting of the database.
-select datdba = 10 and datacl is null and datconnlimit = -1 and not datistemplate
+select pg_get_userbyid(datdba) = 'postgres' and datacl is null and datconnlimit = -1 and not datistemplate
     and shobj_description(oid, 'pg_database') is null
     and not exists (select from pg_db_role_setting where setdatabase = d.oid)
 from pg_database d where datname = current_database();

@@ -26,4 +26,4 @@ class Keep:
             )
             if wanted:
                 self._count += database.keep(self._owner)
-                result.connect = database.psql_command
+                result.connect = database.for_tests.psql_command

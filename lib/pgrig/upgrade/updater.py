@@ -108,9 +108,8 @@ class Updater:
             raise OldVersionError(error) from error
 
     def _run_before_install(self) -> None:
-        project = self._builder.project
         try:
-            self._install.run(*map(Step, project.matching(project.config.before_install)))
+            self._install.run(*self._builder.before_install())
         except InstallError as error:
             raise PgrigError(
                 f"{error}\n  it is a before-install script, which runs before any version"

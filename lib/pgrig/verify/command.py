@@ -17,7 +17,6 @@ from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.extension.build import Build, Builder
 from pgrig.files import require_replaceable, write_atomically
 from pgrig.postgres.database import Database
-from pgrig.postgres.installation import locate_postgres
 from pgrig.postgres.session import Address, connected
 from pgrig.project import Project
 from pgrig.recorder import Recorder
@@ -94,7 +93,7 @@ def _verification(contract: Contract, options: VerifyOptions, recorder: Recorder
 
 @contextmanager
 def _installed(project: Project, pg: int | None, recorder: Recorder) -> Iterator[tuple[Database, Build]]:
-    build = Builder(project, locate_postgres(pg)).fresh()
+    build = Builder.on_postgres(project, pg).fresh()
     with open_server(build, Target(pg), recorder, once=True) as server, server.lend(build) as database:
         yield database, build
 

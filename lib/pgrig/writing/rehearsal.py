@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import psycopg
 
 from pgrig.errors import InstallError
-from pgrig.extension.build import Step
 from pgrig.extension.releases import files_for
 from pgrig.files import packaged
 from pgrig.results import Result, Status
@@ -89,7 +88,7 @@ class Rehearsal:
         create = self._routes.builder.create_step()
         with self._borrow() as install:
             install.provide(files_for(extension, []) | self._saved(path, script.encode(with_marks(parsed))))
-            install.run(*map(Step, self._project.matching(self._config.before_install)))
+            install.run(*self._routes.builder.before_install())
             try:
                 sql = (
                     packaged(__file__, "provenance.sql"),

@@ -13,7 +13,7 @@ from pgrig.cases.golden.invocation import ISOLATION, Invocation, relative_name
 from pgrig.cases.golden.reading import GoldenFile, OutputReader, Schedule
 from pgrig.cases.golden.workspace import Workspace, with_alternatives
 from pgrig.errors import InstallError, PgrigError, locate
-from pgrig.extension.build import Build, Step
+from pgrig.extension.build import Build, PlatformStep, Step
 from pgrig.extension.model import Extension
 from pgrig.extension.tle import Registration
 from pgrig.files import read_text, walk
@@ -78,7 +78,11 @@ class GoldenSuite(Case):
     def start(self, context: Context) -> Build:
         """What is installed before the first file runs."""
         build = context.subject.build
-        steps: tuple[Step, ...] = tuple(step for step in build.steps if isinstance(step, Registration))
+        if build.migrations:
+            return build
+        steps: tuple[Step, ...] = tuple(
+            it for it in build.steps if isinstance(it, Registration | PlatformStep)
+        )
         if self.invocation.use_existing:  # its database is the user's to prepare
             steps = (
                 build.steps if context.project.config.setup else build.preparation if build.subject else ()

@@ -14,6 +14,7 @@ from pgrig.cases.spec.file import Spec
 from pgrig.cases.spec.tap import COLUMN_MARK, TapReader
 from pgrig.errors import locate
 from pgrig.extension.build import Build
+from pgrig.extension.supabase.platform import absence_hints
 from pgrig.postgres import psql
 from pgrig.postgres.database import Database, NotAsNew, literal
 from pgrig.results import Cause, Result, Status
@@ -104,6 +105,7 @@ def spec_build(specs: list[Spec], subject: Subject, absent: frozenset[str]) -> B
     # `tap` never stands in for a pgTAP that someone installs in a schema of that name.
     displaced = any("pgtap" in text.lower() and _PGTAP_AS_TAP.search(text) for text in texts)
     pgtap = "pgtap" in absent or any(spec.uses_pgtap for spec in specs)
+    pgtap |= bool(subject.build.migrations) and any(spec.foreign and not spec.uses_our_tap for spec in specs)
     tap = not displaced and (ours or not (pgtap or any(spec.foreign for spec in specs)))
     return subject.variant(tap=tap, pgtap=pgtap, without=absent)
 
@@ -131,7 +133,7 @@ def _run_spec(
     started = time.monotonic()
     with _query_log(database) as query_log:
         outcome = psql.run(
-            database,
+            database.for_tests,
             *columns,
             *spec.psql_options,
             *("-v", f"impl_path={context.subject.impl_path}", "-L", str(query_log), "-f", str(spec.path)),
@@ -173,6 +175,8 @@ def _run_spec(
         expect_failure(result, spec.known_failures, outcome)
     if result.failed:
         _explain_line_ends(result, spec.path)
+        for check in result.failures if context.subject.build.has_platform else ():
+            check.details += absence_hints([check.description, *check.details])
     result.notices = reader.notes + result.notices
     evidence.conclude(result, database, context, lost=evidence.lost_connection(outcome))
     if outcome.overrun and database.cluster and not database.keepers:
