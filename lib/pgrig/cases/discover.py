@@ -21,7 +21,7 @@ from pgrig.files import walk
 from pgrig.postgres import script
 
 if TYPE_CHECKING:
-    from pgrig.extension.supabase.folder import SupabaseFolder
+    from pgrig.extension.supabase.contents import SupabaseFolder
 
 SPEC_FOLDER = "spec"
 PGTAP_FOLDERS = ("t", "test", "tests", "supabase/tests")

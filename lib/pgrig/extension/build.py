@@ -23,7 +23,7 @@ from pgrig.postgres.installation import Installation, locate_postgres
 from pgrig.project import Project, control_files
 
 if TYPE_CHECKING:
-    from pgrig.extension.supabase.folder import SupabaseFolder
+    from pgrig.extension.supabase.contents import SupabaseFolder
 
 _UNSTAGED = "migrations/"
 _STANDARD_BODY = re.compile(
@@ -162,7 +162,7 @@ def tap_step(installation: Installation) -> Step:
 def _supabase_folder(project: Project) -> "SupabaseFolder | None":
     if not project.supabase_folder:
         return None
-    from pgrig.extension.supabase.folder import SupabaseFolder
+    from pgrig.extension.supabase.contents import SupabaseFolder
 
     return SupabaseFolder(project.supabase_folder)
 
