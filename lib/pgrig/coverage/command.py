@@ -28,7 +28,8 @@ class CoverageTotal(Result, kw_only=True):
 
 def measure_coverage(options: CoverageOptions, recorder: Recorder) -> Iterator[Result]:
     plan = make_plan(Project.find(options.root), options.target, options.selection)
-    with tracing(plan.subject) as tracer, context_for(plan, options, recorder) as context:
+    policies = bool(plan.subject.build.migrations)
+    with tracing(plan.subject, policies=policies) as tracer, context_for(plan, options, recorder) as context:
         passed = set()
         for result in verdicts(plan, context):
             if not result.failed:

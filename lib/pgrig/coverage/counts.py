@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from pgrig.coverage.probes import Unit
+from pgrig.coverage.probes import Condition, Unit
 from pgrig.coverage.sources import Place
 from pgrig.coverage.trace import Trace, Tracer
 
@@ -65,6 +65,17 @@ class Measured:
         return "; ".join(parts)
 
 
+class MeasuredPolicy(Measured):
+    """One condition of a policy. Its branch, unless it is a constant, is to admit a row or to refuse it."""
+
+    @property
+    def gaps(self) -> str:
+        if not self.calls:
+            return "never applied to a row"
+        answers = (it for ways in self.branches for it in zip(("admits", "refuses"), ways, strict=True))
+        return "".join(f"never {verb} a row" for verb, way in answers if not way.count)
+
+
 @dataclass(frozen=True)
 class Coverage:
     routines: list[Measured]
@@ -93,7 +104,16 @@ class Coverage:
 
     @property
     def calls(self) -> Share:
-        return Share.of(it.calls for it in self.routines)
+        return Share.of(it.calls for it in self.functions)
+
+    @property
+    def functions(self) -> list[Measured]:
+        return [it for it in self.routines if not isinstance(it, MeasuredPolicy)]
+
+    @property
+    def policies(self) -> Share:
+        """The conditions that gave each answer that they can give."""
+        return Share.of(not it.gaps for it in self.routines if isinstance(it, MeasuredPolicy))
 
 
 def measure(tracer: Tracer, traces: Iterable[Trace]) -> Coverage:
@@ -113,7 +133,17 @@ def measure(tracer: Tracer, traces: Iterable[Trace]) -> Coverage:
         for it in tracer.survey.routines
         if it.ours and it.entry is None
     }
-    return Coverage([_measured(unit, it.signature, hits) for unit, it in tracer.live.items()], unmeasured)
+    measured = [_measured(unit, it.signature, hits) for unit, it in tracer.live.items()]
+    names = {it.entry: it.signature for it in tracer.survey.routines}
+    measured += [_policy(it, names[it.admits], hits) for it in tracer.probes.conditions if it.admits in names]
+    return Coverage(measured, unmeasured)
+
+
+def _policy(condition: Condition, signature: str, hits: Counter[int]) -> MeasuredPolicy:
+    place = condition.source.place(condition.offset)
+    ways = [Way(place.line, hits[probe]) for probe in (condition.admits, condition.refuses)]
+    rows = sum(way.count for way in ways)
+    return MeasuredPolicy(signature, place, rows, {place.line: rows}, [] if condition.is_constant else [ways])
 
 
 def _measured(unit: Unit, signature: str, hits: Counter[int]) -> Measured:

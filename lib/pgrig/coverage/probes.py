@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from pgrig.coverage.sources import Source
-from pgrig.sql.edits import Edit, insertion, replacement
+from pgrig.sql.edits import Edit, Tokens, insertion, replacement
+from pgrig.sql.guard_faults import policy_conditions
 from pgrig.sql.plpgsql import Arm, Node
 from pgrig.sql.routines import Body, Routine
 
 SCRIPT_RAN = 0  # the probe at the top of each script
 READ_SOURCE, READ_FILES = 1, 2  # met through reads.sql
 PROBE_CALL = "pg_catalog.pgrig_probe({})"
+_ROW_PROBE = "pg_catalog.pgrig_count({}, 'count')"  # the other is met even by a plan that reads no row
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,22 @@ class Unit:
     probe_at: dict[int, int] = field(default_factory=dict)  # by a statement's offset in the body
 
 
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """The USING or WITH CHECK of a policy, with a probe for each answer that it gives about a row."""
+
+    source: Source
+    offset: int
+    admits: int
+    refuses: int
+    is_constant: bool
+
+
 class Probes:
-    def __init__(self, sources: list[Source]) -> None:
+    def __init__(self, sources: list[Source], *, policies: bool = False) -> None:
         self.sources = sources
         self.units: list[Unit] = []
+        self.conditions: list[Condition] = []
         self.changes: dict[Source, list[Edit]] = {}
         self._numbers = count(READ_FILES + 1)
         for source in sources:
@@ -50,6 +64,16 @@ class Probes:
                         self._plpgsql(unit, routine.block)
                     else:
                         self._sql(unit)
+            for statement in source.statements if policies else ():
+                for tokens in filter(None, policy_conditions(statement)):
+                    self._condition(source, tokens)
+
+    def _condition(self, source: Source, tokens: Tokens) -> None:
+        is_constant = [token.word for token in tokens] in (["true"], ["false"])
+        it = Condition(source, tokens[0].start, next(self._numbers), next(self._numbers), is_constant)
+        self.conditions.append(it)
+        answers = f") then not {_ROW_PROBE.format(it.admits)} else {_ROW_PROBE.format(it.refuses)} end"
+        self.changes[source] += [insertion(it.offset, "case when ("), insertion(tokens[-1].end, answers)]
 
     def _add(self, unit: Unit, edit: Edit) -> None:
         self.changes[unit.source].append(unit.body.in_script(edit))

@@ -18,3 +18,11 @@ left join pg_extension e on e.oid = d.refobjid
 where p.oid >= 16384 and p.proname !~ '^pgrig_' and p.prokind <> 'a'
   and not exists (select from pg_depend where classid = p.tableoid and objid = p.oid and deptype = 'i')
 order by p.oid;
+
+-- The conditions of policies that have probes in them.
+select json_build_object(
+    'signature', format('policy %I on %s, %s', polname, polrelid::regclass, clause),
+    'name', polname, 'language', 'policy', 'entry', entry::int, 'ours', true, 'schema', null)
+from pg_policy, lateral (values ('USING', polqual), ('WITH CHECK', polwithcheck)) c (clause, condition),
+    substring(pg_get_expr(condition, polrelid) from 'pgrig_count\((\d+),') entry
+where entry is not null;

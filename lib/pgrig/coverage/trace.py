@@ -31,7 +31,7 @@ _HERE = Path(__file__).parent
 
 
 class Installed(msgspec.Struct):
-    """A routine in the catalog."""
+    """A routine in the catalog, or a condition of a policy."""
 
     signature: str
     name: str
@@ -124,8 +124,8 @@ class Tracer:
 
 
 @contextmanager
-def tracing(subject: Subject, *, reads: bool = False) -> Iterator[Tracer]:
-    probes = Probes(sources_of(subject))
+def tracing(subject: Subject, *, reads: bool = False, policies: bool = False) -> Iterator[Tracer]:
+    probes = Probes(sources_of(subject), policies=policies)
     with rewritten(subject, probes.changes) as probed:
         yield Tracer(subject, probes, probed, reads=reads)
 

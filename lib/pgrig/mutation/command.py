@@ -13,6 +13,7 @@ from pgrig.coverage.inputs import Inputs, tree_digests
 from pgrig.coverage.sources import sources_of
 from pgrig.coverage.trace import tracing
 from pgrig.errors import PgrigError
+from pgrig.mutation.effects import Effects
 from pgrig.mutation.journal import Journal
 from pgrig.mutation.mutants import Choice, mutants_of
 from pgrig.mutation.named import MutantsFile, change_of, try_named
@@ -29,7 +30,7 @@ from pgrig.run.suite import context_for, verdicts
 
 
 class Score(Result, kw_only=True):
-    caught: Share  # a mutant that does not install says nothing about the tests, and counts neither way
+    caught: Share  # one that does not install, or has no effect, says nothing about the tests
     tally: Counter[Verdict]
     resumed: int
     excused: int
@@ -77,7 +78,8 @@ def _generated(plan: Plan, choice: Choice, options: MutateOptions, recorder: Rec
                 )
             journal = Journal(project.root, resume=not options.fresh)
             with compiler(context.server, plan.subject.build) as compiling, closing(journal):
-                trials = Trials(tracer, cases, context, compiling, journal)
+                effects = Effects(context) if plan.subject.build.migrations else None
+                trials = Trials(tracer, cases, context, compiling, journal, effects)
                 jobs = [Job([it.name], partial(trials.run, it)) for it in chosen if it.id not in excuses]
                 tried = []
                 for result in run_jobs(jobs, context.workers, recorder):
@@ -96,7 +98,7 @@ def _generated(plan: Plan, choice: Choice, options: MutateOptions, recorder: Rec
     ]
     yield score
     if tried and not score.caught.whole:
-        raise PgrigError("no mutant installs, so the tests were not tried")
+        raise PgrigError("no mutant installs and has an effect, so the tests were not tried")
 
 
 def _require_green(plan: Plan, context: Context, results: list[Result]) -> Iterator[Result]:
@@ -110,7 +112,7 @@ def _require_green(plan: Plan, context: Context, results: list[Result]) -> Itera
 
 
 def _score(tried: list[MutantResult], excused: int, fail_under: float) -> Score:
-    caught = Share.of(it.status is Status.PASS for it in tried if it.verdict is not Verdict.INVALID)
+    caught = Share.of(it.status is Status.PASS for it in tried if it.status is not Status.SKIP)
     score = Score(
         "mutation score",
         Status.PASS,

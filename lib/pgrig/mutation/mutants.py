@@ -16,7 +16,7 @@ from pgrig.errors import PgrigError
 from pgrig.sql.body_faults import body_faults
 from pgrig.sql.edits import Edit
 from pgrig.sql.faults import Fault
-from pgrig.sql.guard_faults import guard_faults, object_name, option_faults
+from pgrig.sql.guard_faults import audience_faults, guard_faults, object_name, option_faults
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,9 @@ def _faults(source: Source, tracer: Tracer) -> Iterator[tuple[str, Fault, InBody
     routines = {routine.statement.start for routine in source.routines}
     for statement in source.statements:
         if statement.start not in routines:
-            yield from ((object_name(statement), fault, None) for fault in guard_faults(statement))
+            faults = [*guard_faults(statement)]
+            faults += audience_faults(statement) if tracer.subject.build.migrations else []
+            yield from ((object_name(statement), fault, None) for fault in faults)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from pgrig.coverage.served import Served
 from pgrig.coverage.sources import rewritten
 from pgrig.coverage.trace import Tracer
 from pgrig.errors import InstallError, locate
+from pgrig.mutation.effects import Effects
 from pgrig.mutation.journal import Entry, Journal
 from pgrig.mutation.mutants import Mutant
 from pgrig.mutation.swap import Compiler, Swap, Swapping, Unswappable
@@ -22,6 +23,7 @@ from pgrig.results import Check, Result, Status
 from pgrig.servers.throwaway import Throwaway
 
 _LENDING_SECONDS = 0.05
+_COMPARING_SECONDS = 1  # once the tests have cost that much, it pays to ask if they can notice anything
 _FAMILY_ODDS = 20  # how much likelier a case is to catch a mutant once it has caught one like it
 
 
@@ -31,13 +33,14 @@ class Verdict(StrEnum):
     SURVIVED = "survived"
     UNREACHED = "unreached"
     INVALID = "does not install"
+    NO_EFFECT = "no effect"
     UNTRIED = "not tried"
 
 
 _STATUSES = {
     **dict.fromkeys([Verdict.CAUGHT, Verdict.TIMED_OUT], Status.PASS),
     **dict.fromkeys([Verdict.SURVIVED, Verdict.UNREACHED], Status.FAIL),
-    Verdict.INVALID: Status.SKIP,
+    **dict.fromkeys([Verdict.INVALID, Verdict.NO_EFFECT], Status.SKIP),
     Verdict.UNTRIED: Status.NOT_RUN,
 }
 
@@ -74,6 +77,7 @@ class Trials:
     context: Context
     compiler: Compiler
     journal: Journal
+    effects: Effects | None
     catches: set[tuple[str, TracedCase]] = field(default_factory=set)  # by a mutant's family
 
     def cost(self, traced: TracedCase, mutant: Mutant) -> float:
@@ -112,7 +116,11 @@ class _Trial:
         known = {it: entry for it in cases if (entry := trials.journal.get(keys[it]))}
         entry = next((entry for entry in known.values() if entry.failed), None)
         pending = [] if entry else [it for it in cases if it not in known]
+        spent = 0.0
         for traced in sorted(pending, key=lambda it: trials.cost(it, mutant)):
+            if spent > _COMPARING_SECONDS and self._has_no_effect:
+                break
+            spent += traced.seconds + _LENDING_SECONDS
             trials.journal.add(entry := self._try(traced, keys[traced]))
             if entry.failed:
                 trials.catches.add((mutant.family, traced))
@@ -121,12 +129,19 @@ class _Trial:
         if entry and entry.failed:
             verdict = Verdict.TIMED_OUT if entry.timed_out else Verdict.CAUGHT
             return MutantResult.of(mutant, verdict, [entry.failed], resumed=resumed)
+        if self._has_no_effect:
+            return MutantResult.of(mutant, Verdict.NO_EFFECT)
         if not cases:
             self._require_install()
         names = [name for it in cases for name in it.case.members if name not in it.ignored]
         return MutantResult.of(
             mutant, Verdict.SURVIVED if cases else Verdict.UNREACHED, names, resumed=resumed
         )
+
+    @cached_property
+    def _has_no_effect(self) -> bool:
+        effects = None if self.mutant.in_body else self.trials.effects
+        return bool(effects and effects.are_none(self._staged))
 
     @cached_property
     def _staged(self) -> Context:

@@ -43,6 +43,8 @@ def _summary(coverage: Coverage) -> Iterator[str]:
     yield f"branches   {coverage.branches}"
     unmeasured = f", and {len(coverage.unmeasured):,} not measured" if coverage.unmeasured else ""
     yield f"functions  {coverage.calls}{unmeasured}"
+    if coverage.policies.whole:
+        yield f"policies   {coverage.policies}"
 
 
 @dataclass(frozen=True)

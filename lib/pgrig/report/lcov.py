@@ -16,9 +16,9 @@ def write_lcov(path: Path, coverage: Coverage) -> None:
 def _record(source: Path, coverage: Coverage) -> Iterator[str]:
     yield from ("TN:pgrig", f"SF:{locate(source)}")
     # Readers split these lines at commas.
-    names = [" ".join(it.signature.replace(",", ";").split()) for it in coverage.routines]
-    yield from (f"FN:{it.place.line},{name}" for it, name in zip(coverage.routines, names, strict=True))
-    yield from (f"FNDA:{it.calls},{name}" for it, name in zip(coverage.routines, names, strict=True))
+    names = [" ".join(it.signature.replace(",", ";").split()) for it in coverage.functions]
+    yield from (f"FN:{it.place.line},{name}" for it, name in zip(coverage.functions, names, strict=True))
+    yield from (f"FNDA:{it.calls},{name}" for it, name in zip(coverage.functions, names, strict=True))
     yield from (f"FNF:{coverage.calls.whole}", f"FNH:{coverage.calls.part}")
     counts = _line_counts(coverage)
     branches = _branches(coverage, counts)

@@ -17,6 +17,7 @@ _COUNTED = {
     Verdict.SURVIVED: "survived",
     Verdict.UNREACHED: "unreached",
     Verdict.INVALID: "did not install",
+    Verdict.NO_EFFECT: "had no effect",
 }
 
 

@@ -60,9 +60,8 @@ def guard_faults(statement: Statement) -> Iterator[Fault]:
     elif words[1] == "policy":
         if words[0] == "create":
             yield Fault("dropped policy", replacement(statement.tokens, ""))
-        for token, word in zip(outer, words, strict=True):
-            if word == "(":
-                yield from _rule_faults(_inside(tokens, token), "dropped condition")
+        for condition in policy_conditions(statement):
+            yield from _rule_faults(condition, "dropped condition")
     elif kind == "view":
         yield from _view_faults(tokens, outer)
     elif kind == "table" and words[0] == "create":
@@ -74,6 +73,25 @@ def guard_faults(statement: Statement) -> Iterator[Fault]:
     elif kind in ("table", "domain"):
         for element in _elements(tokens):
             yield from _alteration_faults(element)
+
+
+def policy_conditions(statement: Statement) -> list[Tokens]:
+    """What USING and WITH CHECK hold, in a CREATE or ALTER POLICY."""
+    if _words(statement.tokens[:2]) not in (["create", "policy"], ["alter", "policy"]):
+        return []
+    return [_inside(statement.tokens, it) for it in outermost(statement.tokens) if it.text == "("]
+
+
+def audience_faults(statement: Statement) -> Iterator[Fault]:
+    """For a policy whose roles are all that limits it, and for one that limits the others."""
+    conditions, outer = policy_conditions(statement), list(outermost(statement.tokens))
+    words = _words(outer[: next((n for n, it in enumerate(outer) if it.text == "("), 0)])
+    if conditions and "restrictive" in words[4:]:
+        yield Fault("dropped RESTRICTIVE", replacement([outer[words.index("restrictive", 4)]], "permissive"))
+    elif conditions and "to" in words and all(_words(it) == ["true"] for it in conditions):
+        roles = outer[words.index("to") + 1 : words.index("using" if "using" in words else "with")]
+        if {"public", "anon"}.isdisjoint(it.word.strip('"') for it in roles):
+            yield Fault("dropped role", replacement(roles, "public"))
 
 
 def _words(tokens: Tokens) -> list[str]:
