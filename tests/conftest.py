@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,14 @@ PROBE = {
     "probe.control": "default_version = '1'\n",
     "probe--1.sql": "create function double_it(int) returns int language sql as 'select $1 * 2';\n",
 }
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return value
 
 
 @dataclass

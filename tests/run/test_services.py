@@ -1,9 +1,9 @@
-import os
 import signal
 import socket
-import time
 
 import pytest
+
+from tests.conftest import eventually
 
 API = """
 import os, psycopg
@@ -29,21 +29,6 @@ print(api.getresponse().read().decode())
 SERVICE = '[services.my-api]\ncommand = "python api.py"\ndatabase = true\nready.http = "/0"\n'
 PASSES = "select tap.plan(1);\nselect tap.pass('fine');\n"
 IMAGE = f"registry.invalid/api@sha256:{'a' * 64}"
-# Stands in for the Docker client: it records its arguments, and its "container" is a folder's web server.
-DOCKER = """#!/bin/sh
-echo "$*" >> docker.calls
-case $1 in
-create) echo "$2" | cut -d: -f2 > port; echo c0ffee ;;
-start) exec python3 -m http.server --bind 127.0.0.1 "$(cat port)" ;;
-esac
-"""
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def is_listening(repository):
@@ -103,20 +88,3 @@ def test_a_service_starts_only_for_its_tests(project):
     repository = project({"spec/plain.sql": PASSES, "spec/http.sql": PASSES, "pgrig.toml": config})
     repository.run("test", "plain").expect(0)
     repository.run("test").expect(2, "service api stopped")
-
-
-@pytest.mark.parametrize("test", ["true", "kill -KILL $PPID"])
-def test_the_container_that_was_created_is_the_one_removed(project, test):
-    service = f'image = "{IMAGE}"\nport = 80\nready.http = "/"\nenv.KEY = "unseen"'
-    repository = project(
-        {"bin/docker": DOCKER, "pgrig.toml": f'commands.it.run = "{test}"\n[services.api]\n{service}'}
-    )
-    (repository.root / "bin/docker").chmod(0o755)
-    repository.run("test", env={"PATH": f"{repository.root / 'bin'}:{os.environ['PATH']}"})
-    calls = repository.root / "docker.calls"
-    eventually(lambda: "rm " in calls.read_text())
-    assert calls.read_text().splitlines() == [
-        f"create --publish=127.0.0.1:{(repository.root / 'port').read_text().strip()}:80 --env=KEY {IMAGE}",
-        "start --attach c0ffee",
-        "rm --force --volumes c0ffee",
-    ]

@@ -7,24 +7,16 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
 
 from pgrig import cache
 from pgrig.postgres.installation import locate_postgres
+from tests.conftest import eventually
 
 PASSES = "select tap.plan(1); select tap.pass();"
 SHOWS = "select tap.plan(1); select tap.fail((select min(word) from words));"
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return value
 
 
 def alive(pid):

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from pgrig.config.decoding import Command, Table, shaped
 
-_PINNED = re.compile(r"\w[\w.:/-]*@sha256:[0-9a-f]{64}")
+_PINNED = re.compile(r"(\w[\w.:/-]*@)?sha256:[0-9a-f]{64}")
 
 
 class Ready(Table):
@@ -37,7 +37,10 @@ class Service(Table):
             if self.port or self.args:
                 raise ValueError("`port` and `args` go with `image`; a command listens on $HOST and $PORT")
         elif not _PINNED.fullmatch(self.image):
-            raise ValueError(f"a tag can move: pin '{self.image}' by digest, as NAME@sha256:DIGEST")
+            raise ValueError(
+                f"a tag can move: pin '{self.image}' by digest, as NAME@sha256:DIGEST, "
+                "or give the sha256:ID of a local image"
+            )
         elif not self.port:
             raise ValueError("an image needs `port`, the one that it listens on")
         elif not self.ready or not (self.ready.http or self.ready.command):

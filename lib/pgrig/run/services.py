@@ -16,16 +16,12 @@ from pgrig.cases.base import Context
 from pgrig.config.decoding import Command, argv_of
 from pgrig.config.service import Ready, Service
 from pgrig.errors import PgrigError
+from pgrig.run.container import KILLED, REMOVAL_TIMEOUT, Container
 from pgrig.scratch import Scratch
 
 LOOPBACK = "127.0.0.1"
-PULL_TIMEOUT = 600
 _GRACE = 5
-_REMOVAL = 30
 _SHOWN_LINES = 20
-# A container outlives its client. This shell removes it on the TERM that follows any end of pgrig.
-_ATTACH = """trap 'docker rm --force --volumes "$0" >/dev/null' EXIT; trap 'exit 143' TERM
-docker start --attach "$0" & wait $!"""
 
 
 @contextmanager
@@ -57,8 +53,8 @@ def serving(tests: list[str], context: Context) -> Iterator[dict[str, str]]:
             address = f"{LOOPBACK}:{helper.port}"
             addresses |= {prefix: address, f"{prefix}_URL": f"http://{address}"}
         yield addresses
-        for helper in helpers:
-            helper.expect_alive("while the tests ran")
+        for helper in reversed(helpers):
+            helper.expect_it_lasted()
 
 
 class _Helper:
@@ -68,21 +64,43 @@ class _Helper:
             self.port: int = spare.getsockname()[1]
         self.env = env | {"HOST": LOOPBACK, "PORT": str(self.port), "PYTHONUNBUFFERED": "1"}
         self.env |= {key: self._expanded(value) for key, value in service.env.items()}
+        self._container = Container(name, service) if service.image else None
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        argv = self._argv(self.service.command or ["/bin/sh", "-c", _ATTACH, self._create_container()])
+        container = self._container
         with self.log.open("ab") as log:
             self._child = process.spawn(
-                argv, stop_with="TERM", stdout=log, stderr=subprocess.STDOUT, cwd=self.root, env=self.env
+                container.shell if container else self._argv(self.service.command or ""),
+                stop_with="TERM",
+                stdin=subprocess.PIPE if container else subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                cwd=self.root,
+                env=process.environment() if container else self.env,
             )
         try:
+            if container:
+                container.start(
+                    self._child, f"{LOOPBACK}:{self.port}", {it: self.env[it] for it in self.service.env}
+                )
             self._await_ready()
             yield
         finally:
-            process.stop(self._child, signal.SIGTERM, _REMOVAL if self.service.image else _GRACE)
+            process.stop(self._child, signal.SIGTERM, REMOVAL_TIMEOUT if container else _GRACE)
 
-    def expect_alive(self, when: str) -> None:
+    def expect_it_lasted(self) -> None:
+        """News of a container's end comes late. So end it, and see whether that is what it died of."""
+        if self._container:
+            was_running = self._container.kill()
+            try:
+                if self._child.wait(REMOVAL_TIMEOUT) == KILLED and was_running:
+                    return
+            except subprocess.TimeoutExpired:
+                raise self._error("cannot be shown to have lasted: Docker does not stop it") from None
+        self._expect_alive("while the tests ran")
+
+    def _expect_alive(self, when: str) -> None:
         if (status := self._child.poll()) is not None:
             raise self._error(f"stopped {when}: {process.ending(status)}")
 
@@ -92,23 +110,12 @@ class _Helper:
     def _expanded(self, text: str) -> str:
         return re.sub(r"\$\{(\w+)\}", lambda found: self.env.get(found[1], found[0]), text)
 
-    def _create_container(self) -> str:
-        service = self.service
-        options = [f"--publish={LOOPBACK}:{self.port}:{service.port}", *(f"--env={it}" for it in service.env)]
-        created = process.output(
-            ["docker", "create", *options, str(service.image), *service.args],
-            env=self.env,  # the values go by the environment, where `ps` does not show them
-            timeout=PULL_TIMEOUT,
-            failure=f"service {self.name}: Docker could not create its container:",
-        )
-        return created.strip()
-
     def _await_ready(self) -> None:
         deadline = time.monotonic() + self.service.timeout
         pause = 0.002
         while True:
             problem = self._not_ready(self.service.ready or Ready(), max(deadline - time.monotonic(), 0.1))
-            self.expect_alive("before it was ready")
+            self._expect_alive("before it was ready")
             if not problem:
                 return
             if time.monotonic() > deadline:
