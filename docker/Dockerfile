@@ -9,8 +9,8 @@ RUN apt-get update \
 
 # Only the dependencies are baked in. pgrig's own code comes with the repository, mounted at /repo.
 WORKDIR /repo
-COPY pyproject.toml README.md LICENSE ./
-RUN mkdir -p lib/pgrig && touch lib/pgrig/__init__.py \
+COPY pyproject.toml ./
+RUN mkdir -p lib/pgrig && touch lib/pgrig/__init__.py README.md LICENSE \
     && python3 -m venv /opt/pgrig && /opt/pgrig/bin/pip install --no-cache-dir --editable '.[dev]'
 
 # With the host's user id, what a run writes into the repository belongs to its owner.

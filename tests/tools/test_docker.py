@@ -1,49 +1,49 @@
-"""The matrix, with a `docker` that runs the container's entry point here instead."""
+"""The container matrix, on a real engine."""
 
 import os
-import sys
+import shutil
 from pathlib import Path
 
 import pytest
 
-from pgrig.postgres.installation import locate_postgres
+from tests.engine import docker, require_engine
 
 ROOT = Path(__file__).parents[2]
-DOCKER = f"""#!/bin/sh
-case $4 in
-  build) [ "$PGRIG_BASE_IMAGE" != broken ];;
-  run) shift 6; exec '{ROOT}/docker/entrypoint.sh' "$@";;
-esac
-"""
 FILES = {
     "tasks.py": "import invoke, tools.docker.tasks\nns = invoke.Collection(tools.docker.tasks.docker)",
     "pgrig.toml": 'designs.a.impl = "a.sql"',
     "a.sql": "create function double_it(int) returns int return 0;",
     "spec/x.sql": "select tap.plan(1); select tap.is(double_it(2), 4);",
-    "bin/docker": DOCKER,
 }
 
 
 @pytest.fixture
 def invoke(project):
-    repo = project(FILES)
-    (repo.root / "bin/docker").chmod(0o755)
-    folders = (repo.root / "bin", Path(sys.executable).parent, locate_postgres().bindir, os.environ["PATH"])
-    env = {"PATH": os.pathsep.join(map(str, folders)), "PYTHONPATH": str(ROOT)}
-    return lambda *words: repo.run(*words, program="invoke", env=env)
+    repo = project(FILES, "my project")
+    for name in ("docker", "lib"):
+        shutil.copytree(ROOT / name, repo.root / name)
+    for name in (".dockerignore", "pyproject.toml"):
+        shutil.copy(ROOT / name, repo.root)
+    return lambda *words: repo.run(*words, program="invoke", env={"PYTHONPATH": str(ROOT)})
 
 
 def test_every_cell_runs_and_the_worst_status_wins(invoke):
-    major = locate_postgres().major
-    run = invoke("docker.test", "--pg", str(major), "--designs", "a,ext", "--cpus", "3")
-    run.expect(1, "PGRIG_CPUS=3", "-j 3", f"Postgres {major}, a: FAILED", f"Postgres {major}, ext: passed")
+    require_engine()
+    if not (major := os.environ.get("DOCKER_BASE_MAJOR")):
+        pytest.skip("it builds an image; set DOCKER_BASE_MAJOR to what docker/base.sh prints")
+    base = f"--base-image=pgrig-base:{major}"
+    run = invoke("docker.test", "--pg", major, base, "--designs", "a,ext", "--cpus", "1")
+    run.expect(1, "--cpus=1", "-j 1", f"Postgres {major}, a: FAILED", f"Postgres {major}, ext: passed")
+    try:
+        invoke("docker.test", "--pg", "99", base).expect(2, "PGBIN holds", "COULD NOT RUN")
+    finally:
+        docker("rmi", "--no-prune", "pgrig:99")
 
 
-def test_a_broken_image_or_a_wrong_major_is_never_a_pass(invoke):
-    invoke("docker.test", "--pg", "17", "--base-image", "broken").expect(
-        2, "COULD NOT RUN", never=["run --rm"]
-    )
-    invoke("docker.test", "--pg", str(locate_postgres().major + 1)).expect(2, "PGBIN holds", "COULD NOT RUN")
+def test_an_image_that_does_not_build_is_never_a_pass(invoke):
+    require_engine()
+    run = invoke("docker.test", "--pg", "17", "--base-image", "no such image")
+    run.expect(2, "Postgres 17, ext: COULD NOT RUN", never=["docker run"])
 
 
 def test_the_base_image_and_options_reach_each_major(invoke):
@@ -52,5 +52,5 @@ def test_the_base_image_and_options_reach_each_major(invoke):
 
 
 def test_mistakes_stop_it_before_anything_is_built(invoke):
-    invoke("docker.test", "--designs", "z").expect(2, "no design 'z'", never=["compose"])
-    invoke("docker.test", "--base-image", "one").expect(2, "{major}", never=["compose"])
+    invoke("docker.test", "--designs", "z").expect(2, "no design 'z'", never=["docker build"])
+    invoke("docker.test", "--base-image", "one").expect(2, "{major}", never=["docker build"])

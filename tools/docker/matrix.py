@@ -1,4 +1,4 @@
-"""Planning the matrix, and running it through Docker Compose."""
+"""Planning the matrix, and running it in containers."""
 
 import os
 import shlex
@@ -10,9 +10,11 @@ from pathlib import Path
 from pgrig.errors import PgrigError
 from pgrig.project import Project
 
-COMPOSE_FILE = "docker/compose.yaml"
 EXTENSION = "ext"  # among designs: the extension itself
-_COMPOSE = ("docker", "compose", "--file", COMPOSE_FILE)
+_CONTAINER = (
+    *("--rm", "--init", "--pull=never", "--network=none", "--shm-size=1g"),
+    *("--env=BENCH_ENVIRONMENT=docker", "--env=BENCH_HOST", "--env=CEDAR_ORACLE_SEED"),
+)
 _VERDICTS = {0: "passed", 1: "FAILED"}
 
 
@@ -34,20 +36,25 @@ class Matrix:
         for design in self.designs:
             self._design_flags(design)
 
-    def variables(self, major: int) -> dict[str, str]:
-        """What compose.yaml reads."""
-        return {
-            "PGRIG_BASE_IMAGE": self.base_image.replace("{major}", str(major)),
-            "PGRIG_IMAGE_TAG": str(major),
-            "PGRIG_CPUS": str(self.cpus),
-            "PGRIG_USER_ID": str(os.getuid()),
-        }
+    def build_command(self, major: int) -> list[str]:
+        base = self.base_image.replace("{major}", str(major))
+        arguments = [f"--build-arg=BASE_IMAGE={base}", f"--build-arg=USER_ID={os.getuid()}"]
+        return [
+            "docker",
+            "build",
+            "--force-rm",
+            "--file=docker/Dockerfile",
+            *arguments,
+            f"--tag=pgrig:{major}",
+            ".",
+        ]
 
     def command(self, major: int, design: str) -> list[str]:
         # A container sees all of the host's CPUs, whatever its limit.
         jobs = ["-j", str(self.cpus)] if self.task == "test" else []
         words = [self.task, "--pg", str(major), *jobs, *self._design_flags(design), *self.arguments]
-        return [*_COMPOSE, "run", "--rm", "pgrig", *words]
+        options = [*_CONTAINER, f"--cpus={self.cpus}", f"--volume={self.project.root}:/repo"]
+        return ["docker", "run", *options, f"pgrig:{major}", *words]
 
     def _design_flags(self, name: str) -> list[str]:
         if name == EXTENSION:
@@ -66,12 +73,9 @@ class Matrix:
             raise PgrigError("there is no docker on PATH; `nox -s test` runs the same majors without it")
         statuses = {}
         for major in self.majors:
-            variables = self.variables(major)
-            broken = _call([*_COMPOSE, "build"], variables, self.project.root, dry)
+            broken = _call(self.build_command(major), self.project.root, dry)
             for design in self.designs:
-                status = (
-                    2 if broken else _call(self.command(major, design), variables, self.project.root, dry)
-                )
+                status = 2 if broken else _call(self.command(major, design), self.project.root, dry)
                 statuses[f"Postgres {major}, {design}"] = status if status in _VERDICTS else 2
         if not dry:
             print(
@@ -82,10 +86,6 @@ class Matrix:
         return max(statuses.values())
 
 
-def _call(command: list[str], variables: dict[str, str], cwd: Path, dry: bool) -> int:
-    print(
-        *(f"{name}={shlex.quote(value)}" for name, value in variables.items()),
-        shlex.join(command),
-        flush=True,
-    )
-    return 0 if dry else subprocess.run(command, cwd=cwd, env=os.environ | variables, check=False).returncode
+def _call(command: list[str], cwd: Path, dry: bool) -> int:
+    print(shlex.join(command), flush=True)
+    return 0 if dry else subprocess.run(command, cwd=cwd, check=False).returncode
