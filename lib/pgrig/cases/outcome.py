@@ -1,17 +1,22 @@
 """Turning what psql and the server said into parts of a Result."""
 
+import os
+import re
 from pathlib import Path
 
 from pgrig.cases.base import Context
 from pgrig.cases.spec.tap import TapReader
 from pgrig.errors import locate
-from pgrig.extension.install import setting_hints
+from pgrig.postgres import script
 from pgrig.postgres.database import Database
 from pgrig.postgres.psql import Outcome
 from pgrig.results import Cause, Check, Result, Status
 
 MAX_LOG_LINES = 40
 _CONNECTION_LOST = 2  # psql's exit status
+_HINTED_FAILURES = 5
+_SQLSTATE = "SQLSTATE: "
+_UNREADABLE = re.compile(r"error: (.+): No such file or directory")
 
 
 def add_outcome(result: Result, outcome: Outcome, cwd: Path, *, errors_count: bool = True) -> None:
@@ -19,8 +24,8 @@ def add_outcome(result: Result, outcome: Outcome, cwd: Path, *, errors_count: bo
     errors = outcome.messages.errors if errors_count or outcome.status else []
     for error in errors:
         path = locate((cwd / error.path).resolve()) if error.path else result.path
-        state = [f"SQLSTATE: {error.sqlstate}"] if error.sqlstate else []
-        details = [*error.details, *state, *setting_hints([error.text, *error.details])]
+        state = [_SQLSTATE + error.sqlstate] if error.sqlstate else []
+        details = [*error.details, *state]
         result.checks.append(Check(error.text, Status.FAIL, path, error.line, details, cause=Cause.ERROR))
         result.status = Status.FAIL
     if outcome.overrun:
@@ -47,6 +52,32 @@ def add_unprinted(result: Result, outcome: Outcome, reader: TapReader, cwd: Path
         path = locate((cwd / it.path).resolve()) if it.path else result.path
         result.checks.append(Check(f"failed, and was never printed: {it.text}", Status.FAIL, path, it.line))
         result.status = Status.FAIL
+
+
+def add_hints(
+    result: Result, database: Database, context: Context, path: Path, cwd: Path, *, gets_setup: bool
+) -> None:
+    """Name the setting that cures a failed script, under the first failure that it would cure."""
+    from pgrig.extension.hints import Circumstances, setting_hints
+
+    ran = list(script.sources(path, cwd))
+    where = Circumstances(context.subject.build, database, ran, "setup" if gets_setup else "before-install")
+    for check in result.failures[:_HINTED_FAILURES]:
+        lines = [check.description, *check.details]
+        state = next((it.removeprefix(_SQLSTATE) for it in lines if it.startswith(_SQLSTATE)), None)
+        hints = where.hints(lines, state)
+        if check.cause is Cause.ERROR:
+            hints += setting_hints(lines) + _include_hints(check, cwd)
+        if hints:
+            check.details += hints
+            return
+
+
+def _include_hints(check: Check, cwd: Path) -> list[str]:
+    found = _UNREADABLE.fullmatch(check.description)
+    if not (found and check.path and os.path.isfile(Path(check.path).parent / found[1])):
+        return []
+    return [f"\\i starts from {cwd}; for the file beside this script, write \\ir {found[1]}"]
 
 
 def conclude(result: Result, database: Database, context: Context, *, lost: bool = False) -> Result:

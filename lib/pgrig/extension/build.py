@@ -123,7 +123,7 @@ class Build:
         return [Path(it).stem for it in self.files if it.endswith(".control") and it not in self.amended]
 
     @cached_property
-    def _step_files(self) -> dict[Path, str]:
+    def step_files(self) -> dict[Path, str]:
         scripts = (step.source for step in self.steps if isinstance(step.source, Path))
         return {path: text for it in scripts for path, text in script.sources(it, self.root).items()}
 
@@ -131,9 +131,9 @@ class Build:
     def step_texts(self) -> list[str]:
         """The SQL of every step in order, then that of the files that they include."""
         sources = [step.source for step in self.steps]
-        included = [text for path, text in self._step_files.items() if path not in sources]
+        included = [text for path, text in self.step_files.items() if path not in sources]
         included += map(script.read, self.migrations.files.values() if self.migrations else ())
-        return [it if isinstance(it, str) else self._step_files[it] for it in sources] + included
+        return [it if isinstance(it, str) else self.step_files[it] for it in sources] + included
 
     @cached_property
     def files_key(self) -> str:
@@ -143,7 +143,7 @@ class Build:
     def key(self) -> str:
         """Equal for two Builds only if they give the same cluster."""
         # Byte for byte: a carriage return inside a string reaches the server.
-        scripts = [cache.digest(path) for path in self._step_files if path.is_file()]
+        scripts = [cache.digest(path) for path in self.step_files if path.is_file()]
         scripts += [cache.digest(path) for step in self.steps for path in step.released.values()]
         scripts += [cache.key(it) for name, it in self.contents.items() if name.startswith(_UNSTAGED)]
         recipe = (dict(self.roles), dict(self.settings), self.conf, self.superuser)

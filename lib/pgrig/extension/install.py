@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from pgrig import process
 from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.build import Build, Migrations, Step
-from pgrig.extension.supabase.platform import absence_hints
 from pgrig.postgres import psql
 from pgrig.postgres.database import Database, identifier, literal
 from pgrig.scratch import Scratch
@@ -19,10 +18,7 @@ if TYPE_CHECKING:
     from pgrig.extension.roles import MadeRoles
 
 _LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB in one
-# Only a library defines such a setting.
-_UNKNOWN_SETTING = re.compile(r'unrecognized configuration parameter "\w+\.')
 _POSITION = re.compile(r"LINE \d+: | *\^$")
-_ASKED_FOR = {"shared_preload_libraries": "NAME", "wal_level": "logical", "max_prepared_transactions": "2"}
 
 
 def role_statement(name: str, options: str) -> str:
@@ -91,8 +87,7 @@ def _migrate(step: Migrations, database: Database, build: Build) -> None:
 
 
 def _failure(place: str, step: Step, error: psql.Message, database: Database, build: Build) -> StepError:
-    details = [*error.details[:8], *_hints(step, error, database)]
-    details += absence_hints([error.text]) if build.has_platform else []
+    details = [*error.details[:8], *_hints(step, error, database, build)]
     if database.cluster and error.sqlstate is None and (crash := database.cluster.crash(lost=True)):
         details += [*crash.stack, *crash.log[-8:]]
     lines = [f"{place}: {error.text}", *(line[:300] for line in details)]
@@ -112,8 +107,14 @@ def _as_arguments(source: str | Path) -> Iterator[list[str | Path]]:
             yield ["-f", path]
 
 
-def _hints(step: Step, error: psql.Message, database: Database) -> list[str]:
-    hints = []
+def _hints(step: Step, error: psql.Message, database: Database, build: Build) -> list[str]:
+    from pgrig.extension.hints import Circumstances, setting_hints
+
+    # What a seed or a migration lacks is for that script to make, unless it is a role or a schema.
+    kinds = None if step.extension else ("role", "schema")
+    hints = Circumstances(build, key="before-install", is_installing=True).hints(
+        [error.text], error.sqlstate, kinds
+    )
     for path in (*step.scripts, *([step.extension.control_path] if step.extension else [])):
         if "\ufeff" in error.text and path.read_bytes().startswith(b"\xef\xbb\xbf"):
             hints.append(
@@ -125,16 +126,6 @@ def _hints(step: Step, error: psql.Message, database: Database) -> list[str]:
         )
         hints.append(source if database.cluster else f"install {missing[1]} on the external server")
     return hints + setting_hints([error.text, *error.details])
-
-
-def setting_hints(lines: list[str]) -> list[str]:
-    """The cure for errors that ask for a server setting, which a README often leaves to its reader."""
-    said = "\n".join(lines)
-    return [
-        f'if the server needs it, set it in pgrig.toml: [settings] with {name} = "{value}"'
-        for name, value in _ASKED_FOR.items()
-        if name in said or (name == "shared_preload_libraries" and _UNKNOWN_SETTING.search(said))
-    ]
 
 
 def _plain_sql(step: Step, database: Database, build: Build) -> str:

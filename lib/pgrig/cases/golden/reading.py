@@ -12,8 +12,8 @@ from pgrig.cases.golden.workspace import Workspace
 from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.builds.make import has_windows_lines
 from pgrig.extension.find import missing_extension
-from pgrig.extension.install import setting_hints
 from pgrig.files import write_atomically
+from pgrig.postgres import script
 from pgrig.postgres.cluster import Crash, Sessions
 from pgrig.postgres.database import Database
 from pgrig.results import Cause, Check, Result, Status
@@ -126,7 +126,7 @@ class OutputReader:
         elif not self.context.accept:
             result.status = Status.FAIL
             result.checks.append(_difference(expected, diff.lines))
-            result.notices += setting_hints([line for line in diff.lines if line.startswith("+")])
+            result.notices += self._hints(file, diff)
         elif cut_off:
             result.fail("it lost its server, or its client gave up", self._last_lines(file))
         else:
@@ -135,6 +135,17 @@ class OutputReader:
                 actual = actual.replace(b"\n", b"\r\n")
             write_atomically(expected, actual)
             result.label, result.reason = "ACCEPT", f"rewrote {locate(expected)}"
+
+    def _hints(self, file: GoldenFile, diff: Diff) -> list[str]:
+        from pgrig.extension.hints import Circumstances, setting_hints
+
+        new = [line for line in diff.lines if line.startswith("+")]
+        ran = list(script.sources(file.script, self.context.project.root))
+        is_prepared = self.workspace.invocation.use_existing
+        where = Circumstances(
+            self.context.subject.build, ran=ran, key="before-install" if is_prepared else None
+        )
+        return where.hints(new) + setting_hints(new)
 
     def _end_of(self, file: GoldenFile) -> bytes:
         if not (actual := self.workspace.actual(file.stem)).exists():

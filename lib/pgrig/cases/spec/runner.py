@@ -14,7 +14,6 @@ from pgrig.cases.spec.file import Spec
 from pgrig.cases.spec.tap import COLUMN_MARK, TapReader
 from pgrig.errors import locate
 from pgrig.extension.build import Build
-from pgrig.extension.supabase.platform import absence_hints
 from pgrig.postgres import psql
 from pgrig.postgres.database import Database, NotAsNew, literal
 from pgrig.results import Cause, Result, Status
@@ -78,7 +77,15 @@ def run_specs(specs: list[Spec], context: Context, review: Review | None = None)
                 for spec in specs:
                     if database.cluster and not database.cluster.running:  # after a crash or a timeout
                         database.cluster.start()
-                    yield _run_spec(spec, database, context, installed if spec is specs[0] else set(), review)
+                    result = _run_spec(
+                        spec, database, context, installed if spec is specs[0] else set(), review
+                    )
+                    if result.failed and not result.was_stopped:
+                        gets_setup = not (own and own.name in absent)
+                        evidence.add_hints(
+                            result, database, context, spec.path, spec.cwd, gets_setup=gets_setup
+                        )
+                    yield result
             return
         except NotAsNew:
             continue
@@ -175,8 +182,6 @@ def _run_spec(
         expect_failure(result, spec.known_failures, outcome)
     if result.failed:
         _explain_line_ends(result, spec.path)
-        for check in result.failures if context.subject.build.has_platform else ():
-            check.details += absence_hints([check.description, *check.details])
     result.notices = reader.notes + result.notices
     evidence.conclude(result, database, context, lost=evidence.lost_connection(outcome))
     if outcome.overrun and database.cluster and not database.keepers:
