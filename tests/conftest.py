@@ -15,6 +15,9 @@ from pgrig.extension.find import borrowed_pgtap
 from pgrig.postgres.installation import locate_postgres
 from tests.clusters import new_cluster
 
+# Or the failures that these tests provoke would be reported as the CI job's own.
+os.environ.pop("GITHUB_ACTIONS", None)
+
 PROBE = {
     "probe.control": "default_version = '1'\n",
     "probe--1.sql": "create function double_it(int) returns int language sql as 'select $1 * 2';\n",

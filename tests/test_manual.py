@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 import msgspec
 import pytest
+import yaml
 from markdown_it import MarkdownIt
 
 from pgrig.bench.folder import BenchConfig
@@ -173,6 +174,12 @@ def test_the_table_of_variables_has_pgrigs_own():
     documented = {it for row in table for it in spans(row[0]) if it.startswith(("PGRIG_", "BENCH_"))}
     set_by_pgrig = {"PGRIG_OUTPUT", "PGRIG_INSTALLING", "PGRIG_PG_CONFIG"}
     assert documented == used - set_by_pgrig
+
+
+def test_the_table_of_inputs_matches_the_action():
+    inputs = yaml.safe_load((ROOT / "action.yml").read_text())["inputs"]
+    documented = {row[0]: row[1].strip("`") for row in rows((DOCS / "how-to/ci.md").read_text(), "Input")}
+    assert documented == {f"`{name}`": it["default"] for name, it in inputs.items()}
 
 
 def test_every_command_in_an_example_parses():

@@ -20,3 +20,13 @@ jobs:
       - run: .ci/run
       - name: Conformance, with its data downloaded
         run: .venv/bin/nox -s conformance
+
+  action:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./
+        with:
+          pg: 18
+      - run: pgrig test --pg 18 --no-cedar-oracle

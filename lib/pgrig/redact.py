@@ -1,4 +1,4 @@
-"""Keeping passwords and connection strings out of all that pgrig prints or reports."""
+"""Keeping secrets out of all that pgrig prints or reports, and commands out of CI logs."""
 
 import json
 import os
@@ -24,6 +24,8 @@ _SHAPES = (
     rf"""postgres[\w+]{{0,20}}://[^\s:/@]{{0,99}}:\S{{1,999}}@[^\s'"]*"""
     rf"|(?<=password=)(?:{_VALUE})|(?<=password )'(?:[^'\n]|'')*'?"
 )
+# GitHub's runner obeys `::name::` at the start of a line, and the older `##[name]` anywhere in one.
+_WORKFLOW_COMMAND = re.compile(r"(?:^|\r)[^\S\r\n]*:(?=:[^\r\n]*::)|##(?=\[)", re.MULTILINE)
 _hidden: set[str] = set()
 
 
@@ -48,9 +50,18 @@ def redacted(value: Any) -> Any:
     return [redacted(it) for it in value] if isinstance(value, list | tuple) else value
 
 
+def in_github_actions() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def disarm(text: str) -> str:
+    """Under GitHub Actions, a space goes into whatever the runner would take for a command."""
+    return _WORKFLOW_COMMAND.sub(r"\g<0> ", text) if in_github_actions() else text
+
+
 @contextmanager
 def redacting_output() -> Iterator[None]:
-    """Redact whatever Python code prints."""
+    """Redact and disarm whatever Python code prints."""
     stdout, stderr = (cast(TextIO, _Redacting(stream)) for stream in (sys.stdout, sys.stderr))
     with redirect_stdout(stdout), redirect_stderr(stderr):
         yield
@@ -61,7 +72,7 @@ class _Redacting:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        self._stream.write(redact(text))
+        self._stream.write(disarm(redact(text)))
         return len(text)
 
     def __getattr__(self, name: str) -> Any:

@@ -16,7 +16,7 @@ from invoke.tasks import Task
 
 from pgrig.errors import ending
 from pgrig.options import About, Options, flag_of
-from pgrig.redact import redact, redacting_output
+from pgrig.redact import disarm, redact, redacting_output
 
 T = TypeVar("T", bound=Options)
 
@@ -82,7 +82,7 @@ def _run(work: Callable[[], int | None]) -> None:
     except BaseException as error:
         status, message = ending(error)
     if status:
-        raise Exit(message and redact(message), code=status)
+        raise Exit(message and disarm(redact(message)), code=status)
 
 
 @contextmanager

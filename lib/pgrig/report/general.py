@@ -11,8 +11,9 @@ from pgrig.errors import ending
 from pgrig.files import blank_reports
 from pgrig.options import CommandOptions, names_several
 from pgrig.recorder import Recorder
+from pgrig.redact import in_github_actions
 from pgrig.report.terminal import Terminal
-from pgrig.results import Result, Status, Unchanged, count
+from pgrig.results import Cause, Result, Status, Unchanged, count
 from pgrig.testing.options import TestOptions
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class Report(Recorder, Generic[T]):
     noun: str | None = None  # what the summary counts, if there is one
 
     def __init__(self, task: str, options: T, terminal: Terminal) -> None:
-        self.options, self.terminal = options, terminal
+        self.task, self.options, self.terminal = task, options, terminal
         self.verbose: bool = getattr(options, "verbose", False)
         self.results: list[Result] = []
         self.subject, self.postgres = "pgrig", ""
@@ -64,11 +65,23 @@ class Report(Recorder, Generic[T]):
             error = late
             raise
         finally:
+            status, message = ending(error) if error else (int(any(it.failed for it in self.results)), None)
             if self.folder:
-                status, message = (
-                    ending(error) if error else (int(any(it.failed for it in self.results)), None)
-                )
                 self.folder.close(self.results, status, message)
+            if in_github_actions() and not self.terminal.quiet and not getattr(self.options, "list_", False):
+                self._publish(status, message)
+
+    def _publish(self, status: int, error: str | None) -> None:
+        from pgrig.report.github import publish
+
+        title = f"pgrig {self.task}"
+        if self.servers:
+            title += f": {self.subject} on Postgres {', '.join(self.servers)}"
+        ended = {0: "Passed", 1: "Failed", 2: "Could not run"}.get(status, "Interrupted")
+        results = list(self.results)
+        if error:
+            results.insert(0, Result(f"pgrig {self.task}", Status.FAIL).fail(error, cause=Cause.ERROR))
+        publish(title, f"{ended}: {_tally(self.results)}" if self.results else ended, results, self.warnings)
 
     def outputs(self) -> dict[str, Path]:
         """The file that each option names."""
@@ -131,9 +144,6 @@ class Report(Recorder, Generic[T]):
         """In the place of `conclude`, if the command could not do its job."""
 
     def summarise(self, results: list[Result], noun: str) -> None:
-        tally = Counter(result.status for result in results)
-        parts = [f"{tally[Status.PASS]} passed", f"{tally[Status.FAIL]} failed"]
-        parts += [f"{tally[status]} {word}" for status, word in _SUMMARY.items() if tally[status]]
         sizes = count(len(results), noun)
         if assertions := sum(result.assertions for result in results):
             sizes += f", {count(assertions, 'assertion')}"
@@ -146,7 +156,7 @@ class Report(Recorder, Generic[T]):
             )
         if len(results) > 10 and (failed := [result.name for result in results if result.failed]):
             self.say(f"failed: {', '.join(failed[:20])}{', ...' if failed[20:] else ''}")
-        self.say(f"{sizes} in {time.monotonic() - self.started:.2f}s", ", ".join(parts))
+        self.say(f"{sizes} in {time.monotonic() - self.started:.2f}s", _tally(results))
 
     def begin(self, subject: str, postgres: str, remark: str = "", *, external: bool = False) -> None:
         if self._is_finished:  # another round of --watch
@@ -195,6 +205,14 @@ class Report(Recorder, Generic[T]):
     def add_log(self, name: str, source: Path) -> None:
         if self.folder:
             self.folder.add_log(name, source)
+
+
+def _tally(results: list[Result]) -> str:
+    tally = Counter(result.status for result in results)
+    parts = [f"{tally[Status.PASS]} passed", f"{tally[Status.FAIL]} failed"]
+    return ", ".join(
+        parts + [f"{tally[status]} {word}" for status, word in _SUMMARY.items() if tally[status]]
+    )
 
 
 def _major(version: str) -> int:

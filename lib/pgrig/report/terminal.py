@@ -32,27 +32,27 @@ class Terminal:
 
     def __init__(self, *, quiet: bool = False) -> None:
         self.copy: Callable[[str], object] = process.ignore
-        self._quiet = quiet
+        self.quiet = quiet
         self._live = not quiet and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
         self._coloured = self._live and not os.environ.get("NO_COLOR")
         self._lock = threading.RLock()
         self._status = ""
 
     def say(self, *lines: str) -> None:
-        self._write("".join(_printable(line) + "\n" for line in lines))
+        self._write("".join(printable(line) + "\n" for line in lines))
 
     def progress(self, text: str) -> None:
         """A line that stays under the output until it is replaced. Only a terminal shows it."""
         if self._live:
             with self._lock:
-                self._status = _printable(text)[: (os.get_terminal_size().columns or 80) - 1]
+                self._status = printable(text)[: (os.get_terminal_size().columns or 80) - 1]
                 self._write("")
 
     def result(self, result: Result, *, verbose: bool = False) -> None:
-        label = f"{result.label or _LABELS[result.status]:<5}"
+        label = f"{label_of(result):<5}"
         words = [result.name, f"{result.seconds:.2f}s" if result.seconds else "", result.reason or ""]
         lines = [f" {'  '.join(filter(None, words))}", *_body(result, verbose)]
-        text = "".join(_printable(line) + "\n" for line in lines)
+        text = "".join(printable(line) + "\n" for line in lines)
         painted = f"\x1b[{_COLOURS[result.status]}m{label}\x1b[0m" if self._coloured else label
         self._write(label + text, painted + text)
 
@@ -60,9 +60,13 @@ class Terminal:
         with self._lock:
             if text:
                 self.copy(text)
-            if not self._quiet:
+            if not self.quiet:
                 sys.stdout.write(f"\r\x1b[K{painted or text}{self._status}" if self._live else text)
                 sys.stdout.flush()
+
+
+def label_of(result: Result) -> str:
+    return result.label or _LABELS[result.status]
 
 
 def _body(result: Result, verbose: bool) -> Iterator[str]:
@@ -100,6 +104,6 @@ def _section(title: str, lines: Iterable[str]) -> list[str]:
     return [f"  {title}:", *body] if body else []
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """What a test printed must not move the cursor or repaint the screen."""
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", line)

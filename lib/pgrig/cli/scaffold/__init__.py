@@ -21,19 +21,23 @@ from pgrig.run.extensions import extension_folders
 # To a file of these that a project already has, the template's own lines can be added.
 _ADDABLE = ("tasks.py", "noxfile.py")
 _MAY_NAME_PGTAP = (".sql", ".pg", ".control", ".in", ".mk")
+_ACTION_FOLDER = ".github/actions/pgrig"  # for a copy of the action, if GitHub does not have this pgrig
+_SOURCE_INPUT = "\n          source: {}  # pgrig's address, as git+https://HOST/PATH@COMMIT"
 
 
 def scaffold(project: Project, say: Callable[[str], object]) -> None:
     root, (name, is_module) = project.root, _subject(project)
     top = git.top(root) or root
     source = _install_source()
+    published = re.fullmatch(r"git\+https://github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?(@\w+)", source or "")
     values = {
         "name": name.replace("'", "''"),
         "majors": json.dumps(project.config.majors),
         "folder": json.dumps(str(root.relative_to(top)), ensure_ascii=False),
-        "source": json.dumps(source or ""),
-        "upgrades": "# " if is_module else "",
-        "pgtap": "" if _needs_pgtap(project) else "# ",
+        "action": published[1] + published[2] if published else f"./{_ACTION_FOLDER}",
+        "source": "" if published else _SOURCE_INPUT.format(json.dumps(source or "")),
+        "unless_module": "# " if is_module else "",
+        "pgtap": json.dumps(_needs_pgtap(project)),
     }
     targets = {
         "tasks.py": root / "tasks.py",
@@ -42,6 +46,8 @@ def scaffold(project: Project, say: Callable[[str], object]) -> None:
         "spec.sql": root / "spec" / "00_installs.sql",
         "workflow.yml": top / ".github" / "workflows" / "pgrig.yml",
     }
+    if not published:
+        targets["action.yml"] = top / _ACTION_FOLDER / "action.yml"
     if (makefile := find.pgxs_makefile(root, root)) and "--temp-config" in Makefile(makefile, root).text:
         del targets["spec.sql"]
         say(f"no first spec: it might need your --temp-config; put that under [settings] in {CONFIG_NAME}")
@@ -62,7 +68,7 @@ def scaffold(project: Project, say: Callable[[str], object]) -> None:
             say(f"kept  {locate(present)}")
     say("\nNext: `pgrig test`, or `nox -s test` for every major.")
     if not source:
-        say("For CI, set PGRIG_SOURCE in the workflow to pgrig's address: git+https://HOST/PATH@COMMIT")
+        say("For CI, set `source` in the workflow to pgrig's address: git+https://HOST/PATH@COMMIT")
 
 
 def _needs_pgtap(project: Project) -> bool:
