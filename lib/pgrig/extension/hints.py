@@ -56,7 +56,7 @@ def setting_hints(lines: list[str]) -> list[str]:
     ]
 
 
-class _Object(NamedTuple):
+class _Named(NamedTuple):
     kind: str  # a key of _SQLSTATES
     name: str
     schema: str | None = None
@@ -84,10 +84,10 @@ class Circumstances:
             state = found[1] or sqlstate
             if (not state or state in _SQLSTATES[kind]) and kind in (kinds or _SQLSTATES):
                 schema, _, name = ("", "", name) if kind in ("role", "schema") else name.rpartition(".")
-                return list(self._cures(_Object(kind, name.removesuffix("[]"), schema or None), lines))
+                return list(self._cures(_Named(kind, name.removesuffix("[]"), schema or None), lines))
         return []
 
-    def _cures(self, missing: _Object, lines: Sequence[str]) -> Iterator[str]:
+    def _cures(self, missing: _Named, lines: Sequence[str]) -> Iterator[str]:
         kind, name, schema = missing
         if kind == "schema":
             used = re.findall(rf'\b{re.escape(name)}"?\."?(\w+)', "\n".join(lines))
@@ -139,7 +139,7 @@ class Circumstances:
                 ]
         return []
 
-    def _creator(self, missing: _Object) -> str | None:
+    def _creator(self, missing: _Named) -> str | None:
         """A script of the project that would have made it."""
         build = self.build
         paths = [
@@ -164,7 +164,7 @@ class Circumstances:
             return f"{start} a `setup` script runs only once pgrig has created the extension; {cure}"
         return f'{start} did not run; to load it, write in pgrig.toml: {self.key} = ["{name}"]'
 
-    def _provider(self, missing: _Object) -> str | None:
+    def _provider(self, missing: _Named) -> str | None:
         """Another extension that the server has, and that would make it."""
         own = self.build.subject.name if self.build.subject else None
         staged = _staged_scripts(self.build).get(missing[:2])
@@ -172,12 +172,12 @@ class Circumstances:
         return None if found == own else found
 
 
-def _created(text: str) -> Iterator[_Object]:
+def _created(text: str) -> Iterator[_Named]:
     def folded(name: str) -> str:
         return name.strip('"') if name.startswith('"') else name.lower()
 
     for kind, schema, name in _CREATES.findall(text):
-        yield _Object(_KINDS.get(kind.lower(), kind.lower()), folded(name), folded(schema) or None)
+        yield _Named(_KINDS.get(kind.lower(), kind.lower()), folded(name), folded(schema) or None)
 
 
 @lru_cache(maxsize=4)
