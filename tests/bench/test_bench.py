@@ -62,7 +62,7 @@ def test_two_files_make_a_benchmark_with_reports_and_history(project):
     (results / "index.html").unlink()
     repository.run("bench-report").expect(0, "index.html")
     page = (results / "index.html").read_text()
-    assert "&lt;b&gt;big|box" in page and "<polyline" in page and "http" not in page
+    assert "&lt;b&gt;big|box" in page and 'class="history' in page and "http" not in page
     assert r"\<b\>big\|box" in (results / f"{name}.md").read_text()
 
 

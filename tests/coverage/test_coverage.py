@@ -224,6 +224,7 @@ def test_threshold_and_page(project):
     page = (repository.root / "out" / "index.html").read_text()
     assert re.search(r'class="hit">.*&lt;b&gt;', page)
     assert re.search(r'class="missed">.*function b\(\)', page)
+    assert re.findall(r'<a href="#f1-(\d)">public\.(\w)', page) == [("2", "b"), ("1", "a")]
 
 
 def test_a_golden_suite_that_prepares_its_own_install(project):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from pgrig.bench.record import FORMAT, Earlier, Run
+from pgrig.bench.record import FORMAT, Run
 from pgrig.errors import SourceError
 from pgrig.files import read_text, write_atomically
 
@@ -47,7 +47,6 @@ def save(run: Run, folder: Path) -> Path:
         workload.plans = []
     if path.exists():
         last = load(path)
-        medians = {name: figures.latency_ms[50] for name, figures in last.figures.items()}
-        baseline.history = [*last.history, Earlier(last.started, last.revision, medians)][-_HISTORY:]
+        baseline.history = [*last.history, last.summary][-_HISTORY:]
     write(baseline, path)
     return path

@@ -64,6 +64,7 @@ class BenchConfig(Table):
     timeout: Annotated[float, Meta(gt=0)] = 3600
     setup: list[str] = []
     schemas: list[str] = []
+    titles: dict[str, str] = {}  # of designs, for the page
     settings: Settings = {}
     scales: Annotated[dict[Name, Variables], Meta(min_length=1)] = field(
         default_factory=lambda: {

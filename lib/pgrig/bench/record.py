@@ -101,6 +101,7 @@ class Earlier(Struct):
     started: datetime
     revision: str | None
     p50_ms: dict[str, float]
+    spread: dict[str, float] = {}  # the first release did not keep it
 
 
 class Run(Struct, kw_only=True):
@@ -145,6 +146,15 @@ class Run(Struct, kw_only=True):
     @property
     def figures(self) -> dict[str, Figures]:
         return {workload.name: workload.figures for workload in self.workloads if workload.figures}
+
+    @property
+    def summary(self) -> Earlier:
+        """What the history keeps of it."""
+        figures = self.figures.items()
+        medians = {name: it.latency_ms[50] for name, it in figures}
+        return Earlier(
+            self.started, self.revision, medians, {name: round(it.spread, 3) for name, it in figures}
+        )
 
     @property
     def is_valid(self) -> bool:

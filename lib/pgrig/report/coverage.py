@@ -58,10 +58,21 @@ def write_html(path: Path, coverage: Coverage, title: str) -> None:
     from jinja2 import Environment
 
     template = packaged(__file__, "coverage.html")
-    files = [(locate(file), part, list(_annotated(file, part))) for file, part in coverage.files.items()]
+    parts = sorted(coverage.files.items(), key=lambda it: _least_covered(it[1]))
+    files = [(locate(file), part, list(_annotated(file, part))) for file, part in parts]
+    numbers = {file: number for number, (file, _) in enumerate(parts, 1)}
+    each = sorted((Coverage([it], {}) for it in coverage.routines), key=_least_covered)
+    routines = [(it.routines[0], it, numbers[it.routines[0].place.path]) for it in each]
     page = Environment(autoescape=True, trim_blocks=True).from_string(template)
-    text = page.render(title=title, coverage=coverage, files=files)
+    text = page.render(title=title, coverage=coverage, files=files, routines=routines)
     write_report(path, text.encode(errors="replace"))
+
+
+def _least_covered(part: Coverage) -> tuple[float, float, int]:
+    """By the share of lines, then of branches, and then the larger gap first."""
+    lines, branches = part.lines, part.branches
+    shares = [it.part / it.whole if it.whole else 1 for it in (lines, branches)]
+    return shares[0], shares[1], lines.part - lines.whole
 
 
 def _annotated(path: Path, coverage: Coverage) -> Iterator[_Line]:

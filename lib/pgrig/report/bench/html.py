@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import jinja2
 
+from pgrig.bench.folder import BenchConfig
 from pgrig.bench.record import Run
 from pgrig.files import packaged
-from pgrig.report.bench import cells
+from pgrig.report.bench import cells, trend
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,7 @@ def _groups(runs: Sequence[Run]) -> dict[str, list[Run]]:
     return dict(sorted(groups.items(), key=lambda group: (-len(group[1]), group[0])))
 
 
-def _history(run: Run, workload: str) -> list[tuple[str, float]]:
-    medians = [(past.started, past.revision, past.p50_ms.get(workload)) for past in run.history]
-    medians.append((run.started, run.revision, run.figures[workload].latency_ms[50]))
-    return [(f"{started:%Y-%m-%d %H:%M} {revision or ''}", p50) for started, revision, p50 in medians if p50]
-
-
-def render(runs: Sequence[Run]) -> str:
+def render(runs: Sequence[Run], config: BenchConfig) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -56,6 +51,8 @@ def render(runs: Sequence[Run]) -> str:
         groups=_groups(runs),
         designs=sorted({run.design for run in runs}),
         axis_around=Axis.around,
-        history=_history,
+        config=config,
+        all_runs=trend.all_runs,
+        trends=trend.trends,
         describe=cells.describe,
     )

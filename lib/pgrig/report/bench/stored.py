@@ -20,7 +20,8 @@ def save(result: RunResult) -> list[Path]:
         views = [(phase.name, user, view) for phase in run.phases for user, view in phase.views.items()]
         rows = "".join(f"{phase}\t{user}\t{view.rows}\t{view.digest}\n" for phase, user, view in views)
         _write(folder.results / run.views_file, "phase\tuser\trows\tdigest\n" + rows)
-        written += [result.baseline, _write(folder.page, html.render(baselines.load_all(folder.baselines)))]
+        page = html.render(baselines.load_all(folder.baselines), folder.config)
+        written += [result.baseline, _write(folder.page, page)]
     return written
 
 
@@ -32,7 +33,7 @@ class BaselinesReport(Report[BenchReportOptions]):
         stored = [it for it in self.results if isinstance(it, RunResult)]
         folder, runs = stored[0].folder, [it.run for it in stored]
         texts = {folder.results / f"{run.name}.md": markdown.render(run) for run in runs}
-        texts[folder.page] = html.render(runs)
+        texts[folder.page] = html.render(runs, folder.config)
         for path in texts:
             require_replaceable(path)
         self.say(*(f"wrote {locate(_write(path, text))}" for path, text in texts.items()))
