@@ -8,7 +8,7 @@ from pathlib import Path
 from pgrig import git
 from pgrig.config import Config
 from pgrig.config.decoding import load_toml
-from pgrig.errors import PgrigError, SourceError
+from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.files import walk
 
 CONFIG_NAME = "pgrig.toml"
@@ -66,6 +66,13 @@ class Project:
                 f'or choose one in pgrig.toml, for example migrations = "{names[0]}"'
             )
         return found[0]
+
+    def require_extension(self) -> None:
+        if self.supabase_folder:
+            raise PgrigError(
+                "this works on an extension and its versions, but the project is the migrations in "
+                f"{locate(self.supabase_folder / 'migrations')}, which have neither"
+            )
 
     def ships(self, path: Path) -> bool:
         """Whether a file is part of the product, and not of an example or of what that requires."""

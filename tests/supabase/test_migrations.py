@@ -1,5 +1,7 @@
 """Supabase's migrations as the subject, on the platform that pgrig supplies."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.conftest import Repository
@@ -61,6 +63,7 @@ def test_files_are_chosen_and_ordered_as_supabase_does(notes):
         ("drop policy if exists p on auth.users;\nalter table auth.users add age int;", 2, "no superuser"),
         ("begin; select 1;", None, "never ends it"),
         ("select 1;\ninsert into storage.buckets values ('a');", 2, "does not supply Supabase's Storage"),
+        ("create extension pg_cron;", 1, "Of Supabase's extensions"),
         ("select 1".encode("utf-16"), 1, "not UTF-8"),
     ],
 )
@@ -127,10 +130,11 @@ def test_the_platform_takes_a_pulled_schema_and_tests_run_as_postgres(notes):
 
 
 def test_what_is_absent_can_be_supplied(notes):
+    page = (Path(__file__).parents[2] / "docs/how-to/supabase.md").read_text()
     it = notes(
         {
-            LATER: "insert into storage.buckets values ('a'); drop table storage.buckets",
-            "storage.sql": "set role postgres; create schema storage create table buckets (n text)",
+            LATER: "create policy p on storage.objects using ((storage.foldername(name))[1] = 'a')",
+            "storage.sql": page.partition("```sql")[2].partition("```")[0],
             "helpers/greet.control": "default_version = 0.0.1\n",
             "helpers/greet--0.0.1.sql": "create function hello() returns text return 'hi';",
             "supabase/tests/b.sql": pgtap('create extension "acme-greet"', "select is(hello(), 'hi')"),
@@ -196,7 +200,9 @@ def test_the_other_tasks_work_or_say_why_not(notes):
     assert pgrig_database.query("select current_user, count(*) from notes") == "postgres|2"
 """
     it = notes({"test_it.py": test})
+    it.run("init").expect(0)
+    it.run("test", "signed_in").expect(0, "1 passed")
     it.run("doctor").expect(0, "1 migration and 1 seed")
     it.run("-q", "-p", "no:cacheprovider", program="pytest").expect(0, "1 passed")
-    for task in (["check-upgrade"], ["roundtrip"], ["write-upgrade"], ["test", "--tle"]):
+    for task in (["check-upgrade"], ["roundtrip"], ["bump", "2"], ["sync-upgrade"], ["test", "--tle"]):
         it.run(*task).expect(2, "the project is the migrations in supabase/migrations")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from pgrig import cache
 from pgrig.config import Requirement
-from pgrig.errors import InstallError, PgrigError, locate
+from pgrig.errors import InstallError, PgrigError
 from pgrig.extension import find
 from pgrig.extension.model import Extension
 from pgrig.extension.releases import Releases, files_for
@@ -198,11 +198,7 @@ class Builder:
     @cached_property
     def extension(self) -> Extension:
         config = self.project.config
-        if self.supabase:
-            raise PgrigError(
-                "this works on an extension and its versions, but the project is the migrations in "
-                f"{locate(self.main_file)}, which have neither"
-            )
+        self.project.require_extension()
         return find.find_extension(self.tree, self.installation, config.extension, config.make)
 
     @cached_property

@@ -121,7 +121,7 @@ def _roundtrip_between(
 
 
 def sync_upgrade(options: SyncOptions, recorder: Recorder) -> Iterator[Result]:
-    project = Project.find(options.root)
+    (project := Project.find(options.root)).require_extension()
     control = find.find_control(project.root, project.config.extension)
     if find.pgxs_makefile(control.parent, project.root):
         extension = Builder(project, locate_postgres()).extension

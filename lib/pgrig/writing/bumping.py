@@ -28,6 +28,7 @@ def bump(options: BumpOptions, recorder: Recorder) -> Iterator[Result]:
         raise PgrigError(
             f"'{new}' cannot be a version; use letters, digits, dots and single dashes, as in 1.1"
         )
+    project.require_extension()
     control = find.find_control(project.root, project.config.extension)
     builder = Builder(project, locate_postgres())
     extension = builder.extension

@@ -13,6 +13,7 @@ from pgrig.extension import find
 from pgrig.extension.build import Builder
 from pgrig.extension.builds.makefile import Makefile
 from pgrig.extension.model import MAKEFILES
+from pgrig.extension.supabase.contents import SupabaseFolder
 from pgrig.files import packaged, read_text, walk
 from pgrig.postgres.installation import locate_postgres
 from pgrig.project import CONFIG_NAME, Project
@@ -26,18 +27,22 @@ _SOURCE_INPUT = "\n          source: {}  # pgrig's address, as git+https://HOST/
 
 
 def scaffold(project: Project, say: Callable[[str], object]) -> None:
-    root, (name, is_module) = project.root, _subject(project)
+    root, supabase = project.root, project.supabase_folder
+    name, is_module = ("", True) if supabase else _subject(project)  # neither has versions to upgrade
+    major = SupabaseFolder(supabase).major if supabase else None
     top = git.top(root) or root
     source = _install_source()
     published = re.fullmatch(r"git\+https://github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?(@\w+)", source or "")
     values = {
         "name": name.replace("'", "''"),
-        "majors": json.dumps(project.config.majors),
+        "majors": json.dumps([major] if major else project.config.majors),
         "folder": json.dumps(str(root.relative_to(top)), ensure_ascii=False),
         "action": published[1] + published[2] if published else f"./{_ACTION_FOLDER}",
         "source": "" if published else _SOURCE_INPUT.format(json.dumps(source or "")),
         "unless_module": "# " if is_module else "",
-        "pgtap": json.dumps(_needs_pgtap(project)),
+        "pgtap": json.dumps(
+            _needs_pgtap(project) or bool(supabase and "pgtap" not in project.config.requires)
+        ),
     }
     targets = {
         "tasks.py": root / "tasks.py",
@@ -48,7 +53,10 @@ def scaffold(project: Project, say: Callable[[str], object]) -> None:
     }
     if not published:
         targets["action.yml"] = top / _ACTION_FOLDER / "action.yml"
-    if (makefile := find.pgxs_makefile(root, root)) and "--temp-config" in Makefile(makefile, root).text:
+    if supabase:
+        del targets["spec.sql"]
+        targets["supabase-test.sql"] = supabase / "tests" / "signed_in.test.sql"
+    elif (makefile := find.pgxs_makefile(root, root)) and "--temp-config" in Makefile(makefile, root).text:
         del targets["spec.sql"]
         say(f"no first spec: it might need your --temp-config; put that under [settings] in {CONFIG_NAME}")
     elif is_module:

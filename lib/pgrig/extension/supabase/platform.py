@@ -1,7 +1,7 @@
 """What pgrig supplies of Supabase's platform, and what to say when a project needs the rest."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,6 +46,7 @@ _ABSENT = {
     "dbdev": "dbdev",
 }
 _MISSING = re.compile(r'\b(?:schema|relation|function|procedure|type) "?(\w+)(?:"|\.(\w+)).* does not exist')
+_NO_EXTENSION = re.compile(r'extension ".+" is not available')
 _CURE = "Define what your tests need of it in a script, and name that in pgrig.toml: before-install = [FILE]"
 
 
@@ -87,8 +88,10 @@ def as_dbdev_installs(extension: Extension, name: str) -> Extension:
     )
 
 
-def absence_hints(lines: Iterable[str]) -> list[str]:
+def absence_hints(lines: Sequence[str]) -> list[str]:
     """For errors that come of a part of the platform that is not here."""
+    if any(map(_NO_EXTENSION.search, lines)):
+        return ["Of Supabase's extensions, pgrig supplies only those that this Postgres has."]
     for found in filter(None, map(_MISSING.search, lines)):
         if found[1] in _ABSENT:
             return [f"pgrig does not supply Supabase's {_ABSENT[found[1]]} (schema {found[1]}).", _CURE]
