@@ -60,7 +60,8 @@ def test_files_are_chosen_and_ordered_as_supabase_does(notes):
         ),
         ("select 1;\ncreate index concurrently on notes (body);", 2, "a file of its own"),
         ("create index concurrently on notes (body);\n\nselect 1 / 0;", 3, "by zero"),
-        ("drop policy if exists p on auth.users;\nalter table auth.users add age int;", 2, "no superuser"),
+        ("drop policy if exists p\n on auth.users;\nalter table auth.users add age int;", 3, "no superuser"),
+        ("reset session authorization;\ncreate table auth.t ();", 2, "no superuser"),
         ("begin; select 1;", None, "never ends it"),
         ("select 1;\ninsert into storage.buckets values ('a');", 2, "does not supply Supabase's Storage"),
         ("create extension pg_cron;", 1, "Of Supabase's extensions"),
@@ -99,6 +100,7 @@ create user prisma bypassrls;
 alter role authenticator set pgrst.db_pre_request = 'public.check';
 grant usage on schema public to supabase_auth_admin;
 set session_replication_role = replica;
+alter database postgres set timezone = 'Asia/Tokyo';
 reset all;
 """
 
@@ -107,6 +109,8 @@ def test_the_platform_takes_a_pulled_schema_and_tests_run_as_postgres(notes):
     checks = pgtap(
         "select is(current_user, 'postgres')",
         "select isnt_superuser('postgres')",
+        "select is(current_setting('timezone'), 'Asia/Tokyo')",
+        "select hasnt_function('pgrig_as_superuser')",
         "select table_owner_is('after_that', 'postgres')",
         "select is(extnamespace::regnamespace::text, 'extensions') from pg_extension where extname = 'pgtap'",
         "select is(count(*), 2::bigint, 'postgres bypasses row security') from auth.users",
@@ -202,6 +206,7 @@ def test_the_other_tasks_work_or_say_why_not(notes):
     it = notes({"test_it.py": test})
     it.run("init").expect(0)
     it.run("test", "signed_in").expect(0, "1 passed")
+    it.run("verify", "--security").expect(0)
     it.run("doctor").expect(0, "1 migration and 1 seed")
     it.run("-q", "-p", "no:cacheprovider", program="pytest").expect(0, "1 passed")
     for task in (["check-upgrade"], ["roundtrip"], ["bump", "2"], ["sync-upgrade"], ["test", "--tle"]):

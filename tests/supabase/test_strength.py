@@ -3,7 +3,7 @@
 from tests.supabase.projects import AS_ALICE, FIRST, LATER, pgtap
 
 TESTS = "supabase/tests/notes.test.sql"
-REPLACED = """alter policy mine on notes
+REPLACED = """create index concurrently on notes (body); alter policy mine on notes
     using (author = auth.uid());
 create policy add on notes for insert to authenticated
     with check (true);

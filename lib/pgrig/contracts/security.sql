@@ -19,6 +19,7 @@ select 'function', p.oid::int8, format('%%I.%%I(%%s)', n.nspname, p.proname, oid
         'search_path', (select substr(s, 13) from unnest(p.proconfig) s where starts_with(s, 'search_path=')))
 from covered join pg_proc p on catalog = 'pg_proc'::regclass and p.oid = id
 join pg_namespace n on n.oid = p.pronamespace
+where (n.nspname, pg_get_userbyid(p.proowner)) <> ('auth', 'supabase_auth_admin')  -- the platform's own
 union all
 select 'table', c.oid::int8, format('%%I.%%I', n.nspname, c.relname), to_json(array(
     select privilege from unnest('{INSERT,UPDATE,DELETE,TRUNCATE,TRIGGER}'::text[]) privilege

@@ -48,7 +48,8 @@ class Condition:
 
 
 class Probes:
-    def __init__(self, sources: list[Source], *, policies: bool = False) -> None:
+    def __init__(self, sources: list[Source], *, policies: bool = False, rerunnable: bool = True) -> None:
+        """`rerunnable` says that a test may run the scripts again, as by CREATE EXTENSION."""
         self.sources = sources
         self.units: list[Unit] = []
         self.conditions: list[Condition] = []
@@ -56,7 +57,9 @@ class Probes:
         self._numbers = count(READ_FILES + 1)
         for source in sources:
             opening = f"do $$begin{_statement(SCRIPT_RAN)}end$$; "
-            self.changes[source] = [insertion(first.start, opening) for first in source.statements[:1]]
+            self.changes[source] = [
+                insertion(first.start, opening) for first in source.statements[:1] if rerunnable
+            ]
             for routine in source.routines:
                 if routine.body:
                     self.units.append(unit := Unit(source, routine, routine.body, next(self._numbers)))

@@ -125,7 +125,7 @@ class Tracer:
 
 @contextmanager
 def tracing(subject: Subject, *, reads: bool = False, policies: bool = False) -> Iterator[Tracer]:
-    probes = Probes(sources_of(subject), policies=policies)
+    probes = Probes(sources_of(subject), policies=policies, rerunnable=not subject.build.migrations)
     with rewritten(subject, probes.changes) as probed:
         yield Tracer(subject, probes, probed, reads=reads)
 

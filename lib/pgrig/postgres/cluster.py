@@ -202,13 +202,10 @@ class Cluster:
         self._server = None
         self.scratch.keep(owner)
 
-    def wire(
-        self,
-        database: str = DATABASE,
-        settings: Mapping[str, str] | None = None,
-        patience: float | None = None,
-    ) -> Wire:
-        return Wire(self._socket_file, self.superuser, database, self.installation.major, settings, patience)
+    def wire(self, database: str = DATABASE, *, user: str = "", patience: float | None = None) -> Wire:
+        """A named `user` gets the settings that its role has, rather than pgrig's own."""
+        major = self.installation.major
+        return Wire(self._socket_file, user or self.superuser, database, major, bool(user), patience)
 
     @property
     def _socket_file(self) -> Path:

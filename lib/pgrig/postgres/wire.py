@@ -50,10 +50,10 @@ class Wire:
         user: str,
         database: str,
         major: int,
-        settings: Mapping[str, str] | None = None,
+        as_configured: bool = False,
         patience: float | None = None,
     ) -> None:
-        """`settings` replace pgrig's own. `patience` is the seconds that one call may take."""
+        """`patience` is the seconds that one call may take."""
         self.in_transaction = False
         self._patience = patience or _PATIENCE
         self._socket = socket.socket(socket.AF_UNIX)
@@ -61,7 +61,9 @@ class Wire:
         self._incoming = self._socket.makefile("rb")
         try:
             self._socket.connect(str(socket_file))
-            settings = settings or _SETTINGS | ({"stats_fetch_consistency": "none"} if major >= 15 else {})
+            settings = _SETTINGS | ({"stats_fetch_consistency": "none"} if major >= 15 else {})
+            if as_configured:
+                settings = {"client_encoding": "UTF8"}
             self._exchange(b"", _greeting({"user": user, "database": database, **settings}))
         except (OSError, ServerError) as error:
             self._close()

@@ -6,12 +6,20 @@ from pathlib import Path
 from pgrig.errors import ServerError, SourceError
 from pgrig.extension.build import Build, Migrations
 from pgrig.files import read_text
-from pgrig.postgres.cluster import Cluster
+from pgrig.postgres.cluster import SUPERUSER, Cluster
+from pgrig.postgres.database import literal
 from pgrig.postgres.psql import Message
 from pgrig.postgres.wire import QueryError, Wire
 
-_AS_POSTGRES = "set session authorization postgres;"
-_SESSION = {"client_encoding": "UTF8", "search_path": '"$user", public, extensions'}
+_AS_SUPERUSER = "pg_catalog.pgrig_as_superuser"  # it is there only while the files are applied
+_BEFORE = f"""create function {_AS_SUPERUSER}(statement text) returns void
+    language plpgsql security definer as 'begin execute statement; end'"""
+# Supabase's database is named postgres, so that is the one whose settings a migration changes.
+_AFTER = f"""drop function {_AS_SUPERUSER};
+    insert into pg_db_role_setting select ours.oid, setrole, setconfig
+    from pg_db_role_setting it, pg_database ours, pg_database theirs
+    where setdatabase = theirs.oid and theirs.datname = 'postgres' and ours.datname = current_database()
+      and not exists (select from pg_db_role_setting where setdatabase = ours.oid and setrole = it.setrole)"""
 _IN_TRANSACTION = "25001"
 # What the platform lets `postgres` do, though Postgres alone would not.
 _PERMITTED = r"""
@@ -28,8 +36,17 @@ _ROLE_BEFORE_16 = (
 
 def apply(step: Migrations, cluster: Cluster, build: Build) -> Message | None:
     """The first error, if there is one."""
-    with cluster.wire(settings=_SESSION, patience=build.timeout) as wire:
-        wire.values(_AS_POSTGRES)
+    with cluster.wire() as wire:
+        wire.values(_BEFORE)
+    if failure := _apply_all(step, cluster, build):
+        return failure
+    with cluster.wire() as wire:
+        wire.values(_AFTER)
+    return None
+
+
+def _apply_all(step: Migrations, cluster: Cluster, build: Build) -> Message | None:
+    with cluster.wire(user=SUPERUSER, patience=build.timeout) as wire:
         for name, path in step.files.items():
             text = _permitted(_text(build.contents[name], path), path, build.installation.major)
             try:
@@ -61,10 +78,8 @@ def _permitted(text: str, path: Path, major: int) -> str:
     edits = []
     for it in Script(text, path).statements:
         if pattern.match(it.text):
-            edits += [
-                Edit(it.start, it.start, "reset session authorization; "),
-                Edit(it.end, it.end, f"; {_AS_POSTGRES}"),
-            ]
+            on_one_line = literal(it.text).replace("\n", "\\n")  # `applied` puts the line ends after it
+            edits.append(Edit(it.start, it.end, f"select {_AS_SUPERUSER}({on_one_line});"))
     return applied(text, edits)
 
 
@@ -95,6 +110,7 @@ def _apply_file(wire: Wire, text: str, path: Path) -> Message | None:
 def _details(error: QueryError) -> list[str]:
     labels = {"D": "DETAIL", "H": "HINT", "W": "CONTEXT"}
     lines = [f"{it}: {error.fields[key]}" for key, it in labels.items() if key in error.fields]
+    lines = [line for line in lines if "pgrig_as_superuser" not in line]
     if str(error).endswith('at or near "\\"'):
         lines.append("Supabase runs no psql, so a migration or seed can hold no backslash command.")
     if error.fields["C"] == _IN_TRANSACTION:
