@@ -173,7 +173,8 @@ def test_the_lasting_cluster_keeps_its_data_until_cleaned(project):
         repository.run("cluster.psql", "-c", "create table t as select 42 as n").expect(0)
         repository.run("cluster.stop").expect(0)
         repository.run("cluster.psql").expect(2, "not running")
-        repository.run("cluster.start").expect(0)
+        repository.run("cluster.start", "--report", "out").expect(0)
+        assert "connect: " in (repository.root / "out/output.log").read_text()
         assert connect(repository.run("cluster.status").expect(0).output, "table t") == "42"
     finally:
         repository.run("cluster.clean").expect(0)

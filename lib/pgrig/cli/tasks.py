@@ -51,7 +51,7 @@ class _TestTask(PgrigTask):
         return values | {"skip": [*values.get("skip", []), *skipped]}
 
 
-class _StartOptions(Options):
+class _StartOptions(CommandOptions):
     pg: int | None = option("Postgres major version, for the first start", "MAJOR")
     impl: Path | None = option("Load this plain SQL file instead of the extension", "FILE")
 
@@ -76,14 +76,18 @@ def _lasting() -> "Lasting":
     return Lasting(Project.find())
 
 
-def _say_running(database: "Database") -> None:
-    print(f"running on Postgres {database.installation.version}\nconnect: {database.psql_command}")
+def _running(database: "Database") -> str:
+    return f"running on Postgres {database.installation.version}\nconnect: {database.psql_command}"
 
 
 @task(_StartOptions)
 def start(options: _StartOptions) -> None:
     """Start the project's lasting cluster. The first start installs the extension."""
-    _say_running(_lasting().start(options.pg, options.impl))
+    from pgrig.report.general import Report
+    from pgrig.report.terminal import Terminal
+
+    with Report("cluster.start", options, Terminal()) as report:
+        report.say(_running(_lasting().start(options.pg, options.impl)))
 
 
 @task(NoOptions)
@@ -98,7 +102,7 @@ def status(_: NoOptions) -> int:
     """Say whether the lasting cluster runs, and how to connect. Exits 1 if it does not."""
     lasting = _lasting()
     if database := lasting.database():
-        _say_running(database)
+        print(_running(database))
         return 0
     print("stopped" if lasting.exists else "there is none; `pgrig cluster.start` makes it")
     return 1
