@@ -56,7 +56,9 @@ class Project:
             if folder.name != "migrations" or not folder.is_dir():
                 raise self.error(f"migrations: '{chosen}' is not a folder such as supabase/migrations")
             return folder.parent
-        found = [] if self.config.extension else _supabase_folders(self.root)
+        if self.config.extension or any(self.root.glob("*.control")):  # the usual case needs no search
+            return None
+        found = list(filter(self.ships, _supabase_folders(self.root)))
         if not found or any(map(self.ships, control_files(self.root))):
             return None
         if found[1:] and len(found[0].parts) == len(found[1].parts):
@@ -124,7 +126,12 @@ def _supabase_folders(root: Path) -> list[Path]:
     """Nearest first."""
     if _is_supabase_folder(root / "supabase"):
         return [root / "supabase"]
-    parents = {parent for path in walk(root, SEARCH_DEPTH + 3) for parent in path.parents[:2]}
+    parents = {
+        parent
+        for path in walk(root, SEARCH_DEPTH + 3)
+        if "supabase" in path.parts
+        for parent in path.parents[:2]
+    }
     found = [
         it for it in parents if it.name == "supabase" and it.is_relative_to(root) and _is_supabase_folder(it)
     ]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from pgrig.postgres.database import Database
 from tests.conftest import Repository
 from tests.supabase.projects import ALICE, AS_ALICE, FIRST, LATER, NOTES, pgtap
 
@@ -85,7 +86,9 @@ create extension if not exists "supabase_vault" with schema "vault";
 create extension if not exists "pg_stat_statements" with schema "extensions";
 create extension if not exists "uuid-ossp" with schema "extensions";
 create extension moddatetime with schema extensions;
+alter default privileges revoke execute on functions from public;
 create extension pgtap with schema extensions;
+comment on extension pgcrypto is 'hashes';
 comment on schema "public" is 'standard public schema';
 alter table "public"."notes" owner to "postgres";
 alter publication "supabase_realtime" owner to "postgres";
@@ -199,7 +202,7 @@ def test_an_extension_asks_for_the_platform_with_one_line(project):
     it.run("check-upgrade").expect(0)
 
 
-def test_the_other_tasks_work_or_say_why_not(notes):
+def test_the_other_tasks_work_or_say_why_not(notes, cluster):
     test = """def test_it(pgrig_database):
     assert pgrig_database.query("select current_user, count(*) from notes") == "postgres|2"
 """
@@ -207,6 +210,7 @@ def test_the_other_tasks_work_or_say_why_not(notes):
     it.run("init").expect(0)
     it.run("test", "signed_in").expect(0, "1 passed")
     it.run("verify", "--security").expect(0)
+    it.run("test", "--external", env=dict(Database.of(cluster).variables)).expect(2, "leave out --external")
     it.run("doctor").expect(0, "1 migration and 1 seed")
     it.run("-q", "-p", "no:cacheprovider", program="pytest").expect(0, "1 passed")
     for task in (["check-upgrade"], ["roundtrip"], ["bump", "2"], ["sync-upgrade"], ["test", "--tle"]):

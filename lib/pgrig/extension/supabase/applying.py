@@ -24,6 +24,8 @@ _IN_TRANSACTION = "25001"
 # What the platform lets `postgres` do, though Postgres alone would not.
 _PERMITTED = r"""
     (?: (?:create|alter|drop|comment\s+on) \s+ (?:event\s+trigger|foreign\s+data\s+wrapper)
+      | (?:alter|drop|comment\s+on) \s+ extension \s
+      | create \s+ extension \s+ (?:if\s+not\s+exists\s+)? "?pgtap\b
       | create \s+ publication \s+ \S+ \s+ for \s+ (?:all\s+tables|tables\s+in)
       | (?:(?:create|alter|drop)\s+policy|drop\s+trigger) \s+ (?:if\s+exists\s+)? (?:"[^"]*"|\w+)
         \s+ on \s+ "?auth"?\.
