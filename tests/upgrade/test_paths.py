@@ -79,3 +79,11 @@ def test_random_values_must_stay_with_their_rows(project):
     files = versions(table, table, "update k set s = (select s from k o where o.u <> k.u);")
     repository = project(files | {"seed.sql": "insert into k values (1), (2);"})
     repository.run("check-upgrade", "--seed", "seed.sql").expect(1, "wrote in s", "other rows")
+
+
+def test_one_broken_or_missing_script_is_explained_once(project):
+    files = {f"probe--{it}.sql": "" for it in (0, 1, 2, 3, 4, 5, "1--2", "3--4")}
+    files |= {"probe--4--5.sql": "select 1/0;", "probe.control": "default_version = '5'"}
+    run = project(files).run("check-upgrade")
+    run.expect(1, "like 4 -> 5", "NO PATH 1 -> 5  like 2 -> 5", "add probe--0--3.sql", "5 failed")
+    assert (run.output.count("division by zero"), run.output.count("add probe--2--3.sql")) == (1, 1)

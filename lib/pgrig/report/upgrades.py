@@ -17,6 +17,11 @@ class UpgradeReport(Report[CheckUpgradeOptions]):
     def show(self, result: Result) -> None:
         if self.verbose:
             super().show(_with_locks(result))
+        elif first := self._first_alike(result):
+            reason = f"like {first.name}; -v shows it"
+            super().show(
+                Result(result.name, result.status, result.seconds, label=result.label, reason=reason)
+            )
         elif not isinstance(result, LeftOut):
             super().show(_grouped(self._without_repeats(result)))
         self.advise(result)
@@ -40,6 +45,12 @@ class UpgradeReport(Report[CheckUpgradeOptions]):
             super().show(Result(name, Status.SKIP, reason=reason))
         super().conclude()
 
+    def _first_alike(self, result: Result) -> Result | None:
+        """A broken or missing script stops every older version in the same way."""
+        if not result.failed or result.label not in ("UPGRADE FAILED", "NO PATH"):
+            return None
+        return next((it for it in self.results[:-1] if _obstacle(it) == _obstacle(result)), None)
+
     def _without_repeats(self, result: Result) -> Result:
         """A fault in one script shows on every path through it, and once is enough."""
         shown = {
@@ -54,6 +65,11 @@ class UpgradeReport(Report[CheckUpgradeOptions]):
 class RoundtripReport(Report[RoundtripOptions]):
     def show(self, result: Result) -> None:
         super().show(_with_locks(result) if self.verbose else _grouped(result))
+
+
+def _obstacle(result: Result) -> object:
+    """What stops a path. The headline of a NO PATH names the path, and its details the missing script."""
+    return result.label, [(result.label == "NO PATH" or it.description, it.details) for it in result.failures]
 
 
 def _with_locks(result: Result) -> Result:
