@@ -1,3 +1,7 @@
+import pytest
+
+from pgrig.writing.listings import with_data
+
 PGXS = "PG_CONFIG ?= pg_config\nPGXS := $(shell $(PG_CONFIG) --pgxs)\ninclude $(PGXS)\n"
 META = """\ufeff{\r
   "version": "%s", "prereqs": {"runtime": {"requires": {"PostgreSQL": "1.0.0"}}},\r
@@ -50,3 +54,42 @@ def test_a_refusal_changes_nothing(project):
     for version, message in (("2", "already"), ("0.9", "older"), ("../3", "cannot be"), ("3", "META.json:1")):
         repository.run("bump", version).expect(2, message)
     assert files(repository) == before
+
+
+def test_a_first_upgrade_script_reaches_the_build(project):
+    makefile = "EXTENSION = probe\nEXTVERSION = 1\nDATA_built = probe--$(EXTVERSION).sql\n"
+    makefile += f"{PGXS}$(DATA_built): probe.sql\n\tcp $< $@\n"
+    control = "default_version = '1'\n"
+    sources = {"probe.control": control, "probe.sql": "", "Makefile": makefile, ".gitignore": "*--*.sql"}
+    repository = project(sources)
+    for command in (["init"], ["add", "."], ["commit", "-m", "one"]):
+        repository.git(*command)
+    repository.run("bump", "2").expect(0, "`git add -f probe--1--2.sql`", "`git tag v1`")
+    assert "probe\nDATA += probe--1--2.sql\n" in (repository.root / "Makefile").read_text()
+    repository.git("tag", "v1")
+    (repository.root / "probe--1--2.sql").unlink()
+    repository.write({"probe.sql": "create table t ();", "Makefile": makefile.replace("N = 1", "N = 2")})
+    repository.run("write-upgrade").expect(1, "`git add -f probe--1--2.sql`", never=["NO PATH"])
+    repository.git("add", "-f", "probe--1--2.sql")
+    repository.run("write-upgrade").expect(0, "same  1 -> 2")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "DATA = $(shell ls sql)",
+        "A = $(wildcard *.sql)\nB = $(A)\nDATA = $(B)",
+        "DATA = $(UPDATES:%=probe--%.sql)",
+        "include files.mk",
+    ],
+)
+def test_a_list_that_make_computes_is_left_alone(tmp_path, line):
+    makefile = f"EXTENSION = probe\n{line}\n{PGXS}"
+    assert with_data(makefile, tmp_path, [tmp_path / "probe--1--2.sql"]) == makefile
+
+
+def test_a_version_with_no_install_script_of_its_own_is_written_by_hand(project):
+    repository = project(
+        {"probe.control": "default_version = '2'", "probe--1.sql": "", "probe--1--2.sql": ""}
+    )
+    repository.run("bump", "3").expect(0, "write version 3 in probe--2--3.sql", never=["write-upgrade"])

@@ -157,7 +157,7 @@ def test_an_old_path_is_mended_in_the_new_script_and_released_ones_stay(versions
     repository.run("bump", "3").expect(0)
     repository.write({"probe--3.sql": f"{two} create view v as select f(), j from a;"})
     repository.run("check-upgrade").expect(1, "DRIFT", "mend: pgrig write-upgrade")
-    repository.run("write-upgrade").expect(0, "same  1 -> 3", "same  2 -> 3")
+    repository.run("write-upgrade").expect(0, "same  1 -> 3", "same  2 -> 3", "older versions left out")
     assert script(repository) == "select 1;"
 
 

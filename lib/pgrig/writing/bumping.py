@@ -15,7 +15,7 @@ from pgrig.recorder import Recorder
 from pgrig.results import Result, Status
 from pgrig.writing.listings import as_bytes, read_exactly, with_data, with_meta_version, with_version
 from pgrig.writing.options import BumpOptions
-from pgrig.writing.script_file import header, place_for
+from pgrig.writing.script_file import header, place_for, why_ignored
 
 _Edits = dict[Path, tuple[str, str]]  # each file's new text, and what was done
 
@@ -45,11 +45,21 @@ def bump(options: BumpOptions, recorder: Recorder) -> Iterator[Result]:
     for path, (text, done) in edits.items():
         write_atomically(path, as_bytes(text))
         yield Result(locate(path), Status.PASS, path=locate(path), reason=done)
-    script = extension.install_scripts.get(old)
-    if script and f"{extension.name}--{new}.sql" not in (it.name for it in created):
-        recorder.say("make generates the install script, so there was none to copy.")
-    if script:
-        recorder.say(f"Now change version {new}, then run `pgrig write-upgrade`.")
+    recorder.say(*(f"{it}." for it in map(why_ignored, created) if it))
+    recorder.say(*_next_steps(builder, new, list(created)))
+
+
+def _next_steps(builder: Builder, new: str, created: list[Path]) -> Iterator[str]:
+    extension = builder.extension
+    old = extension.version
+    if old not in extension.install_scripts:
+        yield f"New installs run the upgrade scripts too, so write version {new} in {locate(created[-1])}."
+        return
+    if f"{extension.name}--{new}.sql" not in (it.name for it in created):
+        yield "make generates the install script, so there was none to copy."
+        if old not in builder.releases.tags:
+            yield f"Only a git tag can now tell what {old} was. If that is HEAD, run `git tag v{old}`."
+    yield f"Now change version {new}, then run `pgrig write-upgrade`."
 
 
 def _new_files(extension: Extension, root: Path, new: str) -> _Edits:

@@ -24,7 +24,7 @@ from pgrig.upgrade.routes import Route, Routes
 from pgrig.writing.findings import WrittenScript
 from pgrig.writing.listings import as_bytes, read_exactly, with_data
 from pgrig.writing.options import WriteUpgradeOptions
-from pgrig.writing.script_file import header, place_for
+from pgrig.writing.script_file import header, place_for, why_ignored
 
 if TYPE_CHECKING:
     from pgrig.writing.proposals import Proposal
@@ -99,7 +99,8 @@ def _main_route(routes: Routes, version: str | None) -> Route:
         )
     if extension.version not in extension.install_scripts:
         raise PgrigError(
-            f"there is no {extension.name}--{extension.version}.sql to say what an update must lead to"
+            f"there is no {extension.name}--{extension.version}.sql to say what an update must lead to; "
+            "new installs run the upgrade scripts too, so write those by hand, and run `pgrig check-upgrade`"
         )
     return older[0]
 
@@ -124,6 +125,9 @@ def _settle(proposal: "Proposal", routes: Routes, new_script: Path | None, check
         count(len(proposal.statements), "statement"),
         script.extended(proposal.statements, proposal.notes),
     )
+    if proposal.for_older:
+        for_older = count(proposal.for_older, "statement")
+        result.notices.append(f"with {for_older} for what the scripts from older versions left out")
     obstacle = None if new_script else _obstacle(routes, path)
     if not (new_script or proposal.statements) and (obstacle or check or text == script.text):
         result.reason = "nothing to add"
@@ -138,6 +142,9 @@ def _settle(proposal: "Proposal", routes: Routes, new_script: Path | None, check
             result.notices.append(f"tag {tag.name} has released this version already, with other scripts")
         if new_script and (makefile := _list_in_makefile(routes.builder.extension, root, path)):
             result.notices.append(f"added it to DATA in {locate(makefile)}")
+        if new_script and (ignored := why_ignored(path)):
+            result.label = "IGNORED"
+            result.fail(f"{ignored}, and run this again", cause=Cause.STALE)
     return result
 
 

@@ -25,6 +25,7 @@ class Draft:
     changes: list[Change] = field(default_factory=list)
     decisions: dict[Finding, Decision] = field(default_factory=dict)
     first: Rehearsed | None = None  # the first path's state before any change
+    for_older: int = 0  # how many of the changes only the other paths need
 
 
 class _UnfitError(Exception):
@@ -53,6 +54,7 @@ class Drafter:
                 order = [error.start, *(it for it in order if it is not error.start)]
                 draft, done = Draft(script, first=main.first), 0
             else:
+                draft.for_older = max(0, len(draft.changes) - len(main.changes))
                 return draft
         return main
 

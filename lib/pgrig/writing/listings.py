@@ -10,6 +10,8 @@ from pathlib import Path
 from pgrig.errors import SourceError
 
 _ASSIGNMENT = re.compile(r"^[ \t]*(\w+)[ \t]*[:+?]?=(?:.*\\\r?\n)*.*", re.MULTILINE)
+# A glob of scripts, a rule that makes an upgrade script, or another makefile than Postgres's.
+_OTHER_SOURCE = re.compile(r"\*\S*\.sql|--\*|--\S*--|^-?include (?!.*(?:PGXS|pgxs|top_\w+dir))", re.MULTILINE)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\]:]')
 
 
@@ -28,7 +30,7 @@ def with_version(text: str, name: str, old: str, new: str) -> str:
 
 
 def with_data(makefile: str, folder: Path, scripts: list[Path]) -> str:
-    """Adds each script to a DATA list that spells its scripts out, unless a word of the list covers it."""
+    """Adds each script to the Makefile's DATA, unless that covers it or is computed."""
     for script in scripts:
         name, prefix = script.relative_to(folder).as_posix(), script.name.partition("--")[0]
         words = [
@@ -47,7 +49,19 @@ def with_data(makefile: str, folder: Path, scripts: list[Path]) -> str:
             name = name if "/" in sibling else script.name  # make may add the folder
             gap = re.search(r"[ \t]*\\\r?\n[ \t]*$", makefile[:start])
             makefile = f"{makefile[:end]}{gap[0] if gap else ' '}{name}{makefile[end:]}"
+        elif script.name.count("--") == 2 and (end_of_settings := _place_for_data(makefile)):
+            newline = "\r\n" if "\r\n" in makefile else "\n"
+            makefile = f"{makefile[:end_of_settings]}DATA += {name}{newline}{makefile[end_of_settings:]}"
     return makefile
+
+
+def _place_for_data(makefile: str) -> int | None:
+    """For a project's first upgrade script. None if make may find that by itself, and would list it twice."""
+    is_computed = any(re.search(r"\$[({]\w+[\s:]", it[0]) for it in _data_lists(makefile))
+    if is_computed or _OTHER_SOURCE.search(makefile):
+        return None
+    ends = [it.end() + 1 for it in _ASSIGNMENT.finditer(makefile) if it[1] in ("EXTENSION", "DATA")]
+    return max(ends, default=None)
 
 
 def _data_lists(makefile: str) -> list[re.Match[str]]:

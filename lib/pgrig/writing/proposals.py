@@ -28,6 +28,7 @@ class Proposal:
     script: ScriptFile
     statements: list[tuple[str, str]]  # each comment, and the statement under it
     notes: list[list[str]]  # for each decision, the problem and then the choices
+    for_older: int  # how many of the statements only the users of older versions need
     since: str = ""
     surface: list[SurfaceEntry] = field(default_factory=list)
 
@@ -109,4 +110,4 @@ def _proposal(draft: Draft, rehearsal: Rehearsal) -> Proposal:
         ]
         for (name, attribute), it in sorted(draft.decisions.items())
     ]
-    return Proposal(draft.script, [(it.comment, it.sql) for it in draft.changes], notes)
+    return Proposal(draft.script, [(it.comment, it.sql) for it in draft.changes], notes, draft.for_older)

@@ -1,11 +1,13 @@
 """An extension script as its author saved it, and the same with more at its end."""
 
 import re
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from pgrig import git
 from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.extension.control import codec
 from pgrig.extension.model import Extension, version_key
@@ -74,3 +76,11 @@ class ScriptFile:
         if statements and (last := Script(text, self.path).statements[-1:]) and not last[0].is_terminated:
             text += f";{newline}"
         return text + "".join(f"{newline}{block}{newline}" for block in blocks)
+
+
+def why_ignored(script: Path) -> str | None:
+    """A rule that is meant for generated scripts often covers a new one too."""
+    if not git.ask(script.parent, "check-ignore", "--", script.name):
+        return None
+    name = locate(script)
+    return f"git ignores {name}, so no build will have it; run `git add -f {shlex.quote(name)}`"
