@@ -37,7 +37,7 @@ def test_files_are_chosen_and_ordered_as_supabase_does(notes):
             ),
         }
     )
-    it.run("test").expect(0, "a/b/order", "draft.sql", "92_loud.SQL", "DIGITS_NAME.sql")
+    it.run("test").expect(0, "a/b/order", "draft.sql", "92_loud.SQL", "migrations/old", "DIGITS_NAME.sql")
     it.write({"supabase/config.toml": "[db.seed]\nenabled = false\n"})
     it.run("test", "notes").expect(1, "only her own")
     it.write({"supabase/migrations/9_c.sql": ""}).run("test").expect(2, "9_c.sql", "version of 9_b.sql")
@@ -165,6 +165,12 @@ def test_a_set_up_file_serves_the_tests_after_it(notes):
     it.run("test", "--changed").expect(0, "000-setup", never=["shared/two"])
     it.write({"supabase/tests/000-setup.sql": set_up.replace("1", "1 / 0") + "select one();"})
     it.run("test", "--changed", "uses").expect(1, "000-setup runs before it, and failed")
+
+
+@pytest.mark.parametrize("ending", ["end", "commit and chain", "select 'commit' \\gexec\nselect"])
+def test_a_commit_within_a_file_reaches_the_tests_after_it(notes, ending):
+    opens = pgtap("select pass()", "alter policy mine on notes using (true)", ending)
+    notes({"supabase/tests/a.sql": opens}).run("test", "notes.test").expect(1, "only her own")
 
 
 def test_files_that_never_roll_back_share_a_database_in_order(notes):

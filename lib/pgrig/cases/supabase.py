@@ -11,15 +11,19 @@ from pathlib import Path
 from pgrig.cases.base import Case, Context, Reads
 from pgrig.cases.spec.file import Spec
 from pgrig.cases.spec.runner import Specs, run_specs
+from pgrig.postgres import script
 from pgrig.postgres.database import Database
-from pgrig.postgres.script import LINE_COMMENT
 from pgrig.results import Result
 
 MAX_SET_UP_FILES = 3  # with more, one database for all is quicker than running them again for each test
-_HARMLESS = r"""\s|/\*(?:[^*]|\*(?!/))*\*/|\\(?:p?set|unset|echo)\b.*|set\s[^;]*;
-    |create\s+extension\s+if\s+not\s+exists\s+"?pgtap\b[^;]*;"""
-_BEGINS = re.compile(rf"(?:{_HARMLESS})*+(?:begin|start\s+transaction)\b", re.VERBOSE)
-_ENDS = re.compile(r"\b(commit|rollback|abort)(?:\s+(?:work|transaction))?\s*(?:;|\Z)(?:\s|--.*)*")
+_HARMLESS = re.compile(r"""\\(p?set|unset|echo)\b|set\s|create\s+extension\s+if\s+not\s+exists\s+"?pgtap\b""")
+_BEGINS = re.compile(r"(begin|start\s+transaction)\b")
+_ROLLS_BACK = re.compile(r"(rollback|abort)(\s+(work|transaction))?")
+# Each of these ends the transaction, or may run what does.
+_MAY_END = re.compile(
+    r"(commit|end|abort|prepare\s+transaction)\b|rollback\b(?!(\s+\w+)?\s+to\b)|:"
+    r"|\\(c\b|connect|gexec|!|(i|ir|include\w*)\s.*[:~])"
+)
 
 
 def in_supabase_order(specs: list[Spec]) -> list[Case]:
@@ -32,11 +36,11 @@ def in_supabase_order(specs: list[Spec]) -> list[Case]:
 
 def _rolls_back(spec: Spec) -> bool:
     """In doubt it says no, which only costs time."""
-    code = LINE_COMMENT.sub("", spec.text).lower()
-    ends = list(_ENDS.finditer(code))
-    included = (text.lower() for path, text in spec.sources.items() if path != spec.path)
-    is_whole = len(ends) == 1 and ends[0][1] != "commit" and ends[0].end() == len(code)
-    return is_whole and bool(_BEGINS.match(code)) and not any(map(_ENDS.search, included))
+    texts = (it.text.lower() for it in script.statements(spec.path, spec.cwd))
+    match [it for it in texts if not _HARMLESS.match(it)]:
+        case [first, *within, last] if _BEGINS.match(first) and _ROLLS_BACK.fullmatch(last):
+            return not any(map(_MAY_END.match, within))
+    return False
 
 
 class AfterSetUp(Case):

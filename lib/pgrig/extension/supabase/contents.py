@@ -86,6 +86,9 @@ class SupabaseFolder:
                 reasons[path] = "Supabase applies only the files that are named DIGITS_NAME.sql"
             elif old and path == self._files[0] and int(old[1]) < _LAST_OLD_DUMP:
                 reasons[path] = "Supabase skips a first migration of this age that is named init"
+        for folder in sorted((self.path / "migrations").glob("[!.]*/")):
+            if folder.is_dir() and any(folder.glob("*.sql")):
+                reasons[folder] = "Supabase does not look in the folders among its migrations"
         return reasons
 
     @cached_property

@@ -91,7 +91,10 @@ def as_dbdev_installs(extension: Extension, name: str) -> Extension:
 def absence_hints(lines: Sequence[str]) -> list[str]:
     """For errors that come of a part of the platform that is not here."""
     if any(map(_NO_EXTENSION.search, lines)):
-        return ["Of Supabase's extensions, pgrig supplies only those that this Postgres has."]
+        return [
+            "Of Supabase's extensions, pgrig supplies only those that this Postgres has.",
+            "For another, such as one from dbdev, give its source in pgrig.toml, under [requires.NAME].",
+        ]
     for found in filter(None, map(_MISSING.search, lines)):
         if found[1] in _ABSENT:
             return [f"pgrig does not supply Supabase's {_ABSENT[found[1]]} (schema {found[1]}).", _CURE]
