@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import ParamSpec
 
 from pgrig import commands
+from pgrig.audit.options import AuditOptions
 from pgrig.bench.options import BenchOptions
 from pgrig.coverage.options import CoverageOptions
 from pgrig.errors import PgrigError as PgrigError
@@ -39,6 +40,7 @@ def _function(options: Callable[P, CommandOptions]) -> Callable[P, list[Result]]
 
 
 run_tests = _function(TestOptions)
+run_audit = _function(AuditOptions)
 check_upgrade = _function(CheckUpgradeOptions)
 roundtrip = _function(RoundtripOptions)
 measure_coverage = _function(CoverageOptions)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from pgrig.audit.options import AuditOptions
 from pgrig.bench.options import BenchOptions, BenchReportOptions
 from pgrig.coverage.options import CoverageOptions
 from pgrig.mutation.options import MutateOptions
@@ -38,6 +39,14 @@ COMMANDS = [
         TestOptions,
         "testing.command:run_tests",
         "general:TestReport",
+        takes_majors=True,
+    ),
+    Command(
+        "audit",
+        "Find the extension's defects, with no test written.",
+        AuditOptions,
+        "audit.command:audit",
+        "audits:AuditReport",
         takes_majors=True,
     ),
     Command(

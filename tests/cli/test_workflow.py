@@ -68,7 +68,7 @@ def test_ci_installs_pgrig_by_address_and_runs_in_the_project(
     job = yaml.safe_load((repo.root / WORKFLOW).read_text())["jobs"]["test"]
     assert job["defaults"]["run"]["working-directory"] == "my: ext"
     assert (job["steps"][1]["uses"], job["steps"][1]["with"].get("source")) == (action, source)
-    assert [it["run"].split()[1] for it in job["steps"][2:]] == ["test", "check-upgrade"]
+    assert [it["run"].split()[1] for it in job["steps"][2:]] == ["test", "audit", "check-upgrade"]
     copies = [it.read_text() for it in repo.root.glob(COPY)]
     assert copies == ([] if source is None else [(ROOT / "action.yml").read_text()])
     actionlint(repo.root)

@@ -30,7 +30,9 @@ class Pgrig(Program):
 
     def print_task_help(self, name: str) -> None:
         context, task = self.parser.contexts[name], self.collection[name]
-        patterns = " [PATTERN...]" if "--only" in context.flags else " VERSION" * (name == "bump")
+        patterns = " VERSION" * (name == "bump")
+        if "--only" in context.flags:
+            patterns = " [RULE...]" if name == "audit" else " [PATTERN...]"
         print(f"Usage: pgrig {name}{patterns} [OPTIONS]\n\n{task.__doc__}\n")
         options = []
         for field in task.options:

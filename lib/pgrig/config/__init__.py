@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from pgrig.config.auditing import AuditConfig
 from pgrig.config.decoding import Command, Settings, Table, Text, shaped
 from pgrig.config.service import Service
 from pgrig.config.upgrade import UpgradeConfig
@@ -84,3 +85,4 @@ class Config(Table):
     services: dict[str, Service] = {}
     upgrade: UpgradeConfig = field(default_factory=UpgradeConfig)
     mutate: MutateConfig = field(default_factory=MutateConfig)
+    audit: AuditConfig = field(default_factory=AuditConfig)

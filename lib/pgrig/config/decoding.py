@@ -41,6 +41,11 @@ class Table(msgspec.Struct, forbid_unknown_fields=True, rename="kebab"):
     """The base of every configuration table. Its keys are spelled with dashes."""
 
 
+def matches(pattern: str, text: str) -> bool:
+    """In a configured name, `*` stands for any text, and all else for itself."""
+    return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), text, re.DOTALL))
+
+
 def load_toml(path: Path, shape: type[T]) -> T:
     text = read_text(path)
     return convert(path, text, parse_toml(path, text), shape)

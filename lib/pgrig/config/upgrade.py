@@ -1,11 +1,10 @@
 """The `[upgrade]` table."""
 
-import re
 from typing import Literal
 
 from msgspec import field
 
-from pgrig.config.decoding import Table, Text
+from pgrig.config.decoding import Table, Text, matches
 
 
 class Intended(Table):
@@ -18,10 +17,7 @@ class Intended(Table):
     check: Literal["upgrade", "roundtrip"] = "upgrade"
 
     def covers(self, object: str, attribute: str) -> bool:
-        return all(
-            re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), text, re.DOTALL)
-            for pattern, text in ((self.object, object), (self.attribute, attribute))
-        )
+        return matches(self.object, object) and matches(self.attribute, attribute)
 
 
 class UpgradeConfig(Table):

@@ -1,7 +1,8 @@
 """The built-in contract that suits any extension."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from typing import NamedTuple
 
 from pgrig.contracts.assertions import Security
 from pgrig.contracts.finding import Finding, Missing
@@ -9,6 +10,7 @@ from pgrig.contracts.lookup import Lookup
 from pgrig.contracts.names import find
 from pgrig.contracts.objects import search_path_entries
 from pgrig.files import packaged
+from pgrig.postgres.session import Session
 
 
 def check_security(lookup: Lookup, want: Security, subject: str | None) -> Iterator[Finding]:
@@ -29,15 +31,12 @@ def check_security(lookup: Lookup, want: Security, subject: str | None) -> Itera
         return
     functions = [(oid, name, facts) for kind, oid, name, facts in rows if kind == "function"]
 
-    @cache
-    def creators(owner: str) -> dict[str, list[str]]:
-        return dict(session.rows(packaged(__file__, "creators.sql"), owner))
-
+    creators = cache(partial(schema_creators, session))
     unsafe = [
-        f"{name}: {problem}"
+        f"{name}: {hole.problem}"
         for _, name, facts in functions
         if facts["definer"]
-        for problem in _path_problems(facts["search_path"], facts["owner"], creators(facts["owner"]))
+        for hole in path_holes(facts["search_path"], facts["owner"], creators(facts["owner"]))
     ]
     yield Finding("security", "definer functions have a safe search_path", unsafe)
     writable = [f"{name}: {', '.join(held)}" for kind, _, name, held in rows if kind == "table" and held]
@@ -53,16 +52,29 @@ def check_security(lookup: Lookup, want: Security, subject: str | None) -> Itera
     yield Finding("security", "PUBLIC executes only the listed functions", unlisted + stale)
 
 
-def _path_problems(path: str | None, owner: str, creators: dict[str, list[str]]) -> Iterator[str]:
+class PathHole(NamedTuple):
+    """A place where another role can put an object that a definer function then finds."""
+
+    schema: str | None  # None: the caller chooses the path
+    problem: str
+
+
+def path_holes(path: str | None, owner: str, creators: Mapping[str, list[str]]) -> Iterator[PathHole]:
+    """`creators` is what creators.sql gives for the function's owner."""
     if path is None:
-        yield "it runs with its caller's search_path; set one, such as `pg_catalog, pg_temp`"
+        yield PathHole(None, "it runs with its caller's search_path; set one, such as `pg_catalog, pg_temp`")
         return
     entries = search_path_entries(path)
     if "pg_temp" not in entries or entries.index("pg_temp") < len(entries) - 1:
-        yield f"its search_path ({path}) lets temporary tables and types come first; end it in pg_temp"
+        problem = f"its search_path ({path}) lets temporary tables and types come first; end it in pg_temp"
+        yield PathHole("pg_temp", problem)
     for entry in entries:
-        schema = owner if entry == "$user" else entry
+        schema, start = owner if entry == "$user" else entry, f"its search_path names {entry}"
         if schema not in creators and schema != "pg_temp":
-            yield f"its search_path names {entry}, which does not exist, so another role could make it"
+            yield PathHole(schema, f"{start}, which does not exist, so another role could make it")
         elif others := creators.get(schema):
-            yield f"its search_path names {entry}, where {', '.join(others)} can create objects"
+            yield PathHole(schema, f"{start}, where {', '.join(others)} can create objects")
+
+
+def schema_creators(session: Session, owner: str) -> dict[str, list[str]]:
+    return dict(session.rows(packaged(__file__, "creators.sql"), owner))

@@ -16,18 +16,20 @@ select p.oid, pg_describe_object(p.tableoid, p.oid, 0), (pg_identify_object(p.ta
   p.prosrc, p.probin
 from pg_proc p join pg_language l on l.oid = p.prolang where l.lanname = 'c' and p.oid >= 16384"""
 _SET_VALIDATOR = "update pg_catalog.pg_language set lanvalidator = {} where lanname = 'c'"
+NO_SYMBOL_CHECKS = _SET_VALIDATOR.format(0)
+SYMBOL_CHECKS = _SET_VALIDATOR.format("'pg_catalog.fmgr_c_validator'::pg_catalog.regproc")
 _CURE = "until users update, calls of it and pg_upgrade fail; keep it, if only as a function that raises"
 
 
 @contextmanager
 def without_symbol_checks(database: Database) -> Iterator[None]:
     """CREATE FUNCTION then leaves what it would with the library that the script was written for."""
-    database.query(_SET_VALIDATOR.format(0))
+    database.query(NO_SYMBOL_CHECKS)
     try:
         yield
     finally:
         if database.cluster and database.cluster.running:
-            database.query(_SET_VALIDATOR.format("'pg_catalog.fmgr_c_validator'::pg_catalog.regproc"))
+            database.query(SYMBOL_CHECKS)
 
 
 def missing_symbols(database: Database) -> list[Difference]:

@@ -1,0 +1,137 @@
+"""An IMMUTABLE function's result depends on its arguments alone."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from pgrig.audit.auditor import Auditor
+from pgrig.audit.defects import Defect, Outcome, Trial, each_of
+from pgrig.audit.replaying import Replayed
+from pgrig.calls.caller import CANCELLED, Answer, Caller, Died
+from pgrig.calls.literals import strings_in
+from pgrig.calls.survey import Answered, CallLog
+from pgrig.calls.values import MOST_ROWS, RoutineCall, printed, quoted
+
+Settings = dict[str, str]
+
+_CURE = "declare it {}; an index or a cached plan keeps an IMMUTABLE function's result"
+# One zone or the other has a different date from UTC's at any time.
+_OTHER_SETTINGS: list[Settings] = [
+    {
+        "timezone": "Pacific/Kiritimati",
+        "datestyle": "SQL, DMY",
+        "intervalstyle": "iso_8601",
+        "default_text_search_config": "pg_catalog.simple",
+        "xmlbinary": "hex",
+        "extra_float_digits": "-5",
+        "bytea_output": "escape",
+    },
+    {"timezone": "Pacific/Pago_Pago", "datestyle": "Postgres, MDY", "intervalstyle": "sql_standard"},
+    {"timezone": "America/St_Johns", "datestyle": "German, YMD"},
+]
+_FOR_OUTPUT = ("extra_float_digits", "bytea_output")  # Postgres's own IMMUTABLE output functions read them
+_OWN_SETTINGS = """select json_object_agg(name, case vartype
+  when 'bool' then (not setting::bool)::text when 'string' then 'a'
+  when 'enum' then (array_remove(enumvals, setting))[1]
+  else case when setting::float8 + 1 <= max_val::float8 then (setting::numeric + 1)::text else min_val end
+  end)
+from pg_settings where context = 'user' and name like '%.%' and name not like 'plpgsql.%'"""
+_PLACEHOLDER = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)+")
+_SECONDS = 1.0
+
+
+def trials(auditor: Auditor) -> list[Trial]:
+    surveys = [it for it in auditor.surveys if it.callee.volatility == "i" and _calls(it)]
+    check = partial(_check, auditor, _own_settings(auditor, surveys))
+    return each_of(surveys, "no IMMUTABLE function could be called", check)
+
+
+def _calls(survey: CallLog) -> list[Answered]:
+    return [it for it in survey.answered if it.call.is_plain and not it.call.is_long]
+
+
+def _own_settings(auditor: Auditor, surveys: list[CallLog]) -> Settings:
+    """Another value for each setting that a library defines, or that a body seems to read."""
+    bodies = (it.body for it in auditor.members.callees if "current_setting" in it.body.lower())
+    found = {text: "1" for body in bodies for text in strings_in(body) if _PLACEHOLDER.fullmatch(text)}
+    with auditor.callers.take() as caller, suppress(Died):
+        for survey in {
+            it.callee.binding.split()[0]: it for it in surveys if it.callee.language == "c"
+        }.values():
+            caller.ask(f"select fmgr_c_validator({survey.callee.oid})")  # which loads its library
+            caller.ask(f"select {printed(_calls(survey)[0].call.sql())}", _SECONDS)
+        found |= json.loads(caller.ask(_OWN_SETTINGS).value or "{}")
+        found = {k: v for k, v in found.items() if v and not caller.ask(_setting(k, v)).error}
+    return found
+
+
+def _check(auditor: Auditor, own: Settings, survey: CallLog, caller: Caller) -> Iterator[Outcome]:
+    caller.become(survey.role)
+    callee, calls = survey.callee, _calls(survey)
+    usual = _ask_each(caller, [it.call for it in calls], {})
+    for (call, earlier), now in zip(calls, usual, strict=True):
+        if not (callee.returns_set or earlier.error or now.error) and earlier.value != now.value:
+            query = f"select {call.sql()}"
+            if shown := auditor.show([query] * 2, _differ, survey.role):
+                problem = "is IMMUTABLE, but gives another result each time"
+                yield Defect.of(callee, problem, shown.lines(), _CURE.format("VOLATILE"))
+                return
+    is_output = auditor.members.types[callee.returns].builtin == "cstring"
+    for settings in filter(None, [*_OTHER_SETTINGS, own]):
+        settings = {k: v for k, v in settings.items() if not (is_output and k in _FOR_OUTPUT)}
+        answers = _ask_each(caller, [it.call for it in calls], settings)
+        for (call, _), want, have in zip(calls, usual, answers, strict=True):
+            for name, value in settings.items() if _is_other(have, want) else ():
+                if not _is_other(_ask_each(caller, [call], {name: value})[0], want):
+                    continue
+                plain = [f"select {call.sql()}", _setting(name, value), f"select {call.sql()}"]
+                apart = [_query(call, {}), "discard plans", _query(call, {name: value})]
+                if shown := auditor.show(apart, _differ, survey.role):
+                    shown = auditor.show(plain, _differ, survey.role) or shown
+                    problem = f"is IMMUTABLE, but its result changes with {name}"
+                    yield Defect.of(callee, problem, shown.lines(), _CURE.format("STABLE"))
+                    return
+
+
+def _ask_each(caller: Caller, calls: list[RoutineCall], settings: Settings) -> list[Answer]:
+    """PL/pgSQL keeps what it has computed of a body in its plans."""
+    queries = [_query(it, settings) for it in calls]
+    together = caller.ask(";".join(["discard plans", *queries]), _SECONDS)
+    if not together.error:
+        return [Answer([it]) for it in together.values]
+    return [caller.ask(f"discard plans;{it}", _SECONDS) for it in queries]
+
+
+def _query(call: RoutineCall, settings: Settings) -> str:
+    """The arguments are read before the settings change, and the result is printed once they are reset."""
+    columns = [f"c{n + 1}" for n in range(len(call.arguments))]
+    inputs = [f"{it.sql()} as {name}" for it, name in zip(call.arguments, columns, strict=True)]
+    inputs += [f"set_config({quoted(name)}, {quoted(value)}, true)" for name, value in settings.items()]
+    result = call.applied_to(columns)
+    if not columns:  # it would be computed as the query is planned
+        return ";".join([*(_setting(*it) for it in settings.items()), _outermost(call, result, "", settings)])
+    return _outermost(call, result, f" from (select {', '.join(inputs)} offset 0) a", settings)
+
+
+def _outermost(call: RoutineCall, result: str, source: str, settings: Settings) -> str:
+    if call.callee.returns_set:
+        result = f"(select array_agg(row(r)) from (select {result} as r limit {MOST_ROWS}) s)"
+    resets = "".join(f", set_config({quoted(name)}, null, true)" for name in settings)
+    computed = f"(select {result} as r{source} offset 0) b"
+    return f"select {printed('r')} from (select r{resets} from {computed} offset 0) c"
+
+
+def _setting(name: str, value: str) -> str:
+    return f"set {name} = {quoted(value)}"
+
+
+def _is_other(have: Answer, want: Answer) -> bool:
+    is_timed_out = CANCELLED in (have.sqlstate, want.sqlstate)
+    return not is_timed_out and (bool(have.error), have.values) != (bool(want.error), want.values)
+
+
+def _differ(replayed: Replayed) -> bool:
+    answers = [it for sql, it in zip(replayed.script, replayed.answers, strict=False) if "select" in sql]
+    return len(answers) == 2 and _is_other(*answers)

@@ -1,0 +1,120 @@
+"""An index scan finds what a table scan finds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from pgrig.audit.auditor import Auditor
+from pgrig.audit.defects import Defect, Outcome, Trial, Untested, each_of
+from pgrig.audit.replaying import Replayed, shortest
+from pgrig.calls.caller import Answer, Caller
+from pgrig.calls.members import DataType, Operator, OperatorClass
+from pgrig.calls.values import Value
+
+_CURE = "make the class's support functions agree with the operator, and set recheck where they cannot tell"
+_VALUES, _PROBES = 150, 14
+_MANY_ROWS = 1500  # enough for pages to split
+_INTERNAL_ERROR = "XX000"
+_EXACT_ORDERING = ("gist", "spgist")  # other methods may find the nearest rows only roughly
+
+
+@dataclass(frozen=True)
+class _Table:
+    opclass: OperatorClass
+    kind: DataType
+    values: list[Value]
+    copies: int = 1
+    scan: str = "bitmapscan"  # the kind that is turned off
+
+    def script(self) -> list[str]:
+        """A small index is built from its rows, and a large one gets them one by one."""
+        opclass, rows = self.opclass, ", ".join(f"({it.sql()})" for it in self.values)
+        index = f"create index i on t using {opclass.method} (v {opclass.sql})"
+        index += " with (pages_per_range = 1)" * (opclass.method == "brin")
+        steps = [f"insert into t values {rows}", index] if rows else [index]
+        if self.copies > 1:
+            steps = [
+                index,
+                f"insert into t select v from (values {rows}) x(v), generate_series(1, {self.copies})",
+            ]
+            steps += ["reindex index i"] * (opclass.method == "brin")
+        table = f"create temp table t (v {self.kind.sql})"
+        return [table, *steps, "set enable_seqscan = off", f"set enable_{self.scan} = off"]
+
+
+def trials(auditor: Auditor) -> list[Trial]:
+    members = auditor.members
+    classes = [it for it in members.classes if members.may_call(*(s.function for s in it.supports))]
+    return each_of(classes, "no operator class", partial(_check, auditor))
+
+
+def _check(auditor: Auditor, opclass: OperatorClass, caller: Caller) -> Iterator[Outcome]:
+    [[kind], *_] = auditor.samples.pools.resolved([opclass.type])
+    table = _Table(opclass, kind, [])
+    values = auditor.values(caller, kind, _VALUES)
+    queries = dict(_queries(auditor, caller, opclass))
+    with caller.transaction():
+        error = caller.do(*table.script()).error
+        values = [
+            it for it in values if not (error or caller.ask(f"insert into t values ({it.sql()})").error)
+        ]
+    if not values:
+        yield Untested(
+            opclass.label, f"no index could be made: {error}" if error else "it took none of the values"
+        )
+        return
+    many = replace(table, values=values, copies=_MANY_ROWS // len(values) + 1)
+    for table in (replace(many, copies=1), many, replace(many, scan="indexscan")):
+        for query in _differing(caller, table, list(queries)):
+            if not (operator := queries.get(query)):
+                continue
+            queries = {sql: it for sql, it in queries.items() if it is not operator}
+
+            def still_differs(fewer: list[Value]) -> bool:
+                return bool(_differing(caller, replace(table, values=fewer), [query]))  # noqa: B023
+
+            small = replace(table, values=shortest(values, still_differs, 60))
+            if shown := auditor.show([*small.script(), query, "drop index i", query], _is_wrong):
+                problem = f"finds other rows than a table scan for {operator.label}"
+                yield Defect.of(opclass, problem, shown.lines(), _CURE, opclass.label)
+
+
+def _queries(
+    auditor: Auditor, caller: Caller, opclass: OperatorClass
+) -> Iterator[tuple[str, Operator | None]]:
+    """Each with its operator, or None if it need only not crash."""
+    members = auditor.members
+    for strategy in opclass.strategies:
+        operator = members.operators[strategy.operator]
+        is_its = operator.left == opclass.type or all(it.left != opclass.type for it in opclass.supports)
+        if not (is_its and (operator.is_own or opclass.is_own) and members.may_call(operator.function)):
+            continue
+        [[_, kind], *_] = auditor.samples.pools.resolved([operator.left, operator.right])
+        values = auditor.values(caller, kind, _VALUES)
+        step = len(values) // (_PROBES // 2) + 1
+        for value in dict.fromkeys([*values[: _PROBES // 2], *values[::-step]] if step > 6 else values):
+            test = f"v {operator.sql} {value.sql()}"
+            if strategy.is_ordering:
+                query = f"select array(select ({test})::float4 from t order by {test} limit 5)"
+                yield query, operator if opclass.method in _EXACT_ORDERING else None
+            else:
+                yield f"select count(*) from t where {test}", operator
+
+
+def _differing(caller: Caller, table: _Table, queries: list[str]) -> list[str]:
+    with caller.transaction():
+        if caller.do(*table.script()).error:
+            return []
+        indexed = [caller.ask(it) for it in queries]
+        caller.do("drop index i")
+        return [it for it, have in zip(queries, indexed, strict=True) if _differ(have, caller.ask(it))]
+
+
+def _differ(have: Answer, want: Answer) -> bool:
+    if want.error:
+        return False
+    return have.sqlstate == _INTERNAL_ERROR if have.error else have.value != want.value
+
+
+def _is_wrong(replayed: Replayed) -> bool:
+    return len(replayed.selected) == 2 and _differ(*replayed.selected)

@@ -1,0 +1,1 @@
+"""Calling what an extension installs, with values that pgrig finds by itself."""
