@@ -17,7 +17,7 @@ def test_coverage_says_which_answers_a_policy_never_gave(notes):
         "delete from notes where body = 'bob'", AS_ALICE, "select isnt_empty('select from notes')"
     )
     it = notes({LATER: REPLACED, TESTS: only_hers})
-    it.run("coverage", "--fail-under", "100", "--lcov", "lcov.info").expect(
+    it.run("coverage", "--fail-under", "100", "--lcov", "lcov.info", "--html", "page").expect(
         1,
         f"{LATER}:2  policy mine on public.notes, USING: never refuses a row",
         f"{LATER}:4  policy add on public.notes, WITH CHECK: never applied to a row",
@@ -25,6 +25,8 @@ def test_coverage_says_which_answers_a_policy_never_gave(notes):
         never=[FIRST, "gone", "auth.uid", "fail with probes"],
     )
     assert "DA:4,0" in (it.root / "lcov.info").read_text()
+    page = (it.root / "page/index.html").read_text()
+    assert "Policies<dd>0 of 2" in page and "never applied to a row" in page
     it.write(
         {
             TESTS: pgtap(
