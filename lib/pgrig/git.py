@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -16,15 +15,11 @@ from pgrig.files import walk
 def run(folder: Path, *arguments: str | Path, failure: str = "git failed:", **variables: str) -> str:
     """What it prints. If it fails, raise `failure` with its reason."""
     env = process.environment({"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **variables})
-    child = process.spawn(
-        ["git", *arguments], cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    )
-    said, complained = map(os.fsdecode, child.communicate())
-    process.release(child)
-    if child.returncode:
-        without_logins = re.sub(r"://[^/\s]*@", "://", complained)
+    status, said, complained = process.captured(["git", *arguments], cwd=folder, env=env)
+    if status:
+        without_logins = re.sub(r"://[^/\s]*@", "://", os.fsdecode(complained))
         raise PgrigError("\n  ".join([failure, *without_logins.splitlines()[-25:]]))
-    return said.removesuffix("\n")
+    return os.fsdecode(said).removesuffix("\n")
 
 
 def ask(folder: Path, *arguments: str | Path) -> str:
@@ -88,7 +83,7 @@ def lend_history(top: Path, copy: Path) -> None:
     for name in ("HEAD", "index", "sharedindex.*", "config", "packed-refs", "shallow", "refs", "reftable"):
         for path in [*own.glob(name)] if name in ("HEAD", "index", "sharedindex.*") else common.glob(name):
             with suppress(OSError):  # git may be changing it just now
-                (shutil.copytree if path.is_dir() else shutil.copy)(path, copy / ".git" / path.name)
+                (shutil.copytree if path.is_dir() else shutil.copy2)(path, copy / ".git" / path.name)
     with (copy / ".git/config").open("a") as config:
         config.write("\n[core]\nworktree = ..\nbare = false\nfsmonitor = false\nhooksPath = /dev/null\n")
 

@@ -251,6 +251,14 @@ def output(argv: Argv, *, failure: str | None = None, **options: Any) -> str:
     return "\n".join(out)
 
 
+def captured(argv: Argv, **options: Any) -> tuple[int, bytes, bytes]:
+    """Its exit status and its two outputs, whole: for a trusted program whose lines have any length."""
+    child = spawn(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
+    said, complained = child.communicate()
+    release(child)
+    return child.returncode, said, complained
+
+
 def ending(status: int) -> str:
     return f"ended by signal {-status}" if status < 0 else f"exit status {status}"
 

@@ -118,6 +118,7 @@ class Case(ABC):
     design: str | None = None  # None: it belongs to every design
     in_spec_folder = False  # then only to those that run the shared specs
     tests_the_subject = True  # and not another extension of the repository
+    needs_test_functions = False  # which a build leaves out of what it ships
     makefile_folder: Path | None = None  # where make would run it, if a Makefile names it
 
     def __init__(self, members: Mapping[str, Path | None]) -> None:

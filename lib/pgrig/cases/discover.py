@@ -82,6 +82,7 @@ class _Discovery:
         cases = [
             *(sync_cases(self.extension) if self.extension else []),
             *found,
+            *self._rust(),
             *goldens,
             *pgtap,
             *configured,
@@ -156,6 +157,13 @@ class _Discovery:
         for case in cases:
             case.design = suite.design
         return cases
+
+    def _rust(self) -> list[Case]:
+        if not (self.extension and self.extension.rust):
+            return []
+        from pgrig.cases.rust import rust_cases
+
+        return rust_cases(self.extension)
 
     def _goldens(self) -> list[Case]:
         if not self.extension or not (

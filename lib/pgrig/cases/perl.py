@@ -16,7 +16,7 @@ from pgrig.cases.golden.invocation import Invocation, relative_name
 from pgrig.cases.golden.workspace import Workspace
 from pgrig.cases.spec.tap import TapReader
 from pgrig.errors import PgrigError, locate
-from pgrig.extension.builds.make import STAND_INS
+from pgrig.extension.builds.place import STAND_INS
 from pgrig.extension.model import Extension
 from pgrig.extension.stage import stage
 from pgrig.postgres import source

@@ -1,6 +1,6 @@
 """`pgrig.toml`, decoded into typed structs. An unknown key is an error."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
@@ -18,13 +18,28 @@ class Design(Table):
     impl: str | None = None  # the file that --design loads, if --impl names none
 
 
-class Requirement(Table):
+class Recipe(Table):
+    """How a source tree is built."""
+
+    build: Command | None = None
+    build_system: Literal["pgxs", "pgrx", "cmake", "meson", "none"] | None = None
+    make: list[str] = []
+    cargo: list[str] = []
+    cmake: list[str] = []
+    meson: list[str] = []
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """These keys alone."""
+        return {name: getattr(self, name) for name in Recipe.__struct_fields__}
+
+
+class Requirement(Recipe):
     """Another extension to build and stage: a folder, or a commit of a git repository."""
 
     path: str | None = None
     git: str | None = None
     commit: Annotated[str, shaped("^[0-9a-fA-F]{40}$", "a full hash of 40 characters")] | None = None
-    make: list[str] = []
 
     def __post_init__(self) -> None:
         if bool(self.path) == bool(self.git) or bool(self.git) != bool(self.commit):
@@ -63,12 +78,11 @@ class MutateConfig(Table):
     named: list[str] = []  # files of named mutants
 
 
-class Config(Table):
+class Config(Recipe):
     extension: str | None = None
     platform: Literal["supabase"] | None = None
     migrations: str | None = None  # the folder of those under test, in the place of an extension
     schema: str | None = None
-    make: list[str] = []
     roles: list[str] | dict[str, str] = []
     before_install: list[str] = []
     setup: list[str] = []

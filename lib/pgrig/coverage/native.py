@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,8 +15,7 @@ from pgrig.cases.base import Subject
 from pgrig.coverage.counts import Measured, Way
 from pgrig.coverage.sources import Place
 from pgrig.errors import PgrigError
-from pgrig.extension import find
-from pgrig.extension.builds.pgxs import build
+from pgrig.extension.builds.systems import PGRX, BuildRequest, build_file
 from pgrig.extension.model import Extension
 from pgrig.scratch import Scratch
 
@@ -69,13 +67,17 @@ class Counters:
         for file in (
             file for name in self.extension.sources if name.endswith(".gcno") for file in self._read(name)
         ):
-            path = self.extension.sources.get(
-                os.path.normpath(os.path.join(self.extension.workdir, file.file))
-            )
-            if path and path.is_relative_to(self.root):
+            if (path := self._source(file.file)) and path.is_relative_to(self.root):
                 for it in _measured(file, path):
                     found[it.place, it.signature] = _sum(it, found.get((it.place, it.signature)))
         return [found[key] for key in sorted(found)]
+
+    def _source(self, compiled: str) -> Path | None:
+        """make names a file from its own folder. Other builds name it by the whole way to the copy."""
+        parts = Path(os.path.normpath(os.path.join(self.extension.workdir, compiled))).parts
+        starts = range(parts.index("tree") + 1, len(parts)) if "tree" in parts else ()
+        names = ("/".join(parts[start:]) for start in (0, *starts))
+        return next(filter(None, map(self.extension.sources.get, names)), None)
 
     def _read(self, name: str) -> list[_GcovFile]:
         """A data file is named by its object's whole path, with # for /. One that never ran has none."""
@@ -95,39 +97,28 @@ class Counters:
                 "it.gcno",
             ]
             failure = "gcov failed; C coverage needs gcc 9 or later, and its own gcov (set GCOV):"
-            with (scratch.path / "it.json").open(
-                "wb"
-            ) as report:  # it is one line, longer than `process.output` takes
-                child = process.spawn(command, cwd=scratch.path, stdout=report, stderr=subprocess.PIPE)
-                complaint = child.communicate()[1].decode(errors="replace")
-                process.release(child)
-            if child.returncode:
-                raise PgrigError(f"{failure}\n  {complaint}")
-            return msgspec.json.decode((scratch.path / "it.json").read_bytes(), type=_GcovReport).files
+            status, report, complaint = process.captured(command, cwd=scratch.path)
+            if status:
+                raise PgrigError(f"{failure}\n  {complaint.decode(errors='replace')}")
+            return msgspec.json.decode(report, type=_GcovReport).files
 
 
 @contextmanager
 def counters(subject: Subject) -> Iterator[Counters | None]:
-    """None if the subject has no library that make compiles."""
-    builder = subject.builder
-    has_library = subject.extension and any(name.startswith("lib/") for name in subject.extension.files)
-    makefile = find.pgxs_makefile(builder.extension.folder, builder.tree) if has_library else None
-    if not makefile:
+    """None if the subject has no library that a C compiler makes."""
+    builder, extension = subject.builder, subject.extension
+    recipe = builder.project.config
+    file = build_file(extension.folder, builder.tree, recipe) if extension and extension.has_library else None
+    if not (extension and file) or file.system is PGRX:
         yield None
         return
     with Scratch() as scratch:
         folder = scratch.server_folder("counts")
-        arguments = [*subject.project.config.make, f"PROFILE=--coverage -O0 -fprofile-dir={folder}"]
-        counting = build(
-            builder.extension.name,
-            builder.tree,
-            makefile,
-            builder.installation,
-            arguments,
-            suites=False,
-            keep=False,
+        flags = f"--coverage -O0 -fprofile-dir={folder}"
+        request = BuildRequest(
+            extension.name, builder.tree, file, builder.installation, recipe, keep=False, flags=flags
         )
-        yield Counters(counting, builder.tree, folder)
+        yield Counters(request.run(), builder.tree, folder)
 
 
 def _measured(file: _GcovFile, path: Path) -> Iterator[Measured]:

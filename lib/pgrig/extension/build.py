@@ -68,6 +68,7 @@ class Build:
     roles: Mapping[str, str] = field(default_factory=dict)  # name and options, created first
     settings: Mapping[str, str] = field(default_factory=dict)
     conf: str = ""  # more text for postgresql.conf
+    env: Mapping[str, str] = field(default_factory=dict)  # more for the environment of a private server
     timeout: float | None = None  # for each step
     schema: str | None = None  # that the subject is created in, if its control file does not say
     superuser: str = SUPERUSER
@@ -146,7 +147,7 @@ class Build:
         scripts = [cache.digest(path) for path in self.step_files if path.is_file()]
         scripts += [cache.digest(path) for step in self.steps for path in step.released.values()]
         scripts += [cache.key(it) for name, it in self.contents.items() if name.startswith(_UNSTAGED)]
-        recipe = (dict(self.roles), dict(self.settings), self.conf, self.superuser)
+        recipe = (dict(self.roles), dict(self.settings), self.conf, dict(self.env), self.superuser)
         return cache.key(self.files_key, self.step_texts, scripts, *recipe)
 
 
@@ -174,6 +175,7 @@ class Builder:
     project: Project
     installation: Installation
     repository: Path | None = None  # if the project is one folder of a larger one
+    test_functions: bool = False  # have the build compile in the tests that run inside the server
 
     @classmethod
     def on_postgres(cls, project: Project, major: int | None) -> "Builder":
@@ -199,7 +201,9 @@ class Builder:
     def extension(self) -> Extension:
         config = self.project.config
         self.project.require_extension()
-        return find.find_extension(self.tree, self.installation, config.extension, config.make)
+        return find.find_extension(
+            self.tree, self.installation, config.extension, config, test_functions=self.test_functions
+        )
 
     @cached_property
     def releases(self) -> Releases:
@@ -209,7 +213,7 @@ class Builder:
         """Another extension of the same repository."""
         if name not in self._siblings:
             is_here = any(find.name_of(control) == name for control in control_files(self.tree))
-            arguments = self.tree, self.installation, name, self.project.config.make
+            arguments = self.tree, self.installation, name, self.project.config
             self._siblings[name] = find.find_extension(*arguments, suites=False) if is_here else None
         return self._siblings[name]
 

@@ -25,7 +25,7 @@ class Control:
     included: dict[str, Path] = field(default_factory=dict)  # by the names that Extension.files would give
 
     def read(self, path: Path, name: str, depth: int = 0) -> "Control":
-        for line, key, value in assignments(path):
+        for line, key, value in parse_assignments(path.read_bytes(), path):
             directive = key.lower()
             if directive not in ("include", "include_if_exists", "include_dir"):
                 self.settings[key] = value
@@ -37,7 +37,7 @@ class Control:
                 raise SourceError(path, line, f"{key} '{value}' lies outside the share folder")
             found = self._matching(wanted, path.parent / value, is_folder=directive == "include_dir")
             if not found and directive == "include":
-                cure = "there is no such file" if self.installed is None else "make does not install it"
+                cure = "there is no such file" if self.installed is None else "the build does not install it"
                 raise SourceError(path, line, f"it includes '{value}', but {cure}")
             for other, source in sorted(found.items()):
                 # The server reads an absolute name in place. Staging it too tells its versions apart.
@@ -58,9 +58,10 @@ def read_control(path: Path) -> dict[str, str]:
     return Control().read(path, f"share/extension/{path.name}").settings
 
 
-def assignments(path: Path) -> list[tuple[int, str, str]]:
+def parse_assignments(content: bytes, path: Path) -> list[tuple[int, str, str]]:
+    """The line, name and value of each. postgresql.conf has the same form."""
     # Postgres takes any bytes in a comment, and Latin-1 maps every byte.
-    text = path.read_bytes().removeprefix(b"\xef\xbb\xbf").decode("latin-1")
+    text = content.removeprefix(b"\xef\xbb\xbf").decode("latin-1")
     if "\r" in text.strip() and "\n" not in text:
         raise SourceError(
             path, None, "its lines end in CR alone, so Postgres reads them as one; save it with LF"

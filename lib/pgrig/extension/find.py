@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 
 from pgrig import cache, git
-from pgrig.config import Requirement
+from pgrig.config import Recipe, Requirement
 from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.builds.makefile import Makefile
+from pgrig.extension.builds.systems import PGXS, BuildFile, BuildRequest, build_file
 from pgrig.extension.control import Control, read_control, script_folder
 from pgrig.extension.model import MAKEFILES, Extension
 from pgrig.postgres.installation import Installation, local_installations
@@ -36,7 +37,8 @@ def _chosen_control(root: Path, name: str | None, controls: list[Path]) -> Path:
     if not controls:
         raise PgrigError(
             f"found no {name or 'NAME'}.control in or under {root}, outside its tests and what git ignores; "
-            "run pgrig in the extension's repository, or load a plain SQL file with --impl FILE"
+            "run pgrig in the extension's repository. If a build makes that file, set "
+            'build = "COMMAND" in pgrig.toml; to load a plain SQL file, pass --impl FILE'
         )
     nearest = [path for path in controls if len(path.parts) == len(controls[0].parts)]
     if len({name_of(path) for path in nearest}) > 1:
@@ -47,10 +49,10 @@ def _chosen_control(root: Path, name: str | None, controls: list[Path]) -> Path:
             f'choose one in pgrig.toml, for example extension = "{names[0]}"'
         )
     first, *others = (path for path in controls if name_of(path) == names[0])
-    makefile = pgxs_makefile(first.parent, root) if others else None
+    file = build_file(first.parent, root) if others else None
     for other in others:
-        # A Makefile says which one is installed, unless another that is as near says otherwise.
-        settled = makefile and (other not in nearest or pgxs_makefile(other.parent, root) == makefile)
+        # A build says which one is installed, unless another that is as near says otherwise.
+        settled = file and (other not in nearest or build_file(other.parent, root) == file)
         if not settled and other.name != f"{first.name}.in":
             _refuse_both(first, other)
     return first
@@ -76,40 +78,58 @@ def _first_in_makefile(controls: list[Path]) -> list[Path]:
 
 def pgxs_makefile(folder: Path, root: Path) -> Path | None:
     """The PGXS Makefile in a folder, or above it within the root."""
-    for candidate in (here / name for here in (folder, *folder.parents) for name in MAKEFILES):
-        if candidate.is_relative_to(root) and candidate.is_file() and Makefile(candidate, root).uses_pgxs:
-            return candidate
-    return None
+    return found.path if (found := build_file(folder, root, Recipe(build_system="pgxs"))) else None
 
 
 def find_extension(
     root: Path,
     installation: Installation,
     name: str | None = None,
-    make: list[str] | None = None,
+    recipe: Recipe | None = None,
     *,
     suites: bool = True,
+    test_functions: bool = False,
 ) -> Extension:
-    """The extension under a folder, built for an installation if it has a PGXS Makefile."""
-    tree = candidates(root)
+    """The extension under a folder, built for an installation if it has a build system."""
+    tree, recipe = candidates(root), recipe or Recipe()
+    control, file = _source(root, name, recipe, tree)
+    if not file:
+        assert control
+        return _with_its_library(_unbuilt(root, control, tree))
+    name = name_of(control) if control else name
+    return _with_its_library(
+        BuildRequest(name, root, file, installation, recipe, suites, test_functions).run()
+    )
+
+
+def find_build_file(project: Project) -> BuildFile | None:
+    """None for scripts that need no build."""
+    return _source(project.root, project.config.extension, project.config, candidates(project.root))[1]
+
+
+def _source(
+    root: Path, name: str | None, recipe: Recipe, tree: list[Path]
+) -> tuple[Path | None, BuildFile | None]:
+    """The control file and the build file. At least one of them is there."""
     try:
         control = _chosen_control(root, name, control_files(root, among=tree))
     except TwoCandidates:
         raise
     except PgrigError:
-        # The Makefile may generate its control file, or know which of several comes first.
-        if not (makefile := pgxs_makefile(root, root)):
+        # The build may generate its control file, or know which of several comes first.
+        if not (file := build_file(root, root, recipe)):
             raise
-    else:
-        name = name_of(control)
-        if not (makefile := pgxs_makefile(control.parent, root)):
-            return _with_its_library(_unbuilt(root, control, tree))
-        if "REGRESS" not in Makefile(makefile, root).text:  # its tests may be in a folder beside it
-            tops = (Makefile(root / it, root) for it in MAKEFILES)
-            makefile = next((top.path for top in tops if top.delegates), makefile)
-    from pgrig.extension.builds.pgxs import build
-
-    return _with_its_library(build(name, root, makefile, installation, make or [], suites=suites))
+        return None, file
+    file = build_file(control.parent, root, recipe)
+    if not file and recipe.build_system not in (None, "none"):
+        raise PgrigError(
+            f'pgrig.toml says build-system = "{recipe.build_system}", '
+            f"but there is no such build file beside {locate(control)} or above it"
+        )
+    if file and file.system is PGXS and "REGRESS" not in Makefile(file.path, root).text:
+        tops = (Makefile(root / it, root) for it in MAKEFILES)  # its tests may be in a folder beside it
+        file = next((BuildFile(PGXS, top.path) for top in tops if top.delegates), file)
+    return control, file
 
 
 def _with_its_library(extension: Extension) -> Extension:
@@ -123,14 +143,15 @@ def _with_its_library(extension: Extension) -> Extension:
         for version, path in extension.install_scripts.items()
     ):
         raise InstallError(
-            f"{locate(extension.control_path)}: its scripts need the library {library}, but no PGXS Makefile "
-            "builds it; list it in a Makefile's MODULES or MODULE_big"
+            f"{locate(extension.control_path)}: its scripts need the library {library}, "
+            "but no build installs it. List it in a PGXS Makefile's MODULES or MODULE_big, "
+            'install it with CMake or Meson, or set build = "COMMAND" in pgrig.toml'
         )
     return extension
 
 
 def unbuilt_extension(root: Path, control: Path) -> Extension:
-    """The control files and scripts just as they lie in the tree, with no make."""
+    """The control files and scripts just as they lie in the tree, with no build."""
     return _unbuilt(root, control, candidates(root))
 
 
@@ -142,12 +163,12 @@ def _unbuilt(root: Path, control: Path, tree: list[Path]) -> Extension:
         for path in controls
     }
     tree = sorted(tree, key=lambda path: not path.is_relative_to(control.parent))
-    has_makefile = pgxs_makefile(control.parent, root)  # which says what is installed
+    is_built = build_file(control.parent, root)  # a build says what is installed
     files: dict[str, Path] = {}
 
     def add(found: dict[str, Path]) -> None:
         for installed, path in found.items():
-            if files.setdefault(installed, path) != path and not has_makefile:
+            if files.setdefault(installed, path) != path and not is_built:
                 _refuse_both(files[installed], path)
 
     for member, paths in (members | {name: [control]}).items():
@@ -174,7 +195,7 @@ def required_extension(
     folder = (project.root / Path(wanted.path).expanduser()).resolve() if wanted.path else _checkout(wanted)
     if not folder.is_dir():
         raise project.error(f"requires.{name}: there is no folder {folder}")
-    return find_extension(folder, installation, name, wanted.make, suites=False)
+    return find_extension(folder, installation, name, wanted, suites=False)
 
 
 def _checkout(wanted: Requirement) -> Path:

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -37,17 +37,36 @@ class PerlSuite:
 
 
 @dataclass(frozen=True)
+class RustProgram:
+    """What `cargo test` would run for one of a crate's targets."""
+
+    name: str  # of the target; empty for the library
+    command: list[str]
+    cwd: Path
+    env: Mapping[str, str] = field(repr=False)
+    lists_tests: bool  # False for documentation tests, and for a harness of the project's own
+
+
+@dataclass(frozen=True)
+class RustSuite:
+    programs: list[RustProgram]
+    copy: Path  # of the sources, which the programs were built from and may read
+    is_current: Callable[[], bool]  # False once another run has put other sources there
+
+
+@dataclass(frozen=True)
 class Extension:
     name: str
-    folder: Path  # in the working tree: where its Makefile, or else its control file, is
+    folder: Path  # in the working tree: where its build file, or else its control file, is
     # What gets installed, as `share/extension/NAME.control` or `lib/NAME.so`, and the file that holds it.
-    # That is the working tree's own file unless make generated it.
+    # That is the working tree's own file unless the build generated it.
     files: Mapping[str, Path]
     goldens: list[Golden] = field(default_factory=list)
-    sources: Mapping[str, Path] = field(default_factory=dict)  # after make, by relative name
-    workdir: str = "."  # the Makefile's folder among `sources`
-    not_run: Mapping[str, str] = field(default_factory=dict)  # parts of `make installcheck`, with the reason
+    sources: Mapping[str, Path] = field(default_factory=dict)  # after the build, by relative name
+    workdir: str = "."  # the build file's folder among `sources`
+    not_run: Mapping[str, str] = field(default_factory=dict)  # declared tests, with the reason
     perl: PerlSuite | None = None
+    rust: RustSuite | None = None  # only in a build with the test functions
     warnings: list[str] = field(default_factory=list)  # the compiler's
 
     @property

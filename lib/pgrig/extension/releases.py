@@ -11,15 +11,18 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import structs
+
 from pgrig import cache, git, process
 from pgrig.errors import InstallError, PgrigError
 from pgrig.extension import find
+from pgrig.extension.builds.systems import COMMAND, PGXS, BuildFile, BuildRequest, build_file
 from pgrig.extension.control import Control, as_text
 from pgrig.extension.model import MAKEFILES, Extension, version_key
 from pgrig.extension.order import in_order, reachable
 from pgrig.files import walk
 from pgrig.postgres.installation import Installation, locate_postgres
-from pgrig.project import Project, is_for_tests
+from pgrig.project import CONFIG_NAME, Project, control_files, is_for_tests
 from pgrig.scratch import Scratch
 
 _DEFAULT_VERSION = re.compile(r"\s*default_version\s*=?\s*'?([^\s'#]+)")
@@ -35,7 +38,7 @@ _LENIENT = "INSTALL=sh -c 'install \"$$@\" || true' install"
 class Tag:
     name: str
     commit: str
-    control: str  # its path in the repository
+    control: str  # its path in the repository, or that of the build file which generates it
 
 
 def is_placeholder(version: str) -> bool:
@@ -135,7 +138,11 @@ class Releases:
             for name, commit, kind in listed
             if kind.endswith("commit") and any(fnmatchcase(name, pattern) for pattern in patterns)
         }
-        controls = self._controls(list(commits.values())) if commits else {}
+        controls = (
+            self._generating(list(commits.values())) | self._controls(list(commits.values()))
+            if commits
+            else {}
+        )
         found: dict[str, Tag] = {}
         for name in sorted(commits, key=lambda name: "/" in name):
             if commits[name] in controls:
@@ -150,7 +157,12 @@ class Releases:
     def scripts(self, version: str) -> Extension:
         """The tag's control files, and the scripts that install that version or lead straight to it."""
         tag = self.tags[version]
-        recipe = (self.name, self.installation.version, self.project.config.make, Path(__file__).read_bytes())
+        recipe = (
+            self.name,
+            self.installation.version,
+            self.project.config.recipe,
+            Path(__file__).read_bytes(),
+        )
 
         def fill(folder: Path) -> None:
             with Scratch(on_disk=True) as scratch:
@@ -172,7 +184,9 @@ class Releases:
         """The tag's C libraries. Raises InstallError if they do not build."""
         tag, it = self.tags[version], self.installation
         server = (it.bindir, it.version, (it.bindir / "postgres").stat().st_mtime_ns, _compiling())
-        key = cache.key(tag.commit, self.name, server, self.project.config.make, Path(__file__).read_bytes())
+        key = cache.key(
+            tag.commit, self.name, server, self.project.config.recipe, Path(__file__).read_bytes()
+        )
 
         def fill(folder: Path) -> None:
             with Scratch(on_disk=True) as scratch:
@@ -231,6 +245,25 @@ class Releases:
                 controls.setdefault(commit, (path, versions[-1] if is_plain else ""))
         return controls
 
+    @cached_property
+    def _build_file(self) -> BuildFile | None:
+        """That of the working tree."""
+        with suppress(PgrigError):
+            return find.find_build_file(self.project)
+        return None
+
+    def _generating(self, commits: list[str]) -> dict[str, tuple[str, str]]:
+        """Where the build makes the control file: for each commit, its build file and a placeholder."""
+        assert self._repository
+        is_committed = any(find.name_of(it) == self.name for it in control_files(self.project.root))
+        if is_committed or not self._build_file:
+            return {}
+        path = self._build_file.path.relative_to(self._repository).as_posix()
+        listed = git.ask(
+            self._repository, "grep", "--no-color", "-lz", "-e", "", *commits, "--", f":(literal){path}"
+        )
+        return {it.partition(":")[0]: (path, "@VERSION@") for it in listed.split("\0") if it}
+
     def _read_version(self, tag: Tag) -> str:
         """For a control file that includes others or has no default. Failing that, the tag's name tells."""
         with Scratch(on_disk=True) as scratch, suppress(PgrigError):
@@ -253,8 +286,8 @@ class Releases:
         return root if (tree / tag.control).is_relative_to(root) else tree
 
     def _unbuilt(self, tag: Tag, version: str, scratch: Path) -> Extension | None:
-        """The scripts as they were committed, unless make has to generate some, or to choose among them."""
-        if tag.control.endswith(".in"):
+        """The scripts as they were committed, unless a build has to generate or choose some."""
+        if not tag.control.endswith(".control") or (self._build_file and self._build_file.system is not PGXS):
             return None
         tree = scratch / "scripts"
         try:
@@ -266,14 +299,15 @@ class Releases:
 
     def _built(self, tag: Tag, scratch: Path, arguments: list[str]) -> Extension:
         tree = self._check_out(tag, Path(tempfile.mkdtemp(dir=scratch), "tree"), ".")
-        makefile = find.pgxs_makefile((tree / tag.control).parent, tree)
-        from pgrig.extension.builds.pgxs import build
-
+        config = self.project.config
+        file = build_file((tree / tag.control).parent, tree, config)
+        if config.build:  # the tag may be older than pgrig.toml
+            file = BuildFile(COMMAND, self._root_in(tag, tree) / CONFIG_NAME)
         try:
-            if not makefile:
+            if not file:
                 return self._plainly_built(tag, tree)
-            arguments = [*self.project.config.make, _LENIENT, *arguments]
-            return build(self.name, tree, makefile, self.installation, arguments, suites=False, keep=False)
+            recipe = structs.replace(config, make=[*config.make, _LENIENT, *arguments])
+            return BuildRequest(self.name, tree, file, self.installation, recipe, keep=False).run()
         except PgrigError as error:
             raise InstallError(str(error).replace(f"{tree}/", f"{tag.name}:")) from error
 
@@ -285,11 +319,11 @@ class Releases:
         if not folder:
             find.unbuilt_extension(self._root_in(tag, tree), control)  # it may have a better reason to give
             raise InstallError(f"tag {tag.name} has no install script, and no Makefile to build one")
-        from pgrig.extension.builds.make import MAKE_TIMEOUT
+        from pgrig.extension.builds.place import BUILD_TIMEOUT
 
         command = ["make", f"PG_CONFIG={self.installation.bindir / 'pg_config'}", *self.project.config.make]
         failure = f"make failed in tag {tag.name}:"
-        process.output(command, cwd=folder, env=process.environment(), timeout=MAKE_TIMEOUT, failure=failure)
+        process.output(command, cwd=folder, env=process.environment(), timeout=BUILD_TIMEOUT, failure=failure)
         root = self._root_in(tag, tree)
         return find.unbuilt_extension(root, find.find_control(root, self.name))
 

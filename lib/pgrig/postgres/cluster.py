@@ -115,6 +115,7 @@ class Cluster:
         self.installation, self._is_confined = installation, is_confined
         self.superuser = superuser
         self.bindir = bindir or installation.bindir  # where `postgres` is taken from
+        self.env: Mapping[str, str] = {}  # more for the server's environment
         self.scratch = Scratch(on_disk=on_disk)
         self.socket = self.scratch.server_folder("socket")
         self.data = self.scratch.path / "data"
@@ -148,7 +149,7 @@ class Cluster:
             (link := self.data.with_name(LINKS[name])).unlink(missing_ok=True)
             link.symlink_to(it.beside(self.bindir, folder))
         # A loopback through dblink or postgres_fdw must reach this server, and not the user's.
-        env = _server_environment() | {"PGHOST": str(self.socket), "PGUSER": SUPERUSER}
+        env = _server_environment() | {"PGHOST": str(self.socket), "PGUSER": SUPERUSER, **self.env}
         if (handler := self.bindir / stack.HANDLER).exists() and "LD_PRELOAD" not in env:
             (link := self.scratch.path / stack.HANDLER).unlink(missing_ok=True)
             link.symlink_to(handler)  # the loader would split the cache's path at a space

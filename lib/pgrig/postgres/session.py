@@ -78,6 +78,17 @@ class Session:
             cursor = self.connection.execute(query, parameters or None)
             return cursor.fetchall() if cursor.description is not None else []
 
+    def error_of(self, query: str) -> psycopg.errors.Diagnostic | None:
+        """Any error of the server's is an answer here. Only a lost or silent server raises ServerError."""
+        with self.answering():
+            try:
+                self.connection.execute(query)
+            except psycopg.Error as error:
+                if self.connection.broken or not error.sqlstate:
+                    raise
+                return error.diag
+        return None
+
     @contextmanager
     def answering(self) -> Iterator[None]:
         """Around one exchange with the server. Raises Refused for its errors, ServerError for faults."""

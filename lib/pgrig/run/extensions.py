@@ -17,6 +17,7 @@ from pgrig.errors import NoControlFile
 from pgrig.extension import find
 from pgrig.extension.build import Builder
 from pgrig.extension.builds.makefile import Makefile
+from pgrig.extension.builds.systems import PGXS, BuildFile, BuildRequest
 from pgrig.extension.model import MAKEFILES, Extension
 from pgrig.files import walk
 from pgrig.project import CONFIG_NAME, Project, control_files, is_for_tests
@@ -68,7 +69,10 @@ def discover_all(subject: Subject, folders: dict[str, Path]) -> list[Case]:
             continue
         prefix = f"{os.path.relpath(folder, root)}/"
         builder = (Builder if name else _MakefileBuilder)(
-            _project_in(folder, name, subject.project), installation, subject.builder.tree
+            _project_in(folder, name, subject.project),
+            installation,
+            subject.builder.tree,
+            subject.builder.test_functions,
         )
         settings = {**subject.build.settings, **builder.project.config.settings}  # with those of --variant
         try:
@@ -89,11 +93,10 @@ class _MakefileBuilder(Builder):
 
     @cached_property
     def extension(self) -> Extension:
-        from pgrig.extension.builds.pgxs import build
-
         makefile = find.pgxs_makefile(self.project.root, self.tree)
         assert makefile
-        return build(None, self.tree, makefile, self.installation, self.project.config.make, suites=True)
+        file = BuildFile(PGXS, makefile)
+        return BuildRequest(None, self.tree, file, self.installation, self.project.config, suites=True).run()
 
 
 def _runs(case: Case) -> set[tuple[Path | None, Path | str]]:
@@ -163,9 +166,9 @@ def _project_in(folder: Path, name: str | None, top: Project) -> Project:
     return Project(
         folder,
         Config(
-            name,
-            it.platform,
-            make=it.make,
+            **it.recipe,
+            extension=name,
+            platform=it.platform,
             roles=it.roles,
             before_install=before,
             timeout=it.timeout,

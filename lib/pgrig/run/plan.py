@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec import structs
 
-from pgrig.cases.base import Case, Subject, Unlisted
+from pgrig.cases.base import Case, NotRun, Subject, Unlisted
 from pgrig.cases.discover import TEST_FOLDERS, discover
 from pgrig.cases.spec.generated import Generated
 from pgrig.errors import PgrigError, locate
 from pgrig.extension.build import Builder
 from pgrig.project import Project
 from pgrig.results import Result, Status
-from pgrig.run.extensions import discover_all, extension_folders
+from pgrig.run.extensions import OtherSubject, discover_all, extension_folders
 from pgrig.run.options import Selection, Target
 
 NO_DESIGN = "none"
@@ -41,7 +41,7 @@ def _with_impl_of_design(project: Project, target: Target) -> Target:
     )
 
 
-def subject_of(project: Project, target: Target) -> Subject:
+def subject_of(project: Project, target: Target, *, test_functions: bool = False) -> Subject:
     if target.checked and target.external:
         raise PgrigError("--checked runs a Postgres of its own, so it cannot go with --external")
     if target.checked:
@@ -54,6 +54,7 @@ def subject_of(project: Project, target: Target) -> Subject:
         builder = Builder(project, external_installation(target.pg))
     else:
         builder = Builder.on_postgres(project, target.pg)
+    builder = replace(builder, test_functions=test_functions and not target.upgrade_from)
     target = _with_impl_of_design(project, target)
     if target.impl and (target.upgrade_from or target.tle):
         raise PgrigError("--impl loads a plain SQL file, so it cannot go with --upgrade-from or --tle")
@@ -119,18 +120,30 @@ def make_plan(project: Project, target: Target, selection: Selection) -> Plan:
         raise PgrigError(
             "every test that matches comes from a generator that is left out; see --with and --skip"
         )
-    return _shard(plan, *selection.shard) if selection.shard else plan
+    return _on_what_ships(_shard(plan, *selection.shard) if selection.shard else plan, target)
+
+
+def _on_what_ships(plan: Plan, target: Target) -> Plan:
+    """Cases are found in the build with test functions. One without them is made only if a case is for it."""
+    tested = plan.subject
+    if not (tested.extension and tested.extension.rust):
+        return plan
+    if all(it.needs_test_functions or isinstance(it, NotRun | OtherSubject) for it in plan.cases):
+        return plan
+    cases = [OtherSubject(it, tested) if it.needs_test_functions else it for it in plan.cases]
+    return replace(plan, subject=subject_of(tested.project, target), cases=cases)
 
 
 def _first_subject(project: Project, target: Target, folders: dict[str, Path]) -> Subject:
     """Where nothing marks one of several extensions as the main one, it is the first by name."""
     nearest = sorted(folders, key=lambda name: (len(folders[name].parts), name))[:2]
     try:
-        return subject_of(project, target)
+        return subject_of(project, target, test_functions=True)
     except PgrigError:
         if len({len(folders[name].parts) for name in nearest}) == len(nearest):
             raise
-    return subject_of(Project(project.root, structs.replace(project.config, extension=nearest[0])), target)
+    chosen = Project(project.root, structs.replace(project.config, extension=nearest[0]))
+    return subject_of(chosen, target, test_functions=True)
 
 
 def _matching(cases: list[Case], patterns: list[str]) -> list[Case]:

@@ -184,6 +184,7 @@ class Throwaway:
                 is_confined=self._confined,
                 superuser=build.superuser,
             )
+            cluster.env = build.env
             cleanup.push(cluster)
             cleanup.callback(self._hand_over_log, cluster)
             restorer = Restorer(cluster, template_of(build)) if self._start(cluster, build) else None

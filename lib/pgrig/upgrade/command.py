@@ -122,15 +122,18 @@ def _roundtrip_between(
 
 def sync_upgrade(options: SyncOptions, recorder: Recorder) -> Iterator[Result]:
     (project := Project.find(options.root)).require_extension()
-    control = find.find_control(project.root, project.config.extension)
-    if find.pgxs_makefile(control.parent, project.root):
+    if find.find_build_file(project):
         extension = Builder(project, locate_postgres()).extension
     else:
-        extension = find.unbuilt_extension(project.root, control)
+        extension = find.unbuilt_extension(
+            project.root, find.find_control(project.root, project.config.extension)
+        )
     sync = plan_sync(extension)
     for copy in sync.copies:
         if copy.stale and not options.check and not copy.path.is_relative_to(project.root):
-            raise SourceError(copy.path, None, "make generates this script, so copy its sections by hand")
+            raise SourceError(
+                copy.path, None, "the build generates this script, so copy its sections by hand"
+            )
     for copy in sync.copies:
         result = Result(locate(copy.path), Status.PASS, path=locate(copy.path))
         if not copy.stale:

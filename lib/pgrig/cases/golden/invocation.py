@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pgrig.errors import PgrigError, SourceError
-from pgrig.extension.builds.make import TREE_MARK
+from pgrig.extension.builds.place import TREE_MARK
 from pgrig.extension.model import Golden
 from pgrig.files import read_text
 

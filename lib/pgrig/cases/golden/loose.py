@@ -13,7 +13,7 @@ from pgrig.cases.golden.ordered import GoldenSuite
 from pgrig.cases.spec.file import Spec
 from pgrig.errors import SourceError
 from pgrig.extension.build import Build
-from pgrig.extension.builds.makefile import source_files
+from pgrig.extension.builds.tree import source_files
 from pgrig.extension.model import Extension
 from pgrig.files import walk
 from pgrig.postgres import script

@@ -10,7 +10,7 @@ from pgrig.cases.base import Context
 from pgrig.cases.golden.driver import Diff, DriverOutput, Ended
 from pgrig.cases.golden.workspace import Workspace
 from pgrig.errors import InstallError, PgrigError, locate
-from pgrig.extension.builds.make import has_windows_lines
+from pgrig.extension.builds.tree import has_windows_lines
 from pgrig.extension.find import missing_extension
 from pgrig.files import write_atomically
 from pgrig.postgres import script
@@ -121,7 +121,7 @@ class OutputReader:
             result.status, result.reason = Status.XFAIL, "the schedule ignores it"
         elif not expected:
             result.fail(
-                f"the output differs from {origin}, which make generates; edit its source", diff.lines
+                f"the output differs from {origin}, which the build generates; edit its source", diff.lines
             )
         elif not self.context.accept:
             result.status = Status.FAIL

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pgrig.cases.golden.invocation import Invocation, relative_name
-from pgrig.extension.builds.make import STAND_INS, TREE_MARK, has_windows_lines, save_as_on_unix
+from pgrig.extension.builds.place import STAND_INS, TREE_MARK
 from pgrig.extension.builds.products import FOLDER_MARK
+from pgrig.extension.builds.tree import has_windows_lines, save_as_on_unix
 from pgrig.postgres.database import Database
 from pgrig.scratch import give_to_server
 

@@ -7,9 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from pgrig import git
-from pgrig.files import walk
+from pgrig.extension.builds.tree import source_files
 
-OBJECTS = (".o", ".so", ".bc", ".dylib", ".gcda", ".gcno")
 _COMMENT = re.compile(r"#.*")
 _INCLUDE = re.compile(r"(?m)^ *[-s]?include[ \t]+(.*)")
 _PGXS = re.compile(r"(?i)--pgxs|include\s.*pgxs")
@@ -59,18 +58,3 @@ class Makefile:
     def sources(self) -> dict[str, Path]:
         included = [path for path in self.parts if path.is_relative_to(self.root)]
         return source_files(self.root, self.path.parent, included)
-
-
-def source_files(root: Path, home: Path, more: list[Path]) -> dict[str, Path]:
-    """A project's files by name, without what git ignores: that may be built for another Postgres."""
-    paths = [root / name for name in git.not_ignored(root) or ()]
-    if not any(path.is_relative_to(home) for path in paths):
-        paths = [*walk(root, follow_links=True), *home.glob(".*")]
-    named = {str(path.relative_to(root)): path for path in sorted(paths + more) if path.is_file()}
-    named.pop(".git", None)  # as a file, it leads to the user's repository
-    named = {name: path for name, path in named.items() if not name.startswith((".venv/", ".nox/"))}
-    objects = {name for name in named if name.endswith(OBJECTS)}
-    if objects:  # one that is committed with no source is an input
-        stems = {Path(name).stem for name in named.keys() - objects}
-        objects -= {it for it in git.ask(root, "ls-files", "-z").split("\0") if Path(it).stem not in stems}
-    return {name: path for name, path in named.items() if name not in objects}

@@ -1,106 +1,144 @@
-"""Building a PGXS project with its own Makefile, outside its tree and outside the Postgres installation."""
+"""PGXS: the project's own Makefile builds it, installs it, and tells what `make installcheck` would run."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
 
-from pgrig import cache, process
-from pgrig.errors import InstallError, NoControlFile, PgrigError, locate
-from pgrig.extension.builds.make import Make
+from pgrig.errors import PgrigError, locate
 from pgrig.extension.builds.makefile import Makefile
-from pgrig.extension.builds.prefix import lend_prefix
-from pgrig.extension.builds.products import products
-from pgrig.extension.control import Control
-from pgrig.extension.model import Extension
-from pgrig.postgres.installation import Installation
-from pgrig.project import control_files
-from pgrig.scratch import Scratch
+from pgrig.extension.builds.place import BuildPlace, new_place
+from pgrig.extension.builds.products import installed_extension
+from pgrig.extension.builds.systems import BuildFailed, BuildRequest
+from pgrig.extension.builds.toolchain import write_tools
+from pgrig.extension.model import Extension, Golden, PerlSuite
 
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c.in", ".y", ".l")
+_DRIVERS = {"REGRESS": "pg_regress", "ISOLATION": "pg_isolation_regress"}
+# A plain `make` builds the first goal. That is taken too if it is a file or a build, but not a `release`.
+_DESCRIBE = """
+PGRIG_ASKED = EXTENSION REGRESS ISOLATION TAP_TESTS REGRESS_PREP PROVE_TESTS PROVE_FLAGS
+$(foreach it,$(PGRIG_ASKED),$(info pgrig:$(it)=$(strip $($(it)))))
+pgrig-build: all $(filter build% compile default extension generate% sql,$(.DEFAULT_GOAL))
+pgrig-build: $(if $(findstring .,$(.DEFAULT_GOAL)),$(.DEFAULT_GOAL))
+pgrig-record:
+\t$(if $(strip $(REGRESS)),$(pg_regress_installcheck) $(REGRESS_OPTS) $(REGRESS))
+\t$(if $(strip $(ISOLATION)),$(pg_isolation_regress_installcheck) $(ISOLATION_OPTS) $(ISOLATION))
+"""
+_IGNORED_ERROR = re.compile(r"\[(?:[^\]]*: )?([^\]]+)\] Error \d+ \(ignored\)")
+_MAKES_OWN = re.compile(r"_|OLDPWD|SHLVL|MFLAGS|MAKE\w*|GNUMAKEFLAGS")
 
 
-def build(
-    name: str | None,
-    root: Path,
-    makefile: Path,
-    installation: Installation,
-    arguments: list[str],
-    *,
-    suites: bool,
-    keep: bool = True,
-) -> Extension:
-    """The named extension, or else the first in the Makefile's EXTENSION.
-
-    Nothing tells what a Makefile reads, so make always runs. With `keep`, its objects serve the next build.
-    """
-    if not installation.pgxs.is_file():
+def build(request: BuildRequest) -> Extension:
+    """The named extension, or else the first in the Makefile's EXTENSION."""
+    if not request.installation.pgxs.is_file():
         raise PgrigError(
-            f"{locate(makefile)} needs PGXS, which Postgres {installation.version} lacks here; "
+            f"{locate(request.file.path)} needs PGXS, "
+            f"which Postgres {request.installation.version} lacks here; "
             "install its development package, or set PGRIG_PINNED=1 to use pgrig's own build"
         )
-    it = Makefile(makefile, root)
-    compiles = any(source.endswith(_COMPILED) for source in it.sources)
-    with ExitStack() as stack:
-        scratch = stack.enter_context(Scratch(on_disk=True))
-        folder, objects = scratch.path, None
-        if compiles and keep:
-            key = cache.key(cache.root(), makefile, installation.bindir)
-            objects = stack.enter_context(_object_cache(key))
-            folder = stack.enter_context(_renamed(scratch, key))
-        elif compiles:
-            (objects := folder / "objects").mkdir()
-        prefix = stack.enter_context(lend_prefix(installation))
+    makefile = Makefile(request.file.path, request.root)
+    with new_place(request, makefile.root, makefile.sources) as place:
+        make = _Make(place, makefile)
+        warnings = make.compile()
+        variables = make.install()
+        if request.suites:
+            make.record_suites(variables)
+        extension = installed_extension(place, variables.get("EXTENSION", "").split())
+    return replace(extension, goldens=make.goldens, not_run=make.not_run, perl=make.perl, warnings=warnings)
+
+
+class _Make:
+    def __init__(self, place: BuildPlace, makefile: Makefile) -> None:
+        self.place, self.makefile, self.tools = place, makefile, place.tools
+        self._ours = [
+            *(f"PG_CONFIG={self.tools}/pg_config", f"DESTDIR={place.destdir}", "USE_PGXS=1", "with_llvm=no"),
+            *write_tools(place.installation, self.tools, place.tree, place.objects),
+        ]
+        flags = place.request.flags
+        self.arguments = [*self._ours, *place.request.recipe.make, *([f"PROFILE={flags}"] if flags else [])]
+        (self.tools / "describe.mk").write_text(_DESCRIBE)
+        self.described = ["-f", makefile.path.name, "-f", f"{self.tools}/describe.mk"]
+        self.goldens: list[Golden] = []
+        self.not_run: dict[str, str] = {}
+        self.perl: PerlSuite | None = None
+
+    def compile(self) -> list[str]:
+        """Returns the compiler's warnings."""
+        errors: list[str] = []
         try:
-            make = Make(folder, it, installation, arguments, prefix, objects)
-            make.run(suites=suites)
-        except PgrigError as error:
-            raise InstallError(f"{locate(makefile)}: {error}") from error
-        files, generated = products(make)
-    libraries = [Path(target).stem for target in files if target.startswith("lib/")]
-    is_module = libraries and not make.extensions and name in (None, *libraries)
-    is_module = is_module and not control_files(makefile.parent)
-    name = name or Path(next(iter(make.extensions or libraries), "NAME")).name
-    if f"share/extension/{name}.control" not in files and not is_module:
-        raise NoControlFile(
-            f"{locate(makefile)}: make install installs no {name}.control; set EXTENSION = {name}"
-        )
-    for target in [target for target in files if target.endswith(".control")]:
-        with suppress(PgrigError):  # a fault in one is reported when it is used
-            files |= Control(files).read(files[target], target).included
-    workdir = str(makefile.parent.relative_to(it.root))
-    sources = it.sources | generated
-    return Extension(
-        name, makefile.parent, files, make.goldens, sources, workdir, make.not_run, make.perl, make.warnings
-    )
+            self._make(*self.described, "pgrig-build", f"-j{os.cpu_count() or 1}", errors=errors)
+        except BuildFailed:  # not every Makefile states all its dependencies
+            self._make(*self.described, "pgrig-build", errors=errors)
+        return self.place.warnings_in(errors)
 
+    def install(self) -> dict[str, str]:
+        """Returns the variables that name its extensions and suites."""
+        said = self._make(*self.described, "install", installing=True)
+        return dict(re.findall(r"(?m)^pgrig:(\w+)=(.*)", "\n".join(said)))
 
-@contextmanager
-def _object_cache(key: str) -> Iterator[Path]:
-    """One build at a time has a project's objects. One that succeeds drops those that it did not use."""
-    folder = cache.entry("objects", key, lambda _: None)
-    with cache.locked(lock := folder / "lock"):
-        (objects := folder / "records").mkdir(exist_ok=True)
-        lock.touch()
-        yield objects
-        for record in objects.iterdir():
-            if record.stat().st_mtime_ns < lock.stat().st_mtime_ns:
-                record.unlink()
+    def _make(self, *words: str, installing: bool = False, errors: list[str] | None = None) -> list[str]:
+        return self.place.run("make", *self.arguments, *words, installing=installing, errors=errors)
 
+    def record_suites(self, variables: Mapping[str, str]) -> None:
+        """Run `make installcheck` with a recorder in the place of each test driver."""
+        flags = shlex.split(self.place.portable_word(variables.get("PROVE_FLAGS", "")))
+        perl = PerlSuite(variables.get("PROVE_TESTS", "").split() or ["t/*.pl"], flags)
+        if variables.get("TAP_TESTS"):
+            self.perl = perl
+        wanted = [driver for variable, driver in _DRIVERS.items() if variables.get(variable)]
+        if not wanted and "regress_installcheck" not in self.makefile.text and not self.makefile.delegates:
+            return
+        recorders = [
+            f"{it}_installcheck={' '.join(self.place.recorder(it))} "
+            "--inputdir=$(srcdir) $(pg_regress_locale_flags) $(EXTRA_REGRESS_OPTS)"
+            for it in _DRIVERS.values()
+        ]
+        words = [
+            *recorders,
+            f"prove_installcheck=touch {self.tools}/prove",
+            "--ignore-errors",
+            "--keep-going",
+            *(f"--old-file={it}" for it in variables.get("REGRESS_PREP", "").split() if self._prepares(it)),
+        ]
+        errors: list[str] = []
+        try:
+            self._make(*words, "installcheck", installing=True, errors=errors)
+        except BuildFailed as error:
+            if not re.search("No rule to make target .installcheck'", str(error)):  # as with NO_INSTALLCHECK
+                raise
+        if (self.tools / "prove").exists():
+            self.perl = perl
+        for target in _IGNORED_ERROR.findall("\n".join(errors)):
+            reason = "`make installcheck` runs this rule too, and it failed; it gets no server here"
+            self.not_run[f"make {target}"] = reason
+        calls = {driver: self._calls(driver) for driver in _DRIVERS.values()}
+        if missed := [driver for driver in wanted if not calls[driver]]:
+            self._make(*self.described, *recorders, "pgrig-record", installing=True)
+            calls |= {driver: self._calls(driver) for driver in missed}
+        self.goldens = [Golden(driver, call) for driver in calls for call in calls[driver]]
 
-@contextmanager
-def _renamed(scratch: Scratch, key: str) -> Iterator[Path]:
-    """The folder under the same name in every run, since objects and compiler arguments hold its path."""
-    stable = scratch.path.with_name(f"pgrig-run-{key}")
-    try:
-        scratch.path.rename(stable)
-    except OSError:  # the name is taken, which costs only a compile
-        stable = scratch.path
-    if stable == scratch.path:
-        yield stable
-        return
-    process.remove_at_exit(stable)
-    try:
-        yield stable
-    finally:
-        stable.rename(scratch.path)
-        process.release(stable)
+    def _prepares(self, target: str) -> bool:
+        """Make what the tests need. Only a rule that failed to reach a server is excused."""
+        try:
+            self._make(target, installing=True)
+        except BuildFailed as error:
+            if f"{self.tools}/.s.PGSQL" not in str(error):
+                raise
+            return False
+        return True
+
+    def _calls(self, driver: str) -> list[list[str]]:
+        """As a shell would take them: the variables that the Makefile exports, then the arguments."""
+        given = self.place.environment(installing=True)
+        ours = {word.partition("=")[0] for word in self._ours}
+        calls = []
+        for variables, arguments in self.place.recorded(driver):
+            exported = [
+                f"{name}={value}"
+                for name, value in variables.items()
+                if given.get(name) != value and re.fullmatch(r"\w+(?<!_installcheck)", name)
+                if name not in ours and not _MAKES_OWN.fullmatch(name)
+            ]
+            calls.append([self.place.portable_word(word) for word in exported + arguments])
+        return calls

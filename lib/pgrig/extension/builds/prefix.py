@@ -1,4 +1,4 @@
-"""A copy of an installation's folders, for make to read from and install into.
+"""A copy of an installation's folders, for a build to read from and install into.
 
 Links would not do, since a rule that writes to a link writes to the installation. Copying takes longer than
 most builds, so the copy is kept in the cache, and each build first puts right what differs.
@@ -12,16 +12,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from stat import S_ISDIR
 
 import msgspec
 
 from pgrig import cache
+from pgrig.extension.builds.stamps import Stamp, stamp, stamps
 from pgrig.extension.builds.toolchain import write_program
 from pgrig.postgres.installation import Installation
 from pgrig.scratch import remove_tree
 
-Stamp = tuple[int, ...]  # changes whenever a file does; empty for a folder
 MAX_COPIES = 8
 # A rule may count on these without making them, since every installation has them.
 _FOLDERS = (
@@ -33,28 +32,6 @@ _LEFT_OUT = {
     "lib/bitcode",
     *(f"share/{name}" for name in ("doc", "gtk-doc", "locale", "man", "terminfo", "zoneinfo")),
 }
-
-
-def stamp(stat: os.stat_result) -> Stamp:
-    return () if S_ISDIR(stat.st_mode) else (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-
-
-def stamps(folder: str | Path, prefix: str = "", *, follow_links: bool = False) -> dict[str, Stamp]:
-    """Of all that is under a folder, each folder before its content."""
-    found = {}
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if (name := prefix + entry.name) in _LEFT_OUT and follow_links:
-                continue
-            with suppress(OSError):  # a link to nothing
-                found[name] = stamp(entry.stat(follow_symlinks=follow_links))
-                if not found[name] and not (entry.is_symlink() and _leads_upward(entry.path)):
-                    found |= stamps(entry.path, f"{name}/", follow_links=follow_links)
-    return found
-
-
-def _leads_upward(link: str) -> bool:
-    return Path(link).parent.resolve().is_relative_to(Path(link).resolve())
 
 
 def server_headers(installation: Installation) -> str:
@@ -78,7 +55,7 @@ class Prefix:
         folders = (*_FOLDERS, os.path.dirname(headers), headers, f"{headers}/extension")
         wanted: dict[str, Stamp] = dict.fromkeys(folders, ())
         for name, home in homes.items():
-            wanted |= stamps(home, f"{name}/", follow_links=True)
+            wanted |= stamps(home, f"{name}/", follow_links=True, without=_LEFT_OUT)
         noted: dict[str, tuple[Stamp, Stamp]] = {}  # of each original, and of its copy
         with suppress(OSError, msgspec.DecodeError):
             noted = msgspec.json.decode(self._notes.read_bytes(), type=dict[str, tuple[Stamp, Stamp]])

@@ -1,4 +1,4 @@
-"""The compilers and tools that make finds first on its PATH.
+"""The compilers and tools that a build finds first on its PATH.
 
 They add the object cache, and stand in for tools that Postgres was built with but this machine lacks.
 """
@@ -26,6 +26,7 @@ _TOOLS = {
     "install_bin": "install",
 }
 _COMPILERS = {"c": ("cc", "gcc", "clang"), "c++": ("c++", "g++", "clang++")}
+_VARIABLES = {"c": "CC", "c++": "CXX"}
 # It leaves PATH first, or it would find itself again.
 _WRAPPER = """#!/bin/sh
 rest=$PATH: PATH=
@@ -39,49 +40,91 @@ for word; do
   case $word in {rejected}) continue;; -c) caching={caching};; esac
   set -- "$@" "$word"
 done
-[ "$caching" ] && exec {cache} {command} "$@"
-exec {command} "$@"
+[ "$caching" ] && exec {cache} {command} "$@" {last}
+exec {command} "$@" {last}
 """
 
 
 def write_tools(installation: Installation, folder: Path, tree: Path, objects: Path | None) -> list[str]:
     """Returns arguments for make. `objects` is the object cache, for a project that has files to compile."""
     own = installation.compiler.split()[0]
-    foreign = not shutil.which(own)
-    commands = {"c": os.environ.get("CC") or "cc", "c++": os.environ.get("CXX") or "c++"}
-    rejected = {it: _rejected(installation, commands[it], it) for it in commands if foreign and objects}
-    options = f" -g -fdebug-prefix-map={tree}={SOURCE_MARK}"  # for the stack of a crash
-    if foreign:
-        (folder / "xlocale.h").write_text("#include <locale.h>\n")  # newer C libraries have dropped it
-        options += f" -idirafter {folder}"
-
-    def wrap(name: str, command: str, language: str | None = None) -> None:
-        program = (sys.executable, "-IS", Path(__file__).with_name("compiler.py"), objects)
-        text = _WRAPPER.format(
-            folder=folder,
-            rejected="|".join(map(shlex.quote, rejected.get(language or "", []))) or "--pgrig-none",
-            caching="yes" if objects and language else "",
-            cache=shlex.join(map(str, program)),
-            command=command + (options if language else ""),
-        )
-        write_program(folder / name, text)
-
+    wrappers = _Wrappers(installation, folder, [str(tree)], objects)
     for language, names in _COMPILERS.items() if objects else ():
         for name in filter(shutil.which, (*names, *([own] if language == "c" and "/" not in own else []))):
-            wrap(name, name, language)
+            wrappers.write(name, name, language)
     arguments = []
-    for variable, (named, rest) in _missing_tools(installation).items() if foreign else ():
+    for variable, (named, rest) in _missing_tools(installation).items() if wrappers.is_foreign else ():
         kind = {"CC": "c", "CPP": "c", "CXX": "c++"}.get(variable)
-        command = commands[kind] if kind and variable != "CPP" else _TOOLS[variable]
+        command = _users_compiler(kind) if kind and variable != "CPP" else _TOOLS[variable]
         # A program of the same name, unlike an argument, leaves a Makefile free to choose another.
         if "/" not in named:
-            wrap(named, command, kind)
+            wrappers.write(named, command, kind)
         elif kind:
-            wrap(f"pgrig-{variable}", command, kind)
+            wrappers.write(f"pgrig-{variable}", command, kind)
             arguments.append(f"{variable}={folder}/pgrig-{variable}{rest}")
         else:
             arguments.append(f"{variable}={command}{rest}")
     return arguments
+
+
+def write_compilers(
+    installation: Installation, folder: Path, trees: list[str], objects: Path | None, flags: str
+) -> dict[str, str]:
+    """Returns CC and CXX, for a build without PGXS. `trees` are the names of the sources' folder."""
+    sanitizers = [
+        it for it in installation.flags.split() if "sanitize" in it or it == "-fno-omit-frame-pointer"
+    ]
+    more = " ".join([*(sanitizers if installation.is_sanitized else []), flags])
+    wrappers = _Wrappers(installation, folder, trees, objects, more)
+    variables = {}
+    for language, variable in _VARIABLES.items():
+        for name in filter(shutil.which, _COMPILERS[language]):
+            wrappers.write(name, name, language)
+        if shutil.which(_users_compiler(language).split()[0]):
+            wrappers.write(f"pgrig-{variable}", _users_compiler(language), language)
+            variables[variable] = f"{folder}/pgrig-{variable}"
+    return variables
+
+
+def write_missing_headers(folder: Path) -> None:
+    """A Postgres that was built elsewhere may include a header that newer C libraries have dropped."""
+    (header := folder / "xlocale.h").write_text("#include <locale.h>\n")
+    os.utime(header, (1, 1))  # or all that includes it would be out of date
+
+
+def _users_compiler(language: str) -> str:
+    return os.environ.get(_VARIABLES[language]) or _COMPILERS[language][0]
+
+
+class _Wrappers:
+    """They add debug information, for the stack of a crash. `last` outranks a build's own flags."""
+
+    def __init__(
+        self, installation: Installation, folder: Path, trees: list[str], objects: Path | None, last: str = ""
+    ) -> None:
+        self._folder, self._objects, self._last = folder, objects, last
+        self.is_foreign = not shutil.which(installation.compiler.split()[0])
+        self._rejected = {
+            it: _rejected(installation, _users_compiler(it), it)
+            for it in _COMPILERS
+            if self.is_foreign and objects
+        }
+        self._options = ["-g", *(f"-fdebug-prefix-map={it}={SOURCE_MARK}" for it in trees)]
+        if self.is_foreign:
+            write_missing_headers(folder)
+            self._options += ["-idirafter", str(folder)]
+
+    def write(self, name: str, command: str, language: str | None) -> None:
+        program = (sys.executable, "-IS", Path(__file__).with_name("compiler.py"), self._objects)
+        text = _WRAPPER.format(
+            folder=self._folder,
+            rejected="|".join(map(shlex.quote, self._rejected.get(language or "", []))) or "--pgrig-none",
+            caching="yes" if self._objects and language else "",
+            cache=shlex.join(map(str, program)),
+            command=f"{command} {shlex.join(self._options)}" if language else command,
+            last=self._last if language else "",
+        )
+        write_program(self._folder / name, text)
 
 
 def write_program(path: Path, text: str) -> None:
