@@ -70,7 +70,7 @@ class Repository:
 
     def run(self, *arguments, **options):
         child = self.start(*arguments, **options)
-        output, _ = child.communicate(timeout=300)
+        output, _ = child.communicate(timeout=900 if os.environ.get("TEST_PGRX") else 300)
         if child.returncode == 2:
             self._skip_if_the_machine_lacks_something(output)
         return Run(child.returncode, output)

@@ -11,6 +11,7 @@ from pathlib import Path
 from pgrig.errors import SourceError
 
 _MAX_LINKS = 40  # as in Linux
+_FOREIGN_MARKS = {"pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt", "build.ninja"}
 _FOREIGN_FOLDERS = {"node_modules", "__pycache__", "tmp_check", "tmp_check_iso", "output_iso"}
 
 
@@ -114,7 +115,7 @@ def _write_to_stream(path: Path, content: bytes) -> None:
 def walk(
     folder: Path, depth: int = 64, *, follow_links: bool = False, strict: bool = False
 ) -> Iterator[Path]:
-    """The files under a folder, leaving out hidden ones, virtual environments and build caches.
+    """The files under a folder, leaving out hidden ones, virtual environments and build folders.
 
     With `strict`, a folder that may not be read is an error, and so is a broken link.
     """
@@ -124,7 +125,9 @@ def walk(
     ):
         here = Path(parent)
         real = os.path.realpath(parent) if follow_links else parent
-        if real in seen or (here != folder and ("pyvenv.cfg" in names or "CACHEDIR.TAG" in names)):
+        # A build in its source folder leaves its marks beside CMakeLists.txt.
+        is_foreign = not _FOREIGN_MARKS.isdisjoint(names) and "CMakeLists.txt" not in names
+        if real in seen or (here != folder and is_foreign):
             folders.clear()
             continue
         seen.add(real)

@@ -278,7 +278,7 @@ def test_a_script_that_the_makefile_forgets_is_not_installed(project):
 def test_c_code_that_nothing_builds_is_refused(project):
     repo = project(C_FILES)
     (repo.root / "Makefile").unlink()
-    repo.run("test").expect(2, "no PGXS Makefile builds it")
+    repo.run("test").expect(2, "no build installs it")
 
 
 def test_required_extensions_come_from_a_folder_or_a_commit(project):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pgrig.extension.control import assignments
+from pgrig.extension.control import parse_assignments
 from pgrig.extension.model import Extension
 from pgrig.postgres import script
 
@@ -19,7 +19,9 @@ def says(extension: Extension, key: str, *, default: bool = False) -> bool:
 
 def control_line(extension: Extension, key: str) -> Place:
     path = extension.control_path
-    return path, next((line for line, name, _ in assignments(path) if name == key), None)
+    return path, next(
+        (line for line, name, _ in parse_assignments(path.read_bytes(), path) if name == key), None
+    )
 
 
 def first_line(scripts: Sequence[Path], pattern: str) -> Place:

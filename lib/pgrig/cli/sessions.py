@@ -7,6 +7,7 @@ import nox
 
 from pgrig.errors import PgrigError
 from pgrig.extension import find
+from pgrig.extension.builds.systems import PGXS, build_file
 from pgrig.extension.releases import Releases, is_placeholder
 from pgrig.project import Project, control_files
 from pgrig.scratch import Scratch
@@ -116,7 +117,9 @@ def _register_others(project: Project) -> None:
 def _versions(project: Project) -> list[str]:
     """From tags and the names of files alone, so that listing sessions needs no Postgres and no make."""
     if not control_files(project.root):
-        return []  # the project tests plain SQL files, or a module
+        file = build_file(project.root, project.root, project.config)
+        # A build may generate the control file. Otherwise the project tests plain SQL files, or a module.
+        return [_ANY] if file and file.system is not PGXS else []
     try:
         control = find.find_control(project.root, project.config.extension)
         extension = find.unbuilt_extension(project.root, control)

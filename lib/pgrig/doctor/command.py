@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from pgrig import cache
-from pgrig.errors import PgrigError
+from pgrig.errors import PgrigError, locate
+from pgrig.extension.find import find_build_file
 from pgrig.extension.tle import SOURCE_VARIABLE
 from pgrig.options import ServerOptions
 from pgrig.postgres.installation import local_installations, locate_postgres
@@ -33,6 +34,7 @@ def examine(options: ServerOptions, recorder: Recorder) -> Iterator[Result]:
         "cache": _cache(),
         "postgres": _postgres(options.pg),
         "project": _project(options),
+        "build": _build(options),
         "extension": _extension(options, recorder),
     }
     is_ready = True
@@ -66,6 +68,24 @@ def _project(options: ServerOptions) -> Iterator[Result]:
     yield _row("project", f"{root}, {'with' if (root / CONFIG_NAME).exists() else 'without'} {CONFIG_NAME}")
 
 
+def _build(options: ServerOptions) -> Iterator[Result]:
+    try:
+        file = find_build_file(Project.find(options.root))
+    except PgrigError:
+        return  # another topic says why
+    if file:
+        yield _row("build", f"{file.system.title}, from {locate(file.path)}")
+        for tool, cure in file.system.tools.items():
+            yield from _required(tool, _tool(tool, f"{file.system.title} needs it; {cure}"))
+
+
+def _tool(name: str, otherwise: str) -> Iterator[Result]:
+    if not (path := shutil.which(name)):
+        raise PgrigError(otherwise)
+    if name not in _TOOLS:
+        yield _row(name, path)
+
+
 def _postgres(major: int | None) -> Iterator[Result]:
     installation = locate_postgres(major)
     yield _row("postgres", f"{installation.version} in {installation.bindir}")
@@ -89,7 +109,7 @@ def _extension(options: ServerOptions, recorder: Recorder) -> Iterator[Result]:
         yield _row("supabase", f"{files} in {folder.path}, on Postgres {builder.installation.major}")
     else:
         extension = builder.extension
-        made = "built by make" if extension.sources else "plain files"
+        made = f"built by {builder.build_file.system.title}" if builder.build_file else "plain files"
         yield _row("extension", f"{extension.label}, {made} in {extension.folder}")
         older = [] if extension.is_module else list(builder.releases.older_than(extension))
         yield _row("upgrades", older and f"from {', '.join(older)}", "no older version")

@@ -13,6 +13,7 @@ from pgrig import cache
 from pgrig.config import Requirement
 from pgrig.errors import InstallError, PgrigError
 from pgrig.extension import find
+from pgrig.extension.builds.systems import BuildFile
 from pgrig.extension.model import Extension
 from pgrig.extension.releases import Releases, files_for
 from pgrig.extension.supabase import platform
@@ -204,6 +205,10 @@ class Builder:
         return find.find_extension(
             self.tree, self.installation, config.extension, config, test_functions=self.test_functions
         )
+
+    @cached_property
+    def build_file(self) -> BuildFile | None:
+        return find.find_build_file(self.project)
 
     @cached_property
     def releases(self) -> Releases:

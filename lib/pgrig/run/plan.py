@@ -111,8 +111,8 @@ def make_plan(project: Project, target: Target, selection: Selection) -> Plan:
     if all(isinstance(case, Unlisted) for case in cases):
         places = ", ".join(f"{name}/" for name in TEST_FOLDERS)
         raise PgrigError(
-            f"found no tests in {places}, sql/ with expected/, or a Makefile's REGRESS; "
-            "`pgrig init` writes a first one"
+            f"found no tests in {places}, sql/ with expected/, a Makefile's REGRESS, "
+            "or what another build declares; `pgrig init` writes a first one"
         )
     flags = [*target.flags(), *(word for name in selection.include for word in ("--with", name))]
     plan = _without_generators(Plan(subject, _matching(cases, selection.patterns), flags=flags), selection)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.build import Builder
+from pgrig.extension.builds.systems import PGXS
 from pgrig.extension.control import script_folder
 from pgrig.extension.model import Extension
 from pgrig.extension.releases import Releases, is_placeholder
@@ -160,7 +161,7 @@ class Routes:
 
     @cached_property
     def uninstalled(self) -> dict[str, Path]:
-        """By name, the scripts in the tree that make does not install."""
+        """By name, the scripts in the tree that the build does not install."""
         extension = self.builder.extension
         installed = {name.rpartition("/")[2] for name in extension.files}
         return {
@@ -172,9 +173,13 @@ class Routes:
         }
 
     def not_in_data(self, *versions: str) -> list[str]:
-        """A line for the script of these versions, if make leaves it out."""
+        """A line for the script of these versions, if the build leaves it out."""
         path = self.uninstalled.get(f"{'--'.join([self.builder.extension.name, *versions])}.sql")
-        return [f"{locate(path)} is not in the Makefile's DATA, so make does not install it"] if path else []
+        if not path:
+            return []
+        if (file := self.builder.build_file) and file.system is not PGXS:
+            return [f"{locate(path)} is not installed by {file.system.title}; see {locate(file.path)}"]
+        return [f"{locate(path)} is not in the Makefile's DATA, so make does not install it"]
 
     def uninstalled_upgrades(self) -> list[str]:
         return [

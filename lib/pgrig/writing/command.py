@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pgrig.errors import PgrigError, SourceError, locate
-from pgrig.extension import find
 from pgrig.extension.build import Builder
+from pgrig.extension.builds.systems import PGXS, BuildFile
 from pgrig.extension.control import script_folder
 from pgrig.extension.model import Extension
 from pgrig.files import write_atomically
@@ -21,8 +21,9 @@ from pgrig.upgrade.command import check_upgrade
 from pgrig.upgrade.installs import Installs
 from pgrig.upgrade.options import CheckUpgradeOptions
 from pgrig.upgrade.routes import Route, Routes
+from pgrig.writing.build_files import script_edits
 from pgrig.writing.findings import WrittenScript
-from pgrig.writing.listings import as_bytes, read_exactly, with_data
+from pgrig.writing.listings import as_bytes, read_exactly
 from pgrig.writing.options import WriteUpgradeOptions
 from pgrig.writing.script_file import header, place_for, why_ignored
 
@@ -44,7 +45,7 @@ def write_upgrade(options: WriteUpgradeOptions, recorder: Recorder) -> Iterator[
 
         new_script = None
         if main.steps is None or (options.from_ and len(main.steps) > 1):
-            new_script = place_for(extension, project.root, main.version, extension.version)
+            new_script = place_for(routes.builder, main.version, extension.version)
             extension = _with_empty_script(extension, scratch.path / new_script.name)
         try:
             proposals = propose(
@@ -140,8 +141,8 @@ def _settle(proposal: "Proposal", routes: Routes, new_script: Path | None, check
         result.reason = f"{'created with' if new_script else 'added'} {size}"
         if new_script and (tag := routes.releases.tags.get(routes.builder.extension.version)):
             result.notices.append(f"tag {tag.name} has released this version already, with other scripts")
-        if new_script and (makefile := _list_in_makefile(routes.builder.extension, root, path)):
-            result.notices.append(f"added it to DATA in {locate(makefile)}")
+        if new_script and (file := routes.builder.build_file):
+            result.notices += _list_in_build(file, path)
         if new_script and (ignored := why_ignored(path)):
             result.label = "IGNORED"
             result.fail(f"{ignored}, and run this again", cause=Cause.STALE)
@@ -157,7 +158,7 @@ def _obstacle(routes: Routes, path: Path) -> str | None:
     if not (
         path.is_relative_to(routes.builder.project.root) and path.name.endswith(f"--{extension.version}.sql")
     ):
-        return "make generates this script, so add these statements to its source"
+        return "the build generates this script, so add these statements to its source"
     return None
 
 
@@ -165,16 +166,13 @@ def _write(path: Path, content: bytes, expected: bytes | None) -> None:
     if (path.read_bytes() if path.exists() else None) != expected:
         problem = "it changed while pgrig was at work; run again"
         if expected is None:
-            problem = "it is not installed with the extension; does DATA list it, or git ignore it?"
+            problem = "it is not installed with the extension; does the build list it, or git ignore it?"
         raise SourceError(path, None, problem)
     write_atomically(path, content)
 
 
-def _list_in_makefile(extension: Extension, root: Path, script: Path) -> Path | None:
-    makefile = find.pgxs_makefile(extension.folder, root)
-    if makefile and script.is_relative_to(makefile.parent):
-        before = read_exactly(makefile)
-        if (after := with_data(before, makefile.parent, [script])) != before:
-            write_atomically(makefile, as_bytes(after))
-            return makefile
-    return None
+def _list_in_build(file: BuildFile, script: Path) -> Iterator[str]:
+    for path, change in script_edits(file, [script]):
+        if (after := change(before := read_exactly(path))) != before:
+            write_atomically(path, as_bytes(after))
+            yield f"added it to {'DATA' if file.system is PGXS else 'the scripts'} in {locate(path)}"

@@ -9,6 +9,8 @@ from typing import Self
 
 from pgrig import git
 from pgrig.errors import PgrigError, SourceError, locate
+from pgrig.extension.build import Builder
+from pgrig.extension.builds.systems import PGRX
 from pgrig.extension.control import codec
 from pgrig.extension.model import Extension, version_key
 
@@ -21,13 +23,16 @@ def header(name: str, version: str) -> str:
     return f"\\echo Use \"ALTER EXTENSION {name} UPDATE TO '{version}'\" to load this file. \\quit\n"
 
 
-def place_for(extension: Extension, root: Path, start: str, target: str) -> Path:
+def place_for(builder: Builder, start: str, target: str) -> Path:
     """Where a new upgrade script goes: beside the latest one, or else beside the latest install script."""
+    extension, root = builder.extension, builder.project.root
     upgrades = sorted(extension.upgrade_scripts.items(), key=lambda it: version_key(it[0][1]))
     installs = sorted(extension.install_scripts.items(), key=lambda it: version_key(it[0]))
     own = [path for _, path in (*installs, *upgrades) if path.is_relative_to(root)]
     generated_from = extension.folder / "sql"
     folder = own[-1].parent if own else generated_from if generated_from.is_dir() else extension.folder
+    if builder.build_file and builder.build_file.system is PGRX:  # it installs from nowhere else
+        folder = extension.folder / "sql"
     return folder / f"{extension.name}--{start}--{target}.sql"
 
 

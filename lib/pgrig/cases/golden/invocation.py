@@ -70,12 +70,12 @@ class Invocation:
                 if found := sources.get(relative_name(workdir, candidate)):
                     return found
             raise PgrigError(
-                f"the Makefile's {option} names {local(name)}, which is not among the project's files"
+                f"the suite's {option} names {local(name)}, which is not among the project's files"
             )
 
         for option in ("inputdir", "expecteddir"):
             if not inside(folder := local(getattr(known, option))):
-                raise PgrigError(f"the Makefile's --{option} names {folder}, which is outside the project")
+                raise PgrigError(f"the suite's --{option} names {folder}, which is outside the project")
         outputdir = local(known.outputdir or ("output_iso" if golden.program == ISOLATION else "."))
         passed = {name: getattr(known, name.replace("-", "_")) for name in _PASSED_ON}
         invocation = cls(
@@ -136,4 +136,4 @@ def _options(program: str, arguments: list[str]) -> tuple[argparse.Namespace, li
     try:
         return parser.parse_known_args(arguments)
     except argparse.ArgumentError as error:
-        raise PgrigError(f"the Makefile's options for {program}: {error}") from error
+        raise PgrigError(f"the suite's options for {program}: {error}") from error

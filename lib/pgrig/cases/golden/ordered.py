@@ -71,7 +71,7 @@ class GoldenSuite(Case):
 
     def reads(self, root: Path) -> Reads:
         expected = [path for name, path in self.sources.items() if "expected" in Path(name).parts]
-        # What make generated lies in a folder that is named by its content.
+        # What the build generated lies in a folder that is named by its content.
         generated = [path for name, path in self.sources.items() if path != self.root / name]
         return super().reads(self.home)._replace(others=expected, given=repr((self.invocation, generated)))
 
@@ -105,7 +105,7 @@ class GoldenSuite(Case):
         return context.subject.builder.providing(replace(build, conf="\n".join(conf)), needed)
 
     def expected_home(self, origin: str) -> Path | None:
-        """Where the working tree keeps an expected file, or would; None if make generates it."""
+        """Where the working tree keeps an expected file, or would; None if the build generates it."""
         path = self.root / origin
         return path if self.sources.get(origin, path) == path else None
 
@@ -181,7 +181,7 @@ class GoldenSuite(Case):
             try:
                 database.named(dbname).query(*loads)
             except PgrigError as error:
-                raise InstallError(f"the Makefile's --load-extension: {error}") from error
+                raise InstallError(f"the suite's --load-extension: {error}") from error
         return replace(it, use_existing=True)
 
 

@@ -41,7 +41,7 @@ class OutputReader:
     workspace: Workspace
     database: Database
     context: Context
-    # Where an expected file is in the working tree, or would be; None if make generates it.
+    # Where an expected file is in the working tree, or would be; None if the build generates it.
     home_of: Callable[[str], Path | None]
     sessions: Sessions | None
 

@@ -12,6 +12,7 @@ from pgrig.errors import PgrigError, locate
 from pgrig.extension import find
 from pgrig.extension.build import Builder
 from pgrig.extension.builds.makefile import Makefile
+from pgrig.extension.builds.systems import build_file
 from pgrig.extension.model import MAKEFILES
 from pgrig.extension.supabase.contents import SupabaseFolder
 from pgrig.files import packaged, read_text, walk
@@ -97,7 +98,7 @@ def _subject(project: Project) -> tuple[str, bool]:
     try:
         return find.name_of(find.find_control(project.root, project.config.extension)), False
     except PgrigError:
-        if not find.pgxs_makefile(project.root, project.root):
+        if not build_file(project.root, project.root, project.config):
             folders = extension_folders(project)
             if len(folders) < 2:
                 raise

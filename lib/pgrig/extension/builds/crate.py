@@ -74,7 +74,7 @@ class Crate(msgspec.Struct):
         """Only the version of the crate's own pgrx will do."""
         with suppress(PgrigError):
             found = shutil.which("cargo-pgrx")
-            if found and process.output([found, "--version"]).split() == ["cargo-pgrx", self.version]:
+            if found and process.output([found, "pgrx", "--version"]).split()[1:] == [self.version]:
                 return Path(found)
 
         def install(folder: Path) -> None:
