@@ -22,6 +22,7 @@ from pgrig.upgrade.installs import Installs
 from pgrig.upgrade.options import CheckUpgradeOptions
 from pgrig.upgrade.routes import Route, Routes
 from pgrig.writing.build_files import script_edits
+from pgrig.writing.chained import refuse_to_change_new_installs, with_joined_install_script
 from pgrig.writing.findings import WrittenScript
 from pgrig.writing.listings import as_bytes, read_exactly
 from pgrig.writing.options import WriteUpgradeOptions
@@ -43,7 +44,9 @@ def write_upgrade(options: WriteUpgradeOptions, recorder: Recorder) -> Iterator[
         from pgrig.writing.proposals import propose  # psycopg loads while the clusters start
         from pgrig.writing.rehearsal import UpdateError
 
-        new_script = None
+        new_script, for_new_installs = None, extension.install_path()
+        if for_new_installs[1:]:
+            extension = with_joined_install_script(routes.builder, installs, scratch.path)
         if main.steps is None or (options.from_ and len(main.steps) > 1):
             new_script = place_for(routes.builder, main.version, extension.version)
             extension = _with_empty_script(extension, scratch.path / new_script.name)
@@ -56,6 +59,7 @@ def write_upgrade(options: WriteUpgradeOptions, recorder: Recorder) -> Iterator[
             result = Result(main.name, Status.FAIL, label="UPGRADE FAILED", reason="nothing was written")
             yield result.fail(headline, details, cause=Cause.ERROR)
             return
+    refuse_to_change_new_installs(extension, for_new_installs, proposals)
     results = [
         _settle(it, routes, None if number else new_script, options.check)
         for number, it in enumerate(proposals)
@@ -97,11 +101,6 @@ def _main_route(routes: Routes, version: str | None) -> Route:
         raise PgrigError(
             f"{extension.name} has no version older than {extension.version} to write a script from; "
             "start a new one with `pgrig bump VERSION`"
-        )
-    if extension.version not in extension.install_scripts:
-        raise PgrigError(
-            f"there is no {extension.name}--{extension.version}.sql to say what an update must lead to; "
-            "new installs run the upgrade scripts too, so write those by hand, and run `pgrig check-upgrade`"
         )
     return older[0]
 
