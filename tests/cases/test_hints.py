@@ -87,3 +87,8 @@ def test_a_tests_own_mistake_gets_no_hint(project):
     files = {f"spec/{number}.sql": PLAN.format(sql) for number, sql in enumerate(mistakes)}
     files |= {"pgrig.toml": 'setup = ["o.sql"]', "o.sql": TABLE, "late.sql": "create table public.late ();"}
     project(files).run("test").expect(1, "0 passed, 7 failed", never=["pgrig.toml", "has it", "creates it"])
+
+
+def test_a_library_that_nothing_built_names_the_build_setting(project):
+    script = "create function f() returns int as '$libdir/probe' language c;"
+    project(spec("") | {"probe--1.sql": script}).run("test").expect(2, 'build = "COMMAND"')
