@@ -21,3 +21,13 @@ def test_rows_are_compared_as_multisets(connection, tmp_path, seed):
     extra, other = surplus_rows(tables["table l"], tables.get("table r"), None)
     assert extra.count == (Counter(left) - Counter(right)).total()
     assert other.count == (Counter(right) - Counter(left)).total()
+
+
+def test_a_row_that_both_have_is_no_difference_though_one_repeat_lacks_it(connection, tmp_path):
+    """As when a clock of whole seconds ticks during only one of four installs."""
+    with connection.transaction(force_rollback=True):
+        for name, second in zip("abcd", (1, 1, 2, 1), strict=True):
+            rows = f"values ('id', gen_random_uuid()::text), ('made', '{second}')"
+            connection.execute(f"create table {name} as {rows}")
+        tables = read_data(connection, tmp_path, since=None, views=True).tables
+    assert [it.count for it in surplus_rows(*(tables[f"table {name}"] for name in "abcd"))] == [0, 0]

@@ -21,6 +21,8 @@ Period = tuple[datetime, datetime]
 SAMPLES = 5
 _SEQUENCES_PER_QUERY = 50
 _BUCKETS = 65521
+# A row that both sides have is no difference, even if it looked like chance on only one of them.
+_DROP_IDENTICAL = "delete from tally where line in (select line from tally group by 1 having sum(weight) = 0)"
 _UNBALANCED = """
 select sum(weight), min(line) filter (where weight > 0), min(line) filter (where weight < 0)
 from tally group by key having sum(weight) <> 0"""
@@ -164,6 +166,7 @@ def surplus_rows(
             keyed = ((keys[weight](line), line, weight) for line in table.lines(columns))
             suspects = (entry for entry in keyed if balance[hash(entry[0]) % _BUCKETS])
             scratch.executemany("insert into tally values (?, ?, ?)", suspects)
+        scratch.execute(_DROP_IDENTICAL)
         for excess, left_line, right_line in scratch.execute(_UNBALANCED):
             side, line = (0, left_line) if excess > 0 else (1, right_line)
             total, count, samples = found[side].total, found[side].count, found[side].samples
