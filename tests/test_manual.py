@@ -172,7 +172,7 @@ def test_the_table_of_variables_has_pgrigs_own():
     used = {it for path in SOURCES for it in re.findall(r'"((?:PGRIG|BENCH)_[A-Z_]+)"', path.read_text())}
     table = rows(sections("configuration.md")["Environment"], "Variable")
     documented = {it for row in table for it in spans(row[0]) if it.startswith(("PGRIG_", "BENCH_"))}
-    set_by_pgrig = {"PGRIG_OUTPUT", "PGRIG_INSTALLING", "PGRIG_PG_CONFIG"}
+    set_by_pgrig = {"PGRIG_MARK", "PGRIG_OUTPUT", "PGRIG_INSTALLING", "PGRIG_PG_CONFIG"}
     assert documented == used - set_by_pgrig
 
 

@@ -63,6 +63,9 @@ mod tests {
 
     #[test]
     fn plain() {
+        if std::env::args().count() > 99 {
+            Spi::run("select 'this needs symbols that only Postgres has'").unwrap();
+        }
         assert_eq!(1 + 1, 2);
     }
     // more tests
@@ -120,7 +123,7 @@ FAULTS = """
 CRATE = {
     "Cargo.toml": MANIFEST,
     "greeter.control": "default_version = '@CARGO_VERSION@'\nmodule_pathname = 'greeter'\n"
-    "relocatable = false\nsuperuser = true\ntrusted = false\n",
+    "comment = 'greets'\nrelocatable = false\nsuperuser = true\ntrusted = false\n",
     "src/lib.rs": LIBRARY,
     "src/bin/pgrx_embed.rs": "pgrx::pgrx_embed!();\n",
 }

@@ -151,6 +151,11 @@ def test_a_script_that_the_build_leaves_out_is_named(built_by):
     repository.run("check-upgrade").expect(1, "sql/probe--0.9--1.0.sql is not installed by CMake")
 
 
+def test_a_suite_that_the_build_does_not_declare_is_a_visible_skip(built_by):
+    repository = built_by("cmake").write({"more/sql/a.sql": "select 1;", "more/expected/a.out": ""})
+    repository.run("test").expect(0, "SKIP  more/sql/", "CMake declares no test", never=["SKIP  checks"])
+
+
 def test_the_users_own_build_folder_is_no_source(built_by):
     stale = {"build/CMakeCache.txt": "", "build/probe.control": "default_version = '0'\n"}
     repository = built_by("cmake").write(stale)

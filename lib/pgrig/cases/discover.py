@@ -1,6 +1,7 @@
 """Finding a project's cases."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from importlib import import_module
@@ -16,6 +17,7 @@ from pgrig.cases.spec.proverc import Proverc
 from pgrig.cases.spec.runner import Specs, TestFunctions
 from pgrig.config import Suite
 from pgrig.errors import locate
+from pgrig.extension.builds.systems import CMAKE, MESON
 from pgrig.extension.model import Extension
 from pgrig.files import walk
 from pgrig.postgres import script
@@ -86,6 +88,7 @@ class _Discovery:
             *goldens,
             *pgtap,
             *configured,
+            *self._undeclared(),
         ]
         if twice := [
             name for name, n in Counter(name for case in cases for name in case.members).items() if n > 1
@@ -190,6 +193,20 @@ class _Discovery:
                     listed = {path for suite in suites for path in suite.members.values()}
                     for path in (it for it in scripts if it not in listed):
                         yield Unlisted(os.path.relpath(path, self.root), "no schedule lists it")
+
+    def _undeclared(self) -> Iterator[Case]:
+        """CMake and Meson projects often declare a suite only if they find what it needs."""
+        file = self.subject.builder.build_file if self.extension and self.extension.sources else None
+        if self.extension and file and file.system in (CMAKE, MESON):
+            sources = self.extension.sources
+            folders = {
+                found[1]
+                for name, path in sources.items()
+                if (found := re.fullmatch(r"(.*/|)sql/([^/]+)\.sql", name)) and path not in self.taken
+                if f"{found[1]}expected/{found[2]}.out" in sources and self.project.root in path.parents
+            }
+            for folder in sorted(folders):
+                yield Unlisted(f"{folder}sql/", f"{file.system.title} declares no test of these files here")
 
     def _loose(self, scripts: list[Path], schedule: Path | None = None) -> Case:
         from pgrig.cases.golden.loose import LooseSuite

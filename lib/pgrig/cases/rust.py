@@ -114,7 +114,7 @@ class _RustRun:
     answers: BinaryIO
     mark: str = field(default_factory=secrets.token_hex)
     output: deque[str] = field(default_factory=lambda: deque(maxlen=_SHOWN_LINES))
-    counts: tuple[int, ...] = (0, 0)  # passed and ignored
+    counts: tuple[int, ...] = ()  # passed and ignored
     panic: re.Match[str] | None = None
     database: Database | None = None
     failure: Check | None = None  # in the server. #[should_panic] may yet make it a pass.
@@ -128,7 +128,9 @@ class _RustRun:
             self.answers.write(answer.replace("\0", "")[:10_000].encode() + b"\0")
             return
         if summary := _SUMMARY.match(line):
-            self.counts = tuple(map(int, summary.groups()))
+            self.counts = tuple(
+                int(it) + earlier for it, earlier in zip(summary.groups(), self.counts or (0, 0), strict=True)
+            )
         if ignored := _IGNORED.fullmatch(line):
             self.result.reason = ignored[1]
         line = line.removeprefix(f"test {self.case.test} ... ")
@@ -151,8 +153,10 @@ class _RustRun:
             result.status, result.assertions, result.reason = Status.SKIP, 0, result.reason or "#[ignore]"
         elif case.test and self.counts != (1, 0):
             result.fail("the test program ended before the test did", self.output, case.line, Cause.ERROR)
-        elif not case.test:
+        elif self.counts and not case.test:
             result.assertions = self.counts[0]
+            if not result.assertions:
+                result.status, result.reason = Status.SKIP, "it has no test to run"
 
     def _call(self, function: str, expected: str | None, conf: str) -> str:
         """Runs it as pgrx would. Returns "passed", or the text that the test is to panic with."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import sys
 from dataclasses import replace
@@ -14,7 +15,7 @@ from pgrig.extension.builds.place import TREE_MARK, BuildPlace, lasting_place
 from pgrig.extension.builds.products import installed_extension
 from pgrig.extension.builds.stamps import stamp
 from pgrig.extension.builds.systems import BuildFailed, BuildRequest
-from pgrig.extension.builds.toolchain import write_missing_headers
+from pgrig.extension.builds.toolchain import write_missing_headers, write_program
 from pgrig.extension.builds.tree import write_if_different
 from pgrig.extension.model import Extension, Golden, RustProgram, RustSuite
 from pgrig.project import is_for_tests
@@ -22,6 +23,15 @@ from pgrig.project import is_for_tests
 _REGRESS = "tests/pg_regress"
 _TERSE = "--launcher=sh -c 'exec \"$@\" -v VERBOSITY=terse' psql"
 _KEPT_PRODUCTS = 8
+# A test program does not link if a plain #[test] can reach Postgres's code, even where it never does.
+# Only GNU ld can leave those symbols out so that the program still starts.
+_LINKER = """#!/bin/sh
+case "$*" in */libtest-*.rlib*)
+  {cc} "$@" 2>/dev/null && exit
+  exec {cc} "$@" -fuse-ld=bfd -Wl,--unresolved-symbols=ignore-all
+esac
+exec {cc} "$@"
+"""
 _NEEDS_TEST_FUNCTIONS = "they need a build with the test functions, which no upgrade script makes"
 
 
@@ -59,12 +69,15 @@ def _set_variables(place: BuildPlace) -> None:
     write_if_different(home / "config.toml", note.encode())
     (headers := place.home / "include").mkdir(exist_ok=True)
     write_missing_headers(headers)
+    if sys.platform == "linux" and (compiler := shutil.which("cc")):
+        write_program(place.tools / "cc", _LINKER.format(cc=shlex.quote(compiler)))
     place.variables |= {
         "PGRX_HOME": str(home),
         "PGRX_PG_CONFIG_PATH": f"{place.tools}/pg_config",
         "C_INCLUDE_PATH": os.pathsep.join(filter(None, [os.environ.get("C_INCLUDE_PATH"), str(headers)])),
         "CARGO_TARGET_DIR": str(place.output),
         "CARGO_TERM_COLOR": "never",
+        "RUST_BACKTRACE": "0",
         # Enough for the line of a panic, and a fraction of the size.
         "CARGO_PROFILE_DEV_DEBUG": os.environ.get("CARGO_PROFILE_DEV_DEBUG", "line-tables-only"),
         # It gives the library another file name for each set of features, so that none displaces another.

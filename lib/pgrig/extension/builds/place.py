@@ -46,6 +46,7 @@ _RECORDER = """#!/bin/sh
 out=$1; shift
 { env -0; printf '%s\\0' pgrig:arguments "$@" pgrig:end; } >>"$out"
 """
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _WARNING = re.compile(r".+?:\d+:\d+: warning: ")  # make's own have no column
 
 
@@ -162,7 +163,7 @@ class BuildPlace:
         return BuildFailed("\n  ".join([headline, *lines, *self._left_out(lines)]))
 
     def warnings_in(self, lines: list[str]) -> list[str]:
-        return sorted({self._shown(line) for line in lines if _WARNING.match(line)})
+        return sorted(set(filter(_WARNING.match, map(self._shown, lines))))
 
     def recorder(self, name: str) -> list[str]:
         """A command that only notes how it was called, with any further arguments."""
@@ -180,6 +181,7 @@ class BuildPlace:
 
     def _shown(self, line: str) -> str:
         """With the project's files named as from its build file."""
+        line = _COLOUR.sub("", line)
         return line.replace(f"{self.cwd}/", "").replace(f"{os.path.relpath(self.cwd, self.output)}/", "")
 
     def _left_out(self, errors: list[str]) -> list[str]:
