@@ -15,6 +15,7 @@ MAX_ENTRIES = 24  # of each kind
 MAX_BYTES = 2 * 2**30  # of each kind
 _COMPLETE = ".complete"
 _CONTENTS = ".contents"
+_REVISION = ".revision"
 _NEVER_READ = {"terminfo", "man"}  # half of the files of a fetched Postgres
 _held: dict[Path, int] = {}
 
@@ -119,12 +120,52 @@ def entry(kind: str | Path, name: str, fill: Callable[[Path], object], keep: int
             except BaseException:
                 scratch.remove_tree(folder)
                 raise
-            contents = _contents(folder)
-            (folder / _CONTENTS).write_text(json.dumps(contents))
-            (folder / _COMPLETE).write_text(str(sum(size for size, *_ in contents.values())))
+            _mark_complete(folder)
         found = find(kind, name)
     _evict(folder.parent, keep)
     return found or entry(kind, name, fill, keep)
+
+
+def revised_entry(
+    kind: str, family: str, name: str, fill: Callable[[Path], object], revise: Callable[[Path], object]
+) -> Path:
+    """Like `entry`, for one that `revise` can make of another of its family sooner than `fill` of nothing.
+
+    An entry is revised in place, and only while no run holds it.
+    """
+
+    def fill_and_name(folder: Path) -> None:
+        fill(folder)
+        (folder / _REVISION).write_text(name)
+
+    def is_wanted(folder: Path) -> bool:
+        with suppress(OSError):
+            return (folder / _REVISION).read_text() == name
+        return False
+
+    with locked(folder_of(kind) / ".revising"):
+        members = sorted(folder_of(kind).glob(f"{family}-*"))
+        for folder in filter(is_wanted, members):
+            if find(kind, folder.name):
+                return folder
+        for folder in members:
+            with suppress(OSError), (folder / _COMPLETE).open() as using:
+                fcntl.flock(using, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if not _is_intact(folder):
+                    continue
+                (folder / _CONTENTS).unlink()  # so that a revision that is cut short counts as damage
+                revise(folder)
+                (folder / _REVISION).write_text(name)
+                _mark_complete(folder)
+            if is_wanted(folder) and find(kind, folder.name):
+                return folder
+        return entry(kind, f"{family}-{os.urandom(4).hex()}", fill_and_name)
+
+
+def _mark_complete(folder: Path) -> None:
+    contents = {name: it for name, it in _contents(folder).items() if name != _COMPLETE}
+    (folder / _CONTENTS).write_text(json.dumps(contents))
+    (folder / _COMPLETE).write_text(str(sum(size for size, *_ in contents.values())))
 
 
 def _contents(folder: Path) -> dict[str, tuple[int, int, int]]:

@@ -5,10 +5,8 @@ import pwd
 import re
 import shutil
 import statistics
-import subprocess
 import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,23 +14,20 @@ from pgrig import process
 from pgrig.errors import PgrigError
 from pgrig.postgres.installation import Installation, local_installations
 from pgrig.scratch import Scratch, server_account
+from tools.speed.native import NATIVE_WORKLOADS, NativeWorkload
+from tools.speed.timing import Pairs, Timing, timed
 from tools.speed.workloads import WORKLOADS, Workload
 
 _OUR_FAILURES = r"^(?:FAIL +\S*?(\d+) |DRIFT +(\d+) |FAILED \S+\[(\d+)\])"
 _ONLY_NAMED_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 
-@dataclass(frozen=True)
-class Timing:
-    seconds: float
-    mebibytes: float  # the peak of its largest process
-
-
-def compare(names: list[str], repeats: int, size: int) -> int:
+def compare(names: list[str], repeats: int, size: int, extension: Path | None) -> int:
     """Print the table, and return 1 if a target is missed."""
-    chosen = [workload for workload in WORKLOADS if not names or workload.name in names]
+    known: list[Workload | NativeWorkload] = [*WORKLOADS, *NATIVE_WORKLOADS]
+    chosen = [workload for workload in known if not names or workload.name in names]
     if unknown := set(names) - {workload.name for workload in chosen}:
-        raise PgrigError(f"no workload {unknown.pop()}; choose from {', '.join(it.name for it in WORKLOADS)}")
+        raise PgrigError(f"no workload {unknown.pop()}; choose from {', '.join(it.name for it in known)}")
     installation = _debian_postgres()
     print(f"Postgres {installation.version}, {os.cpu_count()} CPUs, medians of {repeats}, size x{size}\n")
     print(
@@ -41,7 +36,14 @@ def compare(names: list[str], repeats: int, size: int) -> int:
     )
     missed = False
     for workload in chosen:
-        pairs = _measure(workload, installation, repeats, size)
+        title = workload.title.format(extension.resolve().name if extension else "a real extension")
+        if isinstance(workload, Workload):
+            pairs = _measure(workload, installation, repeats, size)
+        elif extension or not workload.is_real:
+            pairs = workload.pairs(installation, repeats, extension)
+        else:
+            print(f"| {title} | not run: it needs --extension FOLDER | | | | | |")
+            continue
         ratio = statistics.median(peer.seconds / ours.seconds for peer, ours in pairs)
         seconds = [
             f"{statistics.median(it.seconds for it in side):.2f} s" for side in zip(*pairs, strict=True)
@@ -49,7 +51,7 @@ def compare(names: list[str], repeats: int, size: int) -> int:
         memory = [f"{max(it.mebibytes for it in side):.0f}" for side in zip(*pairs, strict=True)]
         least = workload.target if size == 1 else 0  # the targets are for the usual size
         target = f"{least:g}x" if least else "none"
-        cells = [workload.title, workload.against, *seconds, f"{ratio:.2f}x", target, " / ".join(memory)]
+        cells = [title, workload.against, *seconds, f"{ratio:.2f}x", target, " / ".join(memory)]
         print(f"| {' | '.join(cells)} |", flush=True)
         missed |= ratio < least
     return int(missed)
@@ -66,9 +68,7 @@ def _debian_postgres() -> Installation:
     )
 
 
-def _measure(
-    workload: Workload, installation: Installation, repeats: int, size: int
-) -> list[tuple[Timing, Timing]]:
+def _measure(workload: Workload, installation: Installation, repeats: int, size: int) -> Pairs:
     with Scratch(on_disk=True) as scratch:
         project, destdir = scratch.path / "project", scratch.path / "destdir"
         peers = shutil.copytree(Path(__file__).with_name("peers"), scratch.path / "peers")
@@ -113,19 +113,6 @@ def _measure(
                 (project / "probe--1.sql").write_text(f"{files['probe--1.sql']}-- {time.time_ns()}\n")
             pairs.append((peer, _run(pgrig, workload, _OUR_FAILURES, cwd=project, env=our_variables)))
         return pairs[1:]  # the first pair warms the caches of both
-
-
-def timed(command: list[str], **options: Any) -> tuple[Timing, int, str]:
-    """With its exit status and output."""
-    started = time.perf_counter()
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
-    ) as child:
-        assert child.stdout
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-    return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024), child.returncode, output
 
 
 def _run(command: list[str], workload: Workload, failures: str, **options: Any) -> Timing:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pgrig import process
 from pgrig.scratch import Scratch
-from tools.speed.compare import timed
+from tools.speed.timing import timed
 from tools.speed.workloads import Files, pgtap_files, versions
 
 RUNS = 3

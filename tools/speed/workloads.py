@@ -132,7 +132,7 @@ WORKLOADS = [
         "edited",
         "The same, just after an edit to the install script",
         "the same",
-        0,
+        2.5,
         lambda _: pgtap_files(1),
         "prove.sh",
         _PROVE,
@@ -163,8 +163,11 @@ WORKLOADS = [
         "prove", "The same", _TUNED_PROVE, 1.2, lambda size: pgtap_files(200 * size), "prove.sh", _PROVE
     ),
     Workload(
+        "many", "2,000 such files", "the same", 1.4, lambda size: pgtap_files(2000 * size), "prove.sh", _PROVE
+    ),
+    Workload(
         "writes",
-        "The same, each inserting a row first",
+        "200 such files, each inserting a row first",
         _TUNED_PROVE,
         0,
         lambda size: _preceded(pgtap_files(200 * size), _INSERT),

@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from functools import partial
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
@@ -24,8 +25,9 @@ def stage(build: Build) -> Path:
     installation = build.installation
     if not build.files:
         return installation.bindir
-    tree = cache.entry(
-        "stages", cache.key(build.files_key, _displaced(build)), lambda folder: _fill(folder, build)
+    family = cache.key(installation.identity, list(build.staged), build.staged_extensions, _displaced(build))
+    tree = cache.revised_entry(
+        "stages", family, build.files_key, partial(_fill, build=build), partial(_revise, build=build)
     )
     return _staged_path(tree, build, installation.bindir)
 
@@ -81,17 +83,30 @@ def _staged_path(tree: Path, build: Build, real: Path) -> Path:
     return tree / real.relative_to(os.path.commonpath([it.bindir, it.sharedir, it.pkglibdir, it.libdir]))
 
 
+def _installed(build: Build) -> dict[Path, bytes]:
+    """The Build's files, by where an install would put them."""
+    homes = {"share": build.installation.sharedir, "lib": build.installation.pkglibdir}
+    return {homes[name.partition("/")[0]] / name.partition("/")[2]: it for name, it in build.staged.items()}
+
+
+def _revise(tree: Path, build: Build) -> None:
+    """Of a stage with files of the same names."""
+    for real, data in _installed(build).items():
+        if (path := _staged_path(tree, build, real)).read_bytes() != data:
+            path.unlink()
+            path.write_bytes(data)
+            path.chmod(0o755)
+
+
 def _fill(tree: Path, build: Build) -> None:
     """Make an empty folder a stage."""
     installation = build.installation
-    homes = {"share": installation.sharedir, "lib": installation.pkglibdir}
-    own: dict[Path, bytes | mmap] = {
-        homes[name.partition("/")[0]] / name.partition("/")[2]: data for name, data in build.staged.items()
-    }
+    homes = (installation.sharedir, installation.pkglibdir)
+    own: dict[Path, bytes | mmap] = dict(_installed(build))
     with (installation.bindir / "postgres").open("rb") as file:
         server = mmap(file.fileno(), 0, access=ACCESS_READ)  # reading it takes as long as all the rest
     relocated: bytes | mmap = server
-    for real in homes.values():
+    for real in homes:
         relocated = _repoint(relocated, real, _staged_path(tree, build, real))
     own[installation.bindir / "postgres"] = relocated
     pg_ctl = installation.bindir / "pg_ctl"
@@ -109,7 +124,7 @@ def _fill(tree: Path, build: Build) -> None:
     if libraries := _displaced(build):
         hidden += libraries
         _make_folder(tree, _staged_path(tree, build, installation.pkglibdir))
-    for real in (installation.bindir, *homes.values(), installation.libdir):
+    for real in (installation.bindir, *homes, installation.libdir):
         _link_the_rest(tree, real, _staged_path(tree, build, real), hidden)
     if relocated is not server and sys.platform == "darwin":
         binary = _staged_path(tree, build, installation.bindir / "postgres")
