@@ -4,6 +4,8 @@ An install may read anything: the clock, a file, the environment. So the project
 of pgrig, and only what pgrig puts there before them is cached.
 """
 
+import os
+from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
 
@@ -15,10 +17,15 @@ from pgrig.extension.stage import stage
 from pgrig.postgres.cluster import SUPERUSER, Cluster
 from pgrig.postgres.database import Database
 from pgrig.postgres.datadir import ARCHIVE, pack
+from pgrig.postgres.wire import Wire
 from pgrig.servers.reuse import create_database
 
 
-def set_up(cluster: Cluster, build: Build) -> None:
+_MEMORY_IN_USE = "select off from pg_get_shmem_allocations() where name is null"
+
+
+def set_up(cluster: Cluster, build: Build) -> Callable[[], bool]:
+    """Returns a check that a restart would change nothing: the steps left no setting or shared memory."""
     first = _cacheable_steps(build)
     cluster.init(build.settings, build.conf, _starting_point(build, first))
     try:
@@ -27,12 +34,27 @@ def set_up(cluster: Cluster, build: Build) -> None:
         if build.settings or build.conf:
             raise ServerError(f"{error}\n  check [settings] in pgrig.toml, and any --temp-config") from error
         raise
-    _create_roles(cluster, build)
+    with cluster.wire("postgres") as wire:
+        _create_roles(cluster, wire, build)
+        at_first = _until_restart(cluster, wire)
     current = cluster.bindir
     for step in build.steps[len(first) :]:
         _restart_from(cluster, stage(build.with_files(step.released)) if step.released else current)
         run_step(step, Database.of(cluster), build)
     _restart_from(cluster, current)
+
+    def needs_no_restart() -> bool:
+        with cluster.wire("postgres") as wire:
+            return _until_restart(cluster, wire) == at_first
+
+    return needs_no_restart
+
+
+def _until_restart(cluster: Cluster, wire: Wire) -> list[object]:
+    """What a restart would drop, and what it would read."""
+    settings = wire.value("select array_agg(it) from pg_show_all_file_settings() it")
+    access = [it.read_bytes() for it in sorted(cluster.data.glob("pg_*.conf"))]
+    return [wire.value(_MEMORY_IN_USE), sorted(os.listdir(cluster.data / "pg_dynshmem")), settings, access]
 
 
 def _restart_from(cluster: Cluster, bindir: Path) -> None:
@@ -74,15 +96,14 @@ def _starting_point(build: Build, steps: tuple[Step, ...]) -> Path:
     )
 
 
-def _create_roles(cluster: Cluster, build: Build) -> None:
+def _create_roles(cluster: Cluster, wire: Wire, build: Build) -> None:
     installation = build.installation
-    with cluster.wire("postgres") as wire:
-        sharedir = wire.value("select setting from pg_config where name = 'SHAREDIR'")
-        for name, options in build.roles.items():
-            try:
-                wire.values(role_statement(name, options))
-            except ServerError as error:
-                raise InstallError(f"could not create the role {name} of pgrig.toml: {error}") from error
+    sharedir = wire.value("select setting from pg_config where name = 'SHAREDIR'")
+    for name, options in build.roles.items():
+        try:
+            wire.values(role_statement(name, options))
+        except ServerError as error:
+            raise InstallError(f"could not create the role {name} of pgrig.toml: {error}") from error
     if Path(sharedir).resolve() != installation.beside(cluster.bindir, installation.sharedir).resolve():
         raise ServerError(
             f"the Postgres in {installation.bindir} cannot be run from a private copy, so it would not "

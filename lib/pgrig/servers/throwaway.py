@@ -216,17 +216,20 @@ class Throwaway:
         if template:
             archive, reusable = template
             unpack(archive, cluster.data)
-        cluster.start()
+        if not cluster.running:
+            cluster.start()
         return reusable
 
     def _install(self, cluster: Cluster, build: Build) -> bool:
-        """It leaves the cluster stopped, so that it starts just as each copy does."""
-        set_up(cluster, build)
+        """It stops the cluster, to start just as each copy does, unless that is shown to change nothing."""
+        needs_no_restart = set_up(cluster, build)
         reusable = finish_template(cluster, template_of(build))
-        cluster.stop(cleanly=True)
         if self._once and build.key not in self._installed:
             self._installed.add(build.key)
+            if not (reusable and needs_no_restart()):
+                cluster.stop(cleanly=True)
             return False
+        cluster.stop(cleanly=True)
         archive = self._cleanup.enter_context(Scratch()).path / ARCHIVE
         self._templates[build.key] = pack(cluster.data, archive), reusable
         return reusable
