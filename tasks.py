@@ -1,11 +1,8 @@
-from pgrig.cli.tasks import collection
+from pgrig.cli.tasks import add_tasks, collection
 from tools.check import check
 from tools.conformance.tasks import vendor_task
 from tools.docker.tasks import docker
 from tools.speed.tasks import speed
 
 namespace = collection()
-namespace.add_task(check)
-namespace.add_task(speed)
-namespace.add_task(vendor_task)
-namespace.add_collection(docker)
+add_tasks(namespace, [check, speed, vendor_task, *docker])

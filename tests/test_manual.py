@@ -16,8 +16,8 @@ from markdown_it import MarkdownIt
 
 from pgrig.bench.folder import BenchConfig
 from pgrig.cases.differential.declaration import Declaration, Null
-from pgrig.cli.parser import program
-from pgrig.cli.tasks import collection
+from pgrig.cli.builtin import TASKS
+from pgrig.cli.parser import parse, task_named
 from pgrig.config import Config
 from pgrig.config.decoding import Table
 from pgrig.contracts.assertions import Assertions, Contract
@@ -120,14 +120,14 @@ def test_every_page_for_users_has_an_example_before_its_first_subheading():
     assert [name_of(it) for it in pages if "\n```" not in it.read_text().partition("\n## ")[0]] == []
 
 
-@pytest.mark.parametrize("task", sorted(collection().task_names))
+@pytest.mark.parametrize("task", sorted(TASKS))
 def test_the_option_tables_match_the_tasks(task):
     page = sections("commands.md")
     own = [row[0] for row in rows(page[f"`{task}`"], "Option")]
     shared = {spans(row[0])[-1].split()[0]: row[0] for row in rows(page["Shared options"], "Option")}
     named = spans("".join(re.findall(r"^Shared options:.*", page[f"`{task}`"], flags=re.MULTILINE)))
     documented = [[it.split()[0] for it in spans(cell)] for cell in own + [shared[it] for it in named]]
-    options = [(it.metadata["about"].short, flag_of(it.name)) for it in collection()[task].options]
+    options = [(it.metadata["about"].short, flag_of(it.name)) for it in TASKS[task].fields]
     assert sorted(documented) == sorted([f"-{short}", flag] if short else [flag] for short, flag in options)
 
 
@@ -187,9 +187,9 @@ def test_every_command_in_an_example_parses():
     commands = [re.fullmatch(r"(?:\$ | *- run: )?(?:\w+=\S+ )*(pgrig .*)", it) for it in lines]
     assert sum(map(bool, commands)) > 40
     for command in filter(None, commands):
-        parser = program()
-        parser.create_config()
-        parser.parse_core(shlex.split(re.sub(r"\$\{\{.*?}}", "1", command[1]), comments=True))
+        _, name, *words = shlex.split(re.sub(r"\$\{\{.*?}}", "1", command[1]), comments=True)
+        if not name.startswith("-"):
+            parse(task_named(name), [it for it in words if it != "--help"])
 
 
 def test_every_toml_example_is_a_file_that_pgrig_reads():

@@ -10,7 +10,8 @@ from tests.engine import docker, require_engine
 
 ROOT = Path(__file__).parents[2]
 FILES = {
-    "tasks.py": "import invoke, tools.docker.tasks\nns = invoke.Collection(tools.docker.tasks.docker)",
+    "tasks.py": "import invoke, pgrig.cli.tasks, tools.docker.tasks\n"
+    "pgrig.cli.tasks.add_tasks(ns := invoke.Collection(), tools.docker.tasks.docker)",
     "pgrig.toml": 'designs.a.impl = "a.sql"',
     "a.sql": "create function double_it(int) returns int return 0;",
     "spec/x.sql": "select tap.plan(1); select tap.is(double_it(2), 4);",

@@ -1,10 +1,8 @@
-"""`docker.test` and `docker.bench`, for tasks.py: `namespace.add_collection(docker)`."""
+"""`docker.test` and `docker.bench`."""
 
 import shlex
 
-from invoke.collection import Collection
-
-from pgrig.cli.task import PgrigTask
+from pgrig.cli.task import Task
 from pgrig.errors import PgrigError
 from pgrig.options import Options, option
 
@@ -23,7 +21,7 @@ class DockerOptions(Options):
     dry_run: bool = option("Print the commands, and run none")
 
 
-def _in_containers(name: str) -> PgrigTask:
+def _in_containers(name: str) -> Task:
     def work(options: DockerOptions) -> int:
         from pgrig.project import Project
         from pgrig.run.schedule import default_jobs
@@ -45,7 +43,7 @@ def _in_containers(name: str) -> PgrigTask:
         )
 
     summary = f"Run `pgrig {name}` in a container for each major, one server at a time."
-    return PgrigTask(name, summary, DockerOptions, lambda options: work(options.validated()))
+    return Task(f"docker.{name}", summary, DockerOptions, lambda options: work(options.validated()))
 
 
-docker = Collection("docker", _in_containers("test"), _in_containers("bench"))
+docker = [_in_containers("test"), _in_containers("bench")]

@@ -1,21 +1,17 @@
-"""An invoke task that takes Options, and keeps pgrig's exit statuses under `pgrig` and `invoke` alike."""
+"""A function of Options, which keeps pgrig's exit statuses under `pgrig` and `invoke` alike."""
 
 import os
+import re
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import Field
-from typing import Any, TypeVar, get_origin
-
-from invoke.context import Context
-from invoke.exceptions import Exit
-from invoke.parser.argument import Argument
-from invoke.tasks import Task
+from dataclasses import Field, dataclass
+from typing import Any, TypeVar
 
 from pgrig.errors import ending
-from pgrig.options import About, Options, flag_of
+from pgrig.options import Options
 from pgrig.redact import disarm, redact, redacting_output
 
 T = TypeVar("T", bound=Options)
@@ -25,46 +21,38 @@ class NoOptions(Options):
     pass
 
 
-class PgrigTask(Task[Callable[..., None]]):
-    """`work` returns an exit status. All that it prints is redacted."""
-
-    def __init__(self, name: str, summary: str, options: type[T], work: Callable[[T], int | None]) -> None:
-        def body(_: Context, **values: Any) -> None:
-            _run(lambda: work(options(**self.field_values(values))))
-
-        body.__doc__ = summary
-        super().__init__(body, name=name)
-        self._options = options
+@dataclass(frozen=True)
+class Task:
+    name: str
+    summary: str
+    options: type[Options]
+    work: Callable[[Any], int | None]  # of the options. It returns an exit status.
 
     @property
-    def options(self) -> list["Field[Any]"]:
-        return [field for field in self._options.fields() if field.metadata]
+    def fields(self) -> list["Field[Any]"]:
+        """The options that a command line has."""
+        return [field for field in self.options.fields() if field.metadata]
 
-    def field_values(self, given: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in given.items() if value is not None}
+    def skipped_by(self, flag: str) -> str | None:
+        """`test` takes `--no-NAME` for `--skip NAME`, whatever the name; the plan checks that."""
+        can_skip = self.name == "test" and re.fullmatch(r"--no-\w[\w-]*", flag)
+        return flag.removeprefix("--no-") if can_skip else None
 
-    def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
-        """Numbers are taken as text, since invoke answers a bad one with a traceback."""
-        arguments = []
-        for field in self.options:
-            about: About = field.metadata["about"]
-            names = [flag_of(field.name)[2:], *filter(None, [about.short])]
-            kind = bool if field.type is bool else list if get_origin(field.type) is list else str
-            renamed = field.name if field.name != names[0] else None  # invoke loops on an alias of itself
-            arguments.append(Argument(names=names, kind=kind, help=about.help, attr_name=renamed))
-        return arguments
+    def run(self, values: dict[str, Any]) -> int:
+        """All that it prints is redacted."""
+        return _run(lambda: self.work(self.options(**values)))
 
 
-def task(options: type[T], name: str | None = None) -> Callable[[Callable[[T], int | None]], PgrigTask]:
+def task(options: type[T], name: str | None = None) -> Callable[[Callable[[T], int | None]], Task]:
     """Like invoke's @task, for a function of its options."""
 
-    def make(work: Callable[[T], int | None]) -> PgrigTask:
-        return PgrigTask(name or work.__name__, work.__doc__ or "", options, lambda it: work(it.validated()))
+    def make(work: Callable[[T], int | None]) -> Task:
+        return Task(name or work.__name__, work.__doc__ or "", options, lambda it: work(it.validated()))
 
     return make
 
 
-def _run(work: Callable[[], int | None]) -> None:
+def _run(work: Callable[[], int | None]) -> int:
     sys.dont_write_bytecode = False  # invoke sets it, which slows every late import on every run
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGTERM, signal.SIGHUP):
@@ -81,8 +69,9 @@ def _run(work: Callable[[], int | None]) -> None:
         status, message = 2, None
     except BaseException as error:
         status, message = ending(error)
-    if status:
-        raise Exit(message and disarm(redact(message)), code=status)
+    if status and message:
+        print(disarm(redact(message)), file=sys.stderr)
+    return status
 
 
 @contextmanager

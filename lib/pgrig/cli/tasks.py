@@ -1,124 +1,57 @@
-"""The invoke collection. A task imports the library only once it runs."""
+"""The tasks, for invoke."""
 
-import os
-import re
 import sys
-from contextlib import nullcontext
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from typing import Any, get_origin
 
+import invoke.tasks
 from invoke.collection import Collection
+from invoke.context import Context
+from invoke.exceptions import Exit
 from invoke.parser.argument import Argument
 
-from pgrig.cli.task import NoOptions, PgrigTask, task, without_libpq_defaults
-from pgrig.commands import COMMANDS, Command, execute
-from pgrig.errors import PgrigError
-from pgrig.options import CommandOptions, Options, option
-
-if TYPE_CHECKING:
-    from pgrig.postgres.database import Database
-    from pgrig.servers.lasting import Lasting
+from pgrig.cli.builtin import TASKS
+from pgrig.cli.task import Task
+from pgrig.options import About, flag_of
 
 
 def collection() -> Collection:
     """For a project's tasks.py: `namespace = collection()`."""
-    tasks = Collection(init, Collection("cluster", start, stop, status, psql, clean))
-    for it in COMMANDS:
-        kind = _TestTask if it.name == "test" else PgrigTask
-        tasks.add_task(kind(it.name, it.summary, it.options, partial(_exit_status, it)))
-    return tasks
+    add_tasks(namespace := Collection(), TASKS.values())
+    return namespace
 
 
-def _exit_status(command: Command, options: CommandOptions) -> int:
-    from pgrig.report.terminal import Terminal
+def add_tasks(namespace: Collection, tasks: Iterable[Task]) -> None:
+    """One named `group.name` goes into a collection of its group."""
+    for task in tasks:
+        group = task.name.rpartition(".")[0]
+        if group and group not in namespace.collections:
+            namespace.add_collection(Collection(group))
+        (namespace.collections[group] if group else namespace).add_task(_InvokeTask(task))
 
-    may_name_a_server = getattr(options, "external", False) or command.name == "verify"
-    with nullcontext() if may_name_a_server else without_libpq_defaults():
-        return max((int(result.failed) for result in execute(command, options, Terminal())), default=0)
 
+class _InvokeTask(invoke.tasks.Task[Callable[..., None]]):
+    def __init__(self, task: Task) -> None:
+        def body(_: Context, **given: Any) -> None:
+            values = {name: it for name, it in given.items() if it is not None}
+            for name in list(values):
+                if (skipped := task.skipped_by(f"--{name}")) and values.pop(name):
+                    values["skip"] = [*values.get("skip", []), skipped]
+            if status := task.run(values):
+                raise Exit(code=status)
 
-class _TestTask(PgrigTask):
-    """It takes `--no-NAME` for `--skip NAME`, whatever the name; the plan checks that."""
+        body.__doc__ = task.summary
+        super().__init__(body, name=task.name.rpartition(".")[2])
+        self._task = task
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
-        names = {word[2:] for word in sys.argv if re.fullmatch(r"--no-\w[\w-]*", word)} - {"no-dedupe"}
-        return super().get_arguments() + [Argument(names=[it], kind=bool, default=False) for it in names]
-
-    def field_values(self, given: dict[str, Any]) -> dict[str, Any]:
-        values = {name: it for name, it in super().field_values(given).items() if not name.startswith("no-")}
-        skipped = [name.removeprefix("no-") for name, it in given.items() if name.startswith("no-") and it]
-        return values | {"skip": [*values.get("skip", []), *skipped]}
-
-
-class _StartOptions(CommandOptions):
-    pg: int | None = option("Postgres major version, for the first start", "MAJOR")
-    impl: Path | None = option("Load this plain SQL file instead of the extension", "FILE")
-
-
-class _PsqlOptions(Options):
-    command: str | None = option("Run this SQL and leave", "SQL", short="c")
-
-
-@task(NoOptions)
-def init(_: NoOptions) -> None:
-    """Write tasks.py, noxfile.py, pgrig.toml, a first spec and a CI matrix. Overwrites nothing."""
-    from pgrig.cli.scaffold import scaffold
-    from pgrig.project import Project
-
-    scaffold(Project.find(), print)
-
-
-def _lasting() -> "Lasting":
-    from pgrig.project import Project
-    from pgrig.servers.lasting import Lasting
-
-    return Lasting(Project.find())
-
-
-def _running(database: "Database") -> str:
-    return f"running on Postgres {database.installation.version}\nconnect: {database.psql_command}"
-
-
-@task(_StartOptions)
-def start(options: _StartOptions) -> None:
-    """Start the project's lasting cluster. The first start installs the extension."""
-    from pgrig.report.general import Report
-    from pgrig.report.terminal import Terminal
-
-    with Report("cluster.start", options, Terminal()) as report:
-        report.say(_running(_lasting().start(options.pg, options.impl)))
-
-
-@task(NoOptions)
-def stop(_: NoOptions) -> None:
-    """Stop the lasting cluster. Its data stays."""
-    _lasting().stop()
-    print("stopped")
-
-
-@task(NoOptions)
-def status(_: NoOptions) -> int:
-    """Say whether the lasting cluster runs, and how to connect. Exits 1 if it does not."""
-    lasting = _lasting()
-    if database := lasting.database():
-        print(_running(database))
-        return 0
-    print("stopped" if lasting.exists else "there is none; `pgrig cluster.start` makes it")
-    return 1
-
-
-@task(_PsqlOptions)
-def psql(options: _PsqlOptions) -> None:
-    """Open psql on the lasting cluster."""
-    if not (database := _lasting().database()):
-        raise PgrigError("the lasting cluster is not running; `pgrig cluster.start` starts it")
-    program = str(database.installation.program("psql"))
-    os.execve(program, [program, "-X", "-c", options.command] if options.command else [program], database.env)
-
-
-@task(NoOptions)
-def clean(_: NoOptions) -> None:
-    """Remove the lasting cluster with its data, and the servers that --keep left."""
-    _lasting().clean()
-    print("removed")
+        """Numbers are taken as text, since invoke answers a bad one with a traceback."""
+        arguments = []
+        for field in self._task.fields:
+            about: About = field.metadata["about"]
+            names = [flag_of(field.name)[2:], *filter(None, [about.short])]
+            kind = bool if field.type is bool else list if get_origin(field.type) is list else str
+            renamed = field.name if field.name != names[0] else None  # invoke loops on an alias of itself
+            arguments.append(Argument(names=names, kind=kind, help=about.help, attr_name=renamed))
+        skipping = set(filter(self._task.skipped_by, sys.argv)) - {"--no-dedupe"}
+        return arguments + [Argument(names=[it[2:]], kind=bool, default=False) for it in skipping]

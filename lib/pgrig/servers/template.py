@@ -20,7 +20,6 @@ from pgrig.postgres.datadir import ARCHIVE, pack
 from pgrig.postgres.wire import Wire
 from pgrig.servers.reuse import create_database
 
-
 _MEMORY_IN_USE = "select off from pg_get_shmem_allocations() where name is null"
 
 
