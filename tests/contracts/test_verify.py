@@ -169,7 +169,24 @@ def test_a_url_in_the_place_of_a_variable_is_not_echoed(contract):
 def test_without_a_database_it_checks_a_throwaway_install(project):
     repository = project({"contract.toml": 'verify.security.public-execute = ["public.double_it"]'})
     repository.run("verify", "-v").expect(0, "ok  security PUBLIC can write no table")
-    repository.run("verify", "--security").expect(1, "public.double_it(integer): revoke EXECUTE")
+    repository.write({"contract.toml": "verify.security = {}"})
+    repository.run("verify").expect(1, "public.double_it(integer): revoke EXECUTE")
+
+
+def test_the_security_flag_spares_harmless_and_listed_functions_and_tries_planted_objects(project):
+    definer = "returns int language sql security definer set search_path = pg_catalog, pg_temp as 'select 1';"
+    repository = project(
+        {
+            "probe.control": "default_version = '1'\nschema = probe\n",
+            "probe--1.sql": f"""create function harmless() returns int language sql as 'select 1';
+                create function listed() {definer} create function unlisted() {definer}
+                select format('%s', 1);""",
+            "spec/rights.contract.toml": 'verify.security.public-execute = ["probe.listed"]',
+        }
+    )
+    repository.run("verify", "--security").expect(
+        1, "probe.unlisted(): revoke", "probe--1.sql:3: format(", never=["harmless", "probe.listed"]
+    )
 
 
 def test_a_contract_is_a_case_that_never_leaves_its_lent_database(project, server):

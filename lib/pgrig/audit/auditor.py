@@ -15,7 +15,6 @@ from pgrig.calls.members import Callee, DataType, Members
 from pgrig.calls.samples import Samples, find_samples
 from pgrig.calls.survey import CallLog, Surveyor
 from pgrig.calls.values import Value, printed
-from pgrig.config.auditing import names
 from pgrig.extension.build import Build, Builder
 from pgrig.extension.model import Extension
 from pgrig.postgres.database import identifier, literal
@@ -53,15 +52,11 @@ class Auditor:
         if not self.callers.build.subject:
             with self.callers.server.lend(self.empty) as database:
                 others = [it.identity for it in Members.read(database, None).callees]
-        members = self.callers.read_members(others)
-        patterns = self.builder.project.config.audit.skip
-        members.skipped = {it.oid for it in members.callees if any(names(p, it.label) for p in patterns)}
-        members.skipped |= {it.oid for it in members.callees if not members.may_call(*it.supports)}
-        return members
+        return self.callers.read_members(self.builder.project.config.audit.skip, others)
 
     @cached_property
     def samples(self) -> Samples:
-        return find_samples(self.callers, self.members, str(self.seed))
+        return find_samples(self.callers, self.members, self.seed)
 
     @cached_property
     def surveys(self) -> list[CallLog]:

@@ -9,11 +9,12 @@ from functools import partial
 from pgrig.audit import deaths
 from pgrig.audit.auditor import Auditor
 from pgrig.audit.defects import DoesNotApply, Outcome, Trial
-from pgrig.audit.options import DEFAULT_SEED, AuditOptions
+from pgrig.audit.options import AuditOptions
 from pgrig.audit.rules import Rule, chosen_rules
 from pgrig.audit.verdicts import Inapplicable, Judge
 from pgrig.calls.caller import Died
 from pgrig.calls.callers import Callers
+from pgrig.calls.samples import DEFAULT_SEED
 from pgrig.errors import PgrigError
 from pgrig.postgres.confinement import can_cut_network
 from pgrig.project import Project

@@ -10,7 +10,8 @@ from pgrig.calls.caller import USER, Caller, Died, Ending
 from pgrig.calls.survey import CallLog, Death, attempt
 from pgrig.calls.values import AS_BINARY, AS_TEXT, Assembly, Constant, RoutineCall, is_null, quoted
 
-CANCEL_CURE = "call CHECK_FOR_INTERRUPTS() in the loop, and never swallow query_canceled"
+_STUCK_CURE = "call CHECK_FOR_INTERRUPTS() in the loop, or refuse arguments that make it so long"
+_SWALLOWED_CURE = "let query_canceled pass: raise it again from the handler that catches it"
 _TIMEOUT = "set statement_timeout = '100ms'"
 _SECONDS = 1.0
 _MOST_TRIES = 12
@@ -32,11 +33,19 @@ def crashes(auditor: Auditor, caller: Caller, survey: CallLog) -> Iterator[Outco
 
 
 def hangs(auditor: Auditor, survey: CallLog, _: Caller) -> Iterator[Outcome]:
-    suspects = [it.calls[-1] for it in survey.deaths if it.died.ending is Ending.DEAF]
+    def is_to_blame(died: Died | None) -> bool:
+        """A function in SQL cannot help it if one of Postgres's own, such as translate, is stuck."""
+        if not (died and died.ignored_cancel):
+            return False
+        return bool(died.ending is Ending.SWALLOWED or died.place or survey.callee.language == "c")
+
+    suspects = [it.calls[-1] for it in survey.deaths if is_to_blame(it.died)]
     for call in sorted(suspects, key=lambda it: len(it.script()[-1])):
         role = None if call.form == AS_BINARY else survey.role
-        if shown := auditor.show([_TIMEOUT, *call.script()], lambda it: it.ended_by(Ending.DEAF), role, 0.1):
-            yield Defect.of(survey.callee, "ignores a cancel", shown.lines(), CANCEL_CURE)
+        if shown := auditor.show([_TIMEOUT, *call.script()], lambda it: is_to_blame(it.died), role, 0.1):
+            cure = _SWALLOWED_CURE if shown.ended_by(Ending.SWALLOWED) else _STUCK_CURE
+            function = (_place(shown) or "").partition(" at ")[0]
+            yield Defect.of(survey.callee, "ignores a cancel", shown.lines(), cure, function)
             return
 
 
@@ -47,8 +56,8 @@ def of_trial(auditor: Auditor, trial: Trial, died: Died) -> Outcome:
     for role in (USER, None):
         if shown := auditor.show(died.script, lambda it: it.ended_by(died.ending), role):
             problem, cure = "crashes the server", "mend the function that the stack names"
-            if died.ending is Ending.DEAF:
-                problem, cure = "ignores a cancel", CANCEL_CURE
+            if died.ignored_cancel:
+                problem, cure = "ignores a cancel", _STUCK_CURE
             if isinstance(trial.subject, str):
                 return Defect(trial.subject, problem, shown.lines(), cure, family=_place(shown))
             return Defect.of(trial.subject, problem, shown.lines(), cure, _place(shown))
@@ -116,4 +125,4 @@ def _cure(calls: list[RoutineCall]) -> str:
 def _place(shown: Replayed) -> str | None:
     """The project's line that it died in."""
     assert shown.died
-    return next((it for it in shown.died.crash.stack if it.startswith("in ")), None)
+    return shown.died.place

@@ -22,7 +22,7 @@ class Defect:
     problem: str
     shown: list[str]  # the SQL that reproduces it, with what Postgres answered
     cure: str
-    origin: ObjectAddress | tuple[Path, int | None] | None = None
+    origin: ObjectAddress | Operator | tuple[Path, int | None] | None = None
     family: str | None = None  # those of one rule that have the same are shown as one
 
     @classmethod
@@ -69,13 +69,13 @@ def each_of(
     return [Trial(it.callee if isinstance(it, CallLog) else it, partial(check, it)) for it in members]
 
 
-def _address(member: Member) -> ObjectAddress:
+def _address(member: Member) -> ObjectAddress | Operator:
+    if isinstance(member, Operator):
+        return member
     if isinstance(member, DataType):
         return ObjectAddress(member.label, "pg_type", "type", member.identity)
     if isinstance(member, Callee):
         catalog, kind = ("pg_class", "table") if member.kind == "r" else ("pg_proc", "function")
-    elif isinstance(member, Operator):
-        catalog, kind = "pg_operator", "operator"
     else:
         catalog, kind = "pg_opclass", "operator class"
     return ObjectAddress(member.label, catalog, kind, member.identity)

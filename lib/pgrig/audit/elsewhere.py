@@ -10,7 +10,7 @@ from pgrig.calls.caller import CANCELLED, Answer, Caller, Died
 from pgrig.calls.callers import LET_USER_IN
 from pgrig.calls.members import Members
 from pgrig.calls.survey import Answered, CallLog
-from pgrig.calls.values import Constant, RoutineCall
+from pgrig.calls.values import Constant, RoutineCall, is_constant
 
 # Capitals, a space and a dot each need quotes. Postgres itself refuses a name with one of "$'\ in it.
 ODD_SCHEMA = '"Odd Schema.1"'
@@ -36,6 +36,13 @@ class _Session(NamedTuple):
             return self.caller.ask(";".join(call.script(self.spelling, printing=True)), _SECONDS)
         return Answer(error="it crashed", sqlstate=CANCELLED)
 
+    def has_arguments(self, call: RoutineCall) -> bool:
+        """An argument may be a call too. If that fails, it is the finding of another function."""
+        made = [it for row in (call.arguments, *call.rows) for it in row if not is_constant(it)]
+        with suppress(Died):
+            return not any(self.caller.ask(f"select {it.sql(self.spelling)} is null").error for it in made)
+        return False
+
 
 def broken_by(auditor: Auditor, setup: list[str], path: list[str]) -> Iterator[Broken]:
     """The calls that go wrong after `setup` and `path`, twice, and go well after a usual install."""
@@ -45,7 +52,8 @@ def broken_by(auditor: Auditor, setup: list[str], path: list[str]) -> Iterator[B
         for survey in (it for it in auditor.surveys if it.callee.label in bodies):
             names_schema = ODD_SCHEMA in bodies[survey.callee.label]
             for it in sorted(survey.answered, key=lambda it: it.call.is_edge):
-                if _is_worse(there.ask(survey, it.call), it.answer, it.call, names_schema):
+                have = there.ask(survey, it.call)
+                if _is_worse(have, it.answer, it.call, names_schema) and there.has_arguments(it.call):
                     suspects.append((survey, it))
                     break
     if not suspects:

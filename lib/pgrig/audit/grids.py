@@ -1,6 +1,7 @@
 """An operator or function over every pair of two lists of values, in one query."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from math import isqrt
 
 from pgrig.audit.auditor import Auditor
 from pgrig.calls.caller import Caller
@@ -8,7 +9,7 @@ from pgrig.calls.members import Operator
 from pgrig.calls.values import Value
 
 RAISED = "!"
-VALUES = 40  # of each type
+_ALL_PAIRS, _FEWEST_VALUES, _MOST_VALUES = 600_000, 40, 150
 Grid = list[list[str]]  # each cell is a value as text, "null" or RAISED
 Pair = tuple[Value, Value]
 
@@ -36,9 +37,11 @@ def has_answers(cells: Grid) -> bool:
 
 
 def operands(
-    auditor: Auditor, caller: Caller, left: int, right: int, most: int = VALUES
+    auditor: Auditor, caller: Caller, left: int, right: int
 ) -> Iterator[tuple[list[Value], list[Value]]]:
     """Values of two types; more than once if those are polymorphic."""
+    operators = sum(it.is_own for it in auditor.members.operators.values()) or 1
+    most = min(max(isqrt(_ALL_PAIRS // operators), _FEWEST_VALUES), _MOST_VALUES)
     for kinds in auditor.samples.pools.resolved([left, right]):
         lefts, rights = (auditor.values(caller, it, most) for it in kinds)
         if lefts and rights:

@@ -33,6 +33,11 @@ def first_line(scripts: Sequence[Path], pattern: str) -> Place:
     return scripts[0], None
 
 
+def line_of_operator(scripts: Sequence[Path], symbol: str, function: str) -> Place:
+    name = re.escape(function.rpartition(".")[2].strip('"'))
+    return first_line(scripts, rf"create\s+operator\s+(\S+\.)?{re.escape(symbol)}\s*\([^;]*\b{name}\b")
+
+
 def line_of_error(extension: Extension, error: str | None) -> Place:
     """Where the install script first has the name that an error quotes."""
     name = re.search(r'"(.+?)"', error or "")

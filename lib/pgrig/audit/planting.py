@@ -50,7 +50,7 @@ def plants_for(caller: Caller, uses: Iterable[Use], schema: str) -> list[Plant]:
 
     def ask(query: str) -> list[str | None]:
         if query not in known:
-            known[query] = caller.ask(f"set search_path = pg_catalog; {query}").values
+            known[query] = caller.read(f"set search_path = pg_catalog; {query}")
         return known[query]
 
     def type_name(oid: int) -> str:

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from pgrig.audit.auditor import Auditor
 from pgrig.audit.defects import Defect, Outcome, Trial, Untested
+from pgrig.audit.places import line_of_operator
 from pgrig.audit.rules import RULES
+from pgrig.calls.members import Operator
 from pgrig.config.auditing import Accepted, names
 from pgrig.config.decoding import matches
 from pgrig.errors import locate
@@ -82,11 +84,15 @@ class Judge:
         cause = Cause.CRASH if defect.problem.startswith("crashes") else Cause.ASSERTION
         check = Check(f"{defect.object} {defect.problem}", Status.FAIL, details=details, cause=cause)
         build, origin = self._auditor.callers.build, defect.origin
+        scripts = [it for step in build.steps for it in step.scripts]
+        if isinstance(origin, Operator):
+            function = self._auditor.members.functions.get(origin.function)
+            origin = line_of_operator(scripts, origin.symbol, function.sql if function else "")
         if isinstance(origin, tuple):
             check.path = locate(origin[0]) if origin[0].is_relative_to(self._project.root) else origin[0].name
             check.line = origin[1]
         elif origin:
-            add_origin(check, origin, [it for step in build.steps for it in step.scripts], self._project.root)
+            add_origin(check, origin, scripts, self._project.root)
         entries = [it for it in self._accepted if matches(it.rule, rule) and names(it.object, defect.object)]
         if entries:
             self._used += entries

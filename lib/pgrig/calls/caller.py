@@ -24,7 +24,10 @@ CANCELLED = "57014"
 STATEMENT_SECONDS = 10.0
 GRACE_SECONDS = 2.0  # for a statement to end once it is cancelled
 MAX_MEMORY = 2**30
+_OWN_SECONDS = 300.0
+_CRASH_PATIENCE = 3.0
 _TICK = 0.01
+_TERM_SECONDS = 0.1
 _MAX_NOTICES = 20
 _SANITIZER_SLOWNESS = 4
 # Errors are expected by the thousand, and are not logged. A crash still is.
@@ -50,16 +53,26 @@ class Answer:
 
 class Ending(Enum):
     CRASH = auto()
-    DEAF = auto()  # it went on after a cancel, and was killed
+    STUCK = auto()  # it never looked for the cancel, and was killed
+    SWALLOWED = auto()  # it went on after a cancel, but ended when it was told to
     MEMORY = auto()  # it was killed at MAX_MEMORY
 
 
 class Died(Exception):
-    """A backend ended, and took its server along. `script` is what it ran in its last transaction."""
+    """A backend ended. `script` is what it ran in its last transaction."""
 
     def __init__(self, ending: Ending, crash: Crash, script: list[str]) -> None:
         super().__init__(crash.cause)
         self.ending, self.crash, self.script = ending, crash, script
+
+    @property
+    def ignored_cancel(self) -> bool:
+        return self.ending in (Ending.STUCK, Ending.SWALLOWED)
+
+    @property
+    def place(self) -> str | None:
+        """The line of the project's C that it was in, if the stack tells."""
+        return next((it for it in self.crash.stack if it.startswith("in ")), None)
 
 
 class Caller:
@@ -90,6 +103,12 @@ class Caller:
         if answer.error and self._connection:
             self.run("rollback to ask;release ask", shown=sql)
         return answer
+
+    def read(self, sql: str) -> list[str | None]:
+        """Ask a query of pgrig's own, which has no reason to fail."""
+        if (answer := self.ask(sql, _OWN_SECONDS)).error:
+            raise ServerError(f"could not read the catalog: {answer.error}")
+        return answer.values
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -196,9 +215,15 @@ class Caller:
         if pgconn.status == pq.ConnStatus.OK and not watch.ending:
             return answer
         self._disconnect()
+        script = [*(self._script or ()), *script]
+        if not answer.sqlstate:  # the backend said nothing, and a busy machine may be slow to tell why
+            self._cluster.await_crash(_CRASH_PATIENCE)
         if crash := self._cluster.crash(lost=True):
             self._cluster.stop()
-            raise Died(watch.ending or Ending.CRASH, crash, [*(self._script or ()), *script])
+            is_ours = watch.ending in (Ending.STUCK, Ending.MEMORY)
+            raise Died(watch.ending if watch.ending and is_ours else Ending.CRASH, crash, script)
+        if watch.ending:
+            raise Died(Ending.SWALLOWED, Crash("it was terminated", []), script)
         return Answer(error=answer.error or "the session ended", sqlstate=answer.sqlstate)
 
 
@@ -226,10 +251,13 @@ class _Watch:
                 self._cancelled_at = spent
                 self._signal(signal.SIGINT)  # which is what a client's cancel sends
         elif memory > MAX_MEMORY or spent > self._cancelled_at + 2 * grace + 1:
-            self.ending = self.ending or Ending.MEMORY
+            self.ending = Ending.STUCK if self.ending else Ending.MEMORY
             self._signal(signal.SIGKILL)
         elif spent > self._cancelled_at + grace and not self.ending:
-            self.ending = Ending.DEAF
+            self.ending = Ending.SWALLOWED
+            self._signal(signal.SIGTERM)
+        elif spent > self._cancelled_at + grace + _TERM_SECONDS and self.ending is Ending.SWALLOWED:
+            self.ending = Ending.STUCK
             self._signal(signal.SIGABRT)  # so that it logs its stack
 
     def _figure(self, name: str) -> int:

@@ -1,7 +1,7 @@
 """A Caller for each worker, on clusters that last as long as the work does."""
 
 import queue
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 
 from pgrig.calls.caller import USER, Caller
 from pgrig.calls.members import Members
+from pgrig.config.auditing import names
 from pgrig.extension.build import Build, Step
 from pgrig.recorder import Recorder
 from pgrig.results import Result, Status
@@ -48,10 +49,12 @@ class Callers:
             while not self._idle.empty():
                 self._idle.get().renew()
 
-    def read_members(self, others: Sequence[str] = ()) -> Members:
-        """Call this first."""
+    def read_members(self, skip: Collection[str], others: Sequence[str] = ()) -> Members:
+        """Call this first. `skip` names the functions not to call."""
         database = self._lent.enter_context(self.server.lend(self.build))
         members = Members.read(database, subject.name if (subject := self.build.subject) else None, others)
+        members.skipped = {it.oid for it in members.callees if any(names(p, it.label) for p in skip)}
+        members.skipped |= {it.oid for it in members.callees if not members.may_call(*it.supports)}
         self._opening = [f"set search_path = {members.search_path}"]
         self._idle.put(Caller(database, self._opening))
         return members

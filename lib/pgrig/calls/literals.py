@@ -27,12 +27,10 @@ class Literals:
     def __init__(self, root: Path) -> None:
         self.all: dict[str, None] = {}
         self.cast_to: dict[str, dict[str, None]] = {}  # by the name of the type that the file casts them to
-        names = git.not_ignored(root)
-        paths = list(walk(root)) if names is None else [root / name for name in sorted(names)]
+        paths = project_files(root, _SCRIPTS + _PROSE)
         for path in sorted(paths, key=lambda it: it.suffix.lower() not in _SCRIPTS):
             with suppress(OSError):
-                if path.suffix.lower() in _SCRIPTS + _PROSE and path.stat().st_size < _LARGEST_FILE:
-                    self._add(script.read(path), is_script=path.suffix.lower() in _SCRIPTS)
+                self._add(script.read(path), is_script=path.suffix.lower() in _SCRIPTS)
 
     def _add(self, text: str, *, is_script: bool) -> None:
         found = strings_in(text) if is_script else map(_unquoted, _QUOTED.findall(text))
@@ -42,9 +40,16 @@ class Literals:
                 self.cast_to.setdefault(name.lower(), {})[value] = None
 
 
+def project_files(root: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    names = git.not_ignored(root)
+    paths = sorted(walk(root) if names is None else (root / name for name in names))
+    fitting = (it for it in paths if it.suffix.lower() in suffixes and it.is_file())
+    return [it for it in fitting if it.stat().st_size < _LARGEST_FILE]
+
+
 def strings_in(sql: str) -> Iterator[str]:
     """Also those in function bodies, in strings that hold SQL, and in the rows of a COPY."""
-    for kind, token in script.tokens(sql):
+    for kind, token in _whole_tokens(sql):
         if kind == "dollar":
             tag = token[: token.index("$", 1) + 1]
             yield (body := token.removeprefix(tag).removesuffix(tag))
@@ -56,6 +61,16 @@ def strings_in(sql: str) -> Iterator[str]:
             yield token
     for rows in re.findall(r"(?ims)from stdin;\n(.*?)^\\\.$", sql):
         yield from re.split(r"[\t\n]", rows)
+
+
+def _whole_tokens(sql: str) -> list[tuple[str, str]]:
+    """The scanner ends a string at a doubled quote, and starts another."""
+    found: list[tuple[str, str]] = []
+    for kind, token in script.tokens(sql):
+        if found and token.startswith("'") and found[-1][0] == kind:
+            token = found.pop()[1] + token
+        found.append((kind, token))
+    return found
 
 
 def _unquoted(token: str) -> str:

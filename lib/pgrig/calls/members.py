@@ -165,6 +165,8 @@ class Members:
         everything: list[Member] = [*found.types, *found.callees, *found.tables, *found.operators]
         for member in everything:
             member.label = home.sub("", member.label or member.sql)
+        for table in found.tables:
+            table.label = f"table {table.label}"
         for it in found.classes:
             it.label = f"{home.sub('', it.sql)} using {it.method}"
         return cls(

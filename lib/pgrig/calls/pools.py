@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from pgrig.calls.compared import ComparedWords
 from pgrig.calls.edges import BUILTIN
 from pgrig.calls.members import Callee, DataType, Members
 from pgrig.calls.values import Assembly, Constant, Value, quoted
@@ -19,6 +20,7 @@ class Pools:
 
     members: Members
     found: Mapping[int, list[Value]]
+    hints: ComparedWords
     _made: dict[int, list[Value]] = field(default_factory=dict)
 
     def of(self, kind: DataType) -> list[Value]:

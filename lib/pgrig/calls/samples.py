@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from pgrig.calls.caller import Caller, Died
 from pgrig.calls.callers import Callers
+from pgrig.calls.compared import ComparedWords
 from pgrig.calls.edges import BUILTIN, GUESSES, LONG_GUESSES
 from pgrig.calls.literals import Literals, respelt
 from pgrig.calls.members import Callee, DataType, Members
@@ -18,13 +19,16 @@ from pgrig.calls.values import AS_TEXT, LONGEST_RESULT, Constant, RoutineCall, V
 
 T = TypeVar("T")
 
+DEFAULT_SEED = 1
 _MOST_CANDIDATES = 2500
 _MOST_OF_A_SOURCE = 60
 _MOST_MAKERS = 24  # functions to ask for values of one type
 _MOST_DEATHS = 4
 _EVERYDAY = 4
 _SECONDS = 0.5
-_PLACE = re.compile(r"^[/~]|^\.\.?/|://|^[A-Za-z]:\\")
+_NONSENSE = "no such thing"
+# What may name a file or a host.
+_PLACE = re.compile(r"[/~\\@]|\w\.[a-z]{2}|\d(\.\d+){3}|[0-9a-f]::|::\d|localhost|host *=", re.IGNORECASE)
 
 
 @dataclass
@@ -35,8 +39,9 @@ class Samples:
     )  # literals that an input function died of
 
 
-def find_samples(callers: Callers, members: Members, seed: str) -> Samples:
-    samples = Samples(Pools(members, {}))
+def find_samples(callers: Callers, members: Members, seed: int) -> Samples:
+    hints = ComparedWords(callers.build.root)
+    samples = Samples(Pools(members, {}, hints))
     if not (wanted := {it.label: it for it in _unknown_types(members)}):
         return samples
     literals = Literals(callers.build.root)
@@ -51,19 +56,19 @@ def find_samples(callers: Callers, members: Members, seed: str) -> Samples:
         return values
 
     found = {wanted[label].oid: it for label, it in callers.each("reading", wanted, read).items()}
-    samples.pools = Pools(members, found)
+    samples.pools = Pools(members, found, hints)
     makers = [it for kind in members.base_types for it in _makers(members, kind)]
     for _ in range(2):  # once more for those that needed the first round's values
         surveys = callers.each(
             "asking",
             {it.label: it for it in makers},
-            lambda caller, callee: Surveyor(caller, samples.pools, callee, seed, 8).run(8),
+            lambda caller, callee: Surveyor(caller, samples.pools, callee, str(seed), 8).run(8),
         )
         for kind in members.base_types:
             made = _mixed(results_of(it) for it in surveys.values() if it.callee.returns == kind.oid)
             known = found[kind.oid]
             found[kind.oid] = _mixed([known[::3], known[1::3], known[2::3], made[:_MOST_OF_A_SOURCE]])
-        samples.pools = Pools(members, found)
+        samples.pools = Pools(members, found, hints)
         makers = [it.callee for it in surveys.values() if it.why_not and not it.successes]
     return samples
 
@@ -119,7 +124,9 @@ class _Reader:
         others = random.sample(list(literals.all), min(len(literals.all), _MOST_CANDIDATES))
         if not kind.is_own:
             named, others = [], []
-        elif kind.kind == "d":  # it may pass its value on as text
+        elif kind.kind == "d" or self._accepts(
+            Constant(quoted(_NONSENSE), kind)
+        ):  # it is text by another name
             named, others = ([it for it in texts if not _PLACE.search(it)] for texts in (named, others))
         most = _MOST_OF_A_SOURCE if kind.kind == "b" else _EVERYDAY
         texts = _mixed([self._accepted(it, most) for it in (named, GUESSES, others)])

@@ -1,6 +1,5 @@
 """Calling one Callee in many ways, and noting what came of it."""
 
-import re
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,8 @@ from random import Random
 from typing import NamedTuple
 
 from pgrig.calls.caller import CANCELLED, USER, Answer, Caller, Died, Ending
-from pgrig.calls.literals import spoilt, strings_in
+from pgrig.calls.edges import GUESSES
+from pgrig.calls.literals import spoilt
 from pgrig.calls.members import Callee, DataType
 from pgrig.calls.pools import Pools
 from pgrig.calls.values import AS_BINARY, AS_TEXT, Constant, RoutineCall, Value, is_null, printed, quoted
@@ -21,7 +21,6 @@ _MOST_SLOW_CALLS = 8
 _MOST_DEATHS = 3
 _MOST_VALUES = 48
 _DENIED = "42501"
-_WORD = re.compile(r"(?!localhost$)[A-Za-z_]\w{0,30}|\d{1,9}", re.ASCII)
 _AGGREGATE_FORMS = ("", "", "", "where false", "over ()", "over (rows between 1 preceding and current row)")
 _WINDOW_FORMS = ("over ()", "over (order by 1)", "over (rows between 2 following and 3 following)")
 _TRIGGER_FORMS = [
@@ -82,7 +81,7 @@ class Surveyor:
         self._tried: set[object] = set()
         self._slow = 0
         self._banned: set[tuple[int, Value]] = set()  # arguments that take too long
-        self._hints = [] if callee.is_native else _words_of(callee.body)
+        self._hints = pools.hints.of(callee)
 
     def run(self, keep: int, first: Sequence[RoutineCall] = ()) -> CallLog:
         survey = self._survey
@@ -148,8 +147,9 @@ class Surveyor:
     ) -> Generator[RoutineCall, None, RoutineCall]:
         survey, known = self._survey, len(self._survey.answered)
         usual = [[it for it in pool if not it.is_edge] or pool for pool in pools]
-        for turn in range(24):
-            call = replace(base, arguments=tuple(map(self._random.choice, usual))) if turn else base
+        singles = [base.with_argument(place, it) for place, pool in enumerate(usual) for it in pool[1:]]
+        mixed = [replace(base, arguments=tuple(map(self._random.choice, usual))) for _ in range(24)]
+        for call in (base, *mixed[:8], *singles[:60], *mixed[8:]):
             yield call
             if survey.role and survey.answered[known:] and survey.answered[-1].answer.sqlstate == _DENIED:
                 survey.role, survey.answered, known = None, survey.answered[:known], known
@@ -169,11 +169,19 @@ class Surveyor:
         values += long
         if kind.builtin in ("text", "varchar", "name"):
             values += [Constant(quoted(it), kind) for it in self._hints if not it.isdecimal()]
+            values += [Constant(quoted(it), kind) for it in self._guesses_for_result()]
+            sizes = [int(it) for it in self._hints if it.isdecimal() and 16 <= int(it) <= 2**16][:3]
+            values += [Constant(f"repeat('a', {it})", kind, True, True) for it in sizes]
         elif kind.builtin in ("int4", "int8", "numeric"):
             near = (int(it) + step for it in self._hints if it.isdecimal() for step in (0, 1, -1))
             values += [Constant(f"'{it}'", kind) for it in near]
         takes_null = not (self._callee.is_strict and values) or self._callee.kind != "f"
         return values + [Constant("null", kind, True)] * takes_null
+
+    def _guesses_for_result(self) -> list[str]:
+        """A function that makes an own type of a text may parse it. A project's literal is never a text."""
+        values = self._pools.found.get(self._callee.returns, ())
+        return [it.text for it in values if isinstance(it, Constant) and it.text in GUESSES and it.text][:8]
 
     def _made_up(self, kind: DataType, usual: list[Value]) -> Iterator[Value]:
         random = self._random
@@ -245,7 +253,7 @@ class Surveyor:
             self._session = []
             self._slow += 1
         else:
-            self._slow += answer.sqlstate == CANCELLED
+            self._slow += answer.sqlstate == CANCELLED or bool(answer.error and not answer.sqlstate)
             self._survey.answered.append(Answered(call, answer))
 
     def _chosen(self, keep: int) -> list[Answered]:
@@ -267,11 +275,6 @@ class Surveyor:
             *list(errors.values())[: keep // 4],
         ]
         return list({it.call: it for it in chosen}.values())
-
-
-def _words_of(body: str) -> list[str]:
-    """The plain words and numbers that a body may compare its arguments with."""
-    return list(dict.fromkeys(filter(_WORD.fullmatch, strings_in(body))))[:20]
 
 
 def _commonest_error(answered: list[Answered]) -> str:

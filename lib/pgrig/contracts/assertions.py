@@ -205,6 +205,10 @@ class Security(Table):
             function_name(name)
 
 
+class BuiltinSecurity(Security):
+    """That of `verify --security`. PUBLIC may execute whatever runs with its caller's own privileges."""
+
+
 class Assertions(Table):
     tables: list[Relation] = []
     constraints: list[Constraint] = []

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from typing import NamedTuple
 
-from pgrig.contracts.assertions import Security
+from pgrig.contracts.assertions import BuiltinSecurity, Security
 from pgrig.contracts.finding import Finding, Missing
 from pgrig.contracts.lookup import Lookup
 from pgrig.contracts.names import find
@@ -44,12 +44,14 @@ def check_security(lookup: Lookup, want: Security, subject: str | None) -> Itera
     listed = {text: lookup.overloads(text) for text in want.public_execute}
     allowed = {it["oid"] for overloads in listed.values() for it in overloads}
     stale = [f"{text} is listed, but does not exist" for text, overloads in listed.items() if not overloads]
+    only_definers = isinstance(want, BuiltinSecurity)
     unlisted = [
         f"{name}: revoke EXECUTE from PUBLIC, or list it in public-execute"
         for oid, name, facts in functions
-        if facts["public"] and oid not in allowed
+        if facts["public"] and oid not in allowed and (facts["definer"] or not only_definers)
     ]
-    yield Finding("security", "PUBLIC executes only the listed functions", unlisted + stale)
+    target = f"PUBLIC executes only the listed {'definer ' * only_definers}functions"
+    yield Finding("security", target, unlisted + stale)
 
 
 class PathHole(NamedTuple):

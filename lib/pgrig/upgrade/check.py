@@ -73,6 +73,12 @@ class UpgradeCheck:
         self._source = CatalogSource()
         self._started = datetime.now(UTC)
         self._fresh: dict[str, list[_Fresh]] = {}  # for each target: with the seeds, if any, and without
+        self._own_seeds: dict[Route, _Fresh] = {}
+
+    def seed_only(self, route: Route, seeds: list[Path]) -> None:
+        """Have one route run with these seeds too."""
+        if seeds:
+            self._own_seeds[route] = _Fresh(route.target, seeds)
 
     def jobs(self, routes: list[Route]) -> list[Job]:
         """The fresh installs come first, since every route waits for them."""
@@ -80,7 +86,8 @@ class UpgradeCheck:
             self._fresh[target] = [_Fresh(target, self._seeds)] + (
                 [_Fresh(target, [])] if self._seeds else []
             )
-        first = [Job([], partial(self._first_fresh, it)) for each in self._fresh.values() for it in each]
+        fresh = [*(it for each in self._fresh.values() for it in each), *self._own_seeds.values()]
+        first = [Job([], partial(self._first_fresh, it)) for it in fresh]
         return first + [Job([route.name], partial(self._check, route)) for route in routes]
 
     def _check(self, route: Route) -> list[Result]:
@@ -136,7 +143,7 @@ class UpgradeCheck:
         """A seed can hide drift, as by granting what the upgrade forgot to: so the route runs without too."""
         old = self._old_scripts(route)
         result.notices += [edit.notice for edit in self._routes.edits(route, old)]
-        for fresh in self._fresh[route.target]:
+        for fresh in filter(None, [self._own_seeds.get(route), *self._fresh[route.target]]):
             with self._updated(route, fresh, found, result) as updated:
                 found += self._differences(route, updated, fresh, result)
                 if fresh.seeds == self._seeds:  # last, since these scripts may write

@@ -19,6 +19,7 @@ from pgrig.scratch import Scratch
 from pgrig.upgrade.installs import Installs
 from pgrig.upgrade.options import CheckUpgradeOptions, ComparisonOptions, RoundtripOptions, SyncOptions
 from pgrig.upgrade.routes import Routes
+from pgrig.upgrade.sampling import sample_seeds
 
 MAX_WORKERS = 8
 
@@ -40,6 +41,9 @@ def check_upgrade(options: CheckUpgradeOptions, recorder: Recorder) -> Iterator[
         from pgrig.upgrade.check import UpgradeCheck  # psycopg loads while the clusters start
 
         check = UpgradeCheck(routes, installs, seeds, scratch.path)
+        newest = next((it for it in chosen if it.steps and not it.left_out), None)
+        if not seeds and newest and newest.target == builder.extension.version:
+            check.seed_only(newest, sample_seeds(installs, routes, newest, scratch.path, recorder))
         for result in run_jobs(check.jobs(chosen), workers, recorder):
             if result.rerun:
                 result.rerun += _flags(options)
@@ -111,6 +115,11 @@ def _roundtrip_between(
 
         intended = IntendedDifferences(entries, ("before", "after"))
         later = [seed for seed in seeds if seed not in early]
+        if not seeds:
+            routes = Routes(old)
+            early = sample_seeds(
+                source, routes, routes.shortest(start) if start else None, scratch.path, recorder
+            )
         trip = Roundtrip(source, target, early, later, start, scratch.path, intended)
         result = trip.through_pg_upgrade() if to_pg else trip.through_dump()
     result.rerun = "pgrig roundtrip" + (f" --from {shlex.quote(start)}" if start else "") + _flags(options)

@@ -86,6 +86,8 @@ def _creations(statements: list[_Words], address: ObjectAddress, name: str) -> I
             continue
         if "on" in named and named[-1] not in rest:  # another table's trigger or policy
             continue
+        if "using" in named and named[-1] not in rest:  # another method's operator class
+            continue
         if address.catalog != "pg_proc" or _has_arguments(statement.sql, address.identity):
             yield statement
 

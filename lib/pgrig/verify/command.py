@@ -9,7 +9,11 @@ from pathlib import Path
 import msgspec
 
 from pgrig import formats
-from pgrig.contracts.assertions import Assertions, Contract, Security, load
+from pgrig.audit.command import apply_rules, auditing
+from pgrig.audit.rules import chosen_rules
+from pgrig.audit.verdicts import Inapplicable, Judge
+from pgrig.calls.literals import project_files
+from pgrig.contracts.assertions import Assertions, BuiltinSecurity, Contract, load
 from pgrig.contracts.capabilities import FORMAT_VERSION, Capabilities, Document, probe
 from pgrig.contracts.finding import Finding, add_findings, compare
 from pgrig.contracts.verification import Verification
@@ -38,9 +42,10 @@ def verify_contract(options: VerifyOptions, recorder: Recorder) -> Iterator[Resu
     path = options.config
     if not path and not options.security:
         path = _default_contract(options.root or Path())
-    contract = load(path, Contract) if path else Contract(Assertions(security=Security()))
-    if options.security and not contract.verify.security:
-        contract.verify.security = Security()
+    contract = load(path, Contract) if path else Contract(Assertions(security=BuiltinSecurity()))
+    if options.security and not (path and contract.verify.security):
+        listed = [] if contract.database else _listed_by_project(Project.find(options.root))
+        contract.verify.security = BuiltinSecurity(listed)
     recorder.add_inputs([path] if path else [])
     error = None
     with _verification(contract, options, recorder) as verification:
@@ -51,6 +56,8 @@ def verify_contract(options: VerifyOptions, recorder: Recorder) -> Iterator[Resu
                 output=lambda line: recorder.say(f"  | {line}"),
                 on_connect=lambda session: hide(session.connection.info.password),
             )
+            if options.security and verification.subject:
+                verification.findings += _planted(options, recorder)
         except PgrigError as caught:  # what was found until then is still evidence
             error = caught
     result = ContractResult(
@@ -64,6 +71,25 @@ def verify_contract(options: VerifyOptions, recorder: Recorder) -> Iterator[Resu
     yield result
     if error:
         raise error
+
+
+def _listed_by_project(project: Project) -> list[str]:
+    """What its own contracts for a throwaway install let PUBLIC execute."""
+    suites = [name for it in project.config.suites if it.kind == "contract" for name in it.files]
+    paths = [it for it in project_files(project.root, (".toml", ".json")) if it.stem.endswith(".contract")]
+    paths += [*project.matching(suites), *filter(Path.is_file, map(project.root.joinpath, DEFAULT_CONTRACTS))]
+    contracts = [it for path in paths if not (it := load(path, Contract)).database]
+    return [name for it in contracts if it.verify.security for name in it.verify.security.public_execute]
+
+
+def _planted(options: VerifyOptions, recorder: Recorder) -> Iterator[Finding]:
+    """The audit's rule for install scripts, with what pgrig.toml accepts of it."""
+    with auditing(Project.find(options.root), Target(options.pg), recorder) as auditor:
+        (result,) = apply_rules(chosen_rules(["privilege/planted"]), auditor, Judge(auditor))
+    if not isinstance(result, Inapplicable):
+        problems = [line for it in result.failures for line in (f"{it.place}: {it.description}", *it.details)]
+        problems += [f"it could not be tested: {result.reason}"] * (result.status is Status.SKIP)
+        yield Finding("security", "no script uses an object that an ordinary user planted", problems)
 
 
 def _default_contract(folder: Path) -> Path:

@@ -1,13 +1,13 @@
 -- Each row is a stored expression tree, or `kind oid result argument...` for an object that was looked up by name.
 select tree from (
   select ev_action::text from pg_rewrite where oid >= 16384
-  union select adbin from pg_attrdef
-  union select conbin from pg_constraint where oid >= 16384
-  union select unnest(array[indexprs::text, indpred]) from pg_index where indexrelid >= 16384
-  union select unnest(array[polqual::text, polwithcheck]) from pg_policy
-  union select tgqual from pg_trigger
-  union select typdefaultbin from pg_type where oid >= 16384
-  union select partexprs from pg_partitioned_table
+  union select adbin::text from pg_attrdef
+  union select conbin::text from pg_constraint where oid >= 16384
+  union select unnest(array[indexprs::text, indpred::text]) from pg_index where indexrelid >= 16384
+  union select unnest(array[polqual::text, polwithcheck::text]) from pg_policy
+  union select tgqual::text from pg_trigger
+  union select typdefaultbin::text from pg_type where oid >= 16384
+  union select partexprs::text from pg_partitioned_table
   -- Postgres 13 has no prosqlbody.
   union select unnest(array[proargdefaults::text, to_jsonb(p) ->> 'prosqlbody']) from pg_proc p where oid >= 16384
   union select concat_ws(' ', 'function', aggtransfn::oid, aggtranstype, aggtranstype, proargtypes)

@@ -42,7 +42,8 @@ def _check(auditor: Auditor, _: Caller) -> Iterator[Outcome]:
     create += [f"set search_path = {auditor.members.search_path}"] * auditor.members.needs_path
     for survey, call in _stale(auditor, create, again):
         shown = auditor.replay([*create, *call.script(), *again, *call.script()], build=auditor.empty)
-        if _only_the_last_fails(shown):
+        twice = [*create, *call.script() * 2]  # a function may refuse any second call
+        if _only_the_last_fails(shown) and auditor.replay(twice, build=auditor.empty).values:
             problem = "fails in a session that saw the extension dropped and created"
             yield Defect.of(survey.callee, problem, shown.lines(), _STALE_CURE, shown.last.error)
 
@@ -61,7 +62,7 @@ def _stale(auditor: Auditor, create: list[str], again: list[str]) -> Iterator[tu
             return False
 
         caller.run(";".join(create))
-        calls = [it for it in calls if works(*it)]
+        calls = [it for it in calls if works(*it) and works(*it)]
         caller.run(";".join(again))
         broken = [it for it in calls if not works(*it)]
     yield from broken[:20]

@@ -31,6 +31,7 @@ _OTHER_SETTINGS: list[Settings] = [
     {"timezone": "Pacific/Pago_Pago", "datestyle": "Postgres, MDY", "intervalstyle": "sql_standard"},
     {"timezone": "America/St_Johns", "datestyle": "German, YMD"},
 ]
+_OTHER_PATH = {"search_path": "pg_catalog"}
 _FOR_OUTPUT = ("extra_float_digits", "bytea_output")  # Postgres's own IMMUTABLE output functions read them
 _OWN_SETTINGS = """select json_object_agg(name, case vartype
   when 'bool' then (not setting::bool)::text when 'string' then 'a'
@@ -79,20 +80,45 @@ def _check(auditor: Auditor, own: Settings, survey: CallLog, caller: Caller) -> 
                 yield Defect.of(callee, problem, shown.lines(), _CURE.format("VOLATILE"))
                 return
     is_output = auditor.members.types[callee.returns].builtin == "cstring"
-    for settings in filter(None, [*_OTHER_SETTINGS, own]):
+    if survey.role and (defect := _with_another_role(auditor, survey, caller, usual)):
+        yield defect
+        return
+    # A result such as a regclass prints by the search path, and a reset does not restore a session's own.
+    path = {} if auditor.members.needs_path and _prints_by_path(auditor, callee.returns) else _OTHER_PATH
+    for settings in filter(None, [*_OTHER_SETTINGS, own, path]):
         settings = {k: v for k, v in settings.items() if not (is_output and k in _FOR_OUTPUT)}
         answers = _ask_each(caller, [it.call for it in calls], settings)
         for (call, _), want, have in zip(calls, usual, answers, strict=True):
+            if settings == _OTHER_PATH and (have.error or want.error):  # that is for install/schema
+                continue
             for name, value in settings.items() if _is_other(have, want) else ():
                 if not _is_other(_ask_each(caller, [call], {name: value})[0], want):
                     continue
                 plain = [f"select {call.sql()}", _setting(name, value), f"select {call.sql()}"]
                 apart = [_query(call, {}), "discard plans", _query(call, {name: value})]
                 if shown := auditor.show(apart, _differ, survey.role):
-                    shown = auditor.show(plain, _differ, survey.role) or shown
+                    is_alike = partial(_differ_alike, shown)
+                    shown = auditor.show(plain, is_alike, survey.role) or shown
                     problem = f"is IMMUTABLE, but its result changes with {name}"
                     yield Defect.of(callee, problem, shown.lines(), _CURE.format("STABLE"))
                     return
+
+
+def _with_another_role(
+    auditor: Auditor, survey: CallLog, caller: Caller, usual: list[Answer]
+) -> Defect | None:
+    calls = [it.call for it in _calls(survey)]
+    caller.become(None)
+    answers = _ask_each(caller, calls, {})
+    caller.become(survey.role)
+    for call, want, have in zip(calls, usual, answers, strict=True):
+        if not (have.error or want.error) and have.values != want.values:
+            query = f"select {call.sql()}"
+            script = [query, f"set session authorization {survey.role}", query]
+            if shown := auditor.show(script, lambda it: it.values and _differ(it), None):
+                problem = "is IMMUTABLE, but its result changes with the role"
+                return Defect.of(survey.callee, problem, shown.lines(), _CURE.format("STABLE"))
+    return None
 
 
 def _ask_each(caller: Caller, calls: list[RoutineCall], settings: Settings) -> list[Answer]:
@@ -109,7 +135,7 @@ def _query(call: RoutineCall, settings: Settings) -> str:
     columns = [f"c{n + 1}" for n in range(len(call.arguments))]
     inputs = [f"{it.sql()} as {name}" for it, name in zip(call.arguments, columns, strict=True)]
     inputs += [f"set_config({quoted(name)}, {quoted(value)}, true)" for name, value in settings.items()]
-    result = call.applied_to(columns)
+    result = call.applied_to(columns, {call.callee.label: call.callee.qualified})
     if not columns:  # it would be computed as the query is planned
         return ";".join([*(_setting(*it) for it in settings.items()), _outermost(call, result, "", settings)])
     return _outermost(call, result, f" from (select {', '.join(inputs)} offset 0) a", settings)
@@ -135,3 +161,16 @@ def _is_other(have: Answer, want: Answer) -> bool:
 def _differ(replayed: Replayed) -> bool:
     answers = [it for sql, it in zip(replayed.script, replayed.answers, strict=False) if "select" in sql]
     return len(answers) == 2 and _is_other(*answers)
+
+
+def _differ_alike(model: Replayed, replayed: Replayed) -> bool:
+    return _differ(replayed) and bool(replayed.last.error) == bool(model.last.error)
+
+
+def _prints_by_path(auditor: Auditor, oid: int) -> bool:
+    kind = auditor.members.types.get(oid)
+    if not kind:
+        return False
+    return kind.builtin.startswith(("reg", "any", "record")) or any(
+        _prints_by_path(auditor, it) for it in kind.parts
+    )

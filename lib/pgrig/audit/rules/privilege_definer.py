@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from pgrig.audit.auditor import Auditor
-from pgrig.audit.defects import Defect, Outcome, Trial, Untested, each_of
+from pgrig.audit.defects import Defect, DoesNotApply, Outcome, Trial, Untested
 from pgrig.audit.nodes import Use
 from pgrig.audit.planting import (
     LOG_TREES,
@@ -33,9 +33,11 @@ Creators = dict[str, list[str]]
 def trials(auditor: Auditor) -> list[Trial]:
     members = auditor.members
     definers = [it for it in members.callees if it.is_definer and members.may_call(it.oid)]
-    with auditor.callers.take() as caller, connected(caller.database.connect, 300) as session:
+    if not definers:
+        raise DoesNotApply("no SECURITY DEFINER function")
+    with auditor.new_database() as caller, connected(caller.database.connect, 300) as session:
         creators = {it: schema_creators(session, it) for it in {it.owner for it in definers}}
-    return each_of(definers, "no SECURITY DEFINER function", partial(_check, auditor, creators))
+    return [Trial(it, partial(_check, auditor, creators, it)) for it in definers]
 
 
 def _check(
@@ -66,7 +68,7 @@ def _types_named(caller: Caller, callee: Callee) -> Iterator[Use]:
     query = (
         f"select oid from pg_type where typname = any({quoted('{' + ','.join(words) + '}')}) and typrelid = 0"
     )
-    return (Use("type", int(it or 0)) for it in caller.ask(query).values)
+    return (Use("type", int(it or 0)) for it in caller.read(query))
 
 
 def _captured(
@@ -99,14 +101,14 @@ def _captured(
     @cache
     def grants(it: Callee) -> list[str]:
         catalog = "pg_class" if it.kind == "r" else "pg_proc"
-        closed = caller.ask(
+        closed = caller.read(
             f"select schema from pg_identify_object('{catalog}'::regclass, {it.oid}, 0)"
             " where not has_schema_privilege('public', schema::regnamespace, 'usage')"
         )
         own = f"insert on {it.identity}" if it.kind == "r" else f"execute on routine {it.identity}"
         return [
             f"grant {what} to {PLANTER}"
-            for what in [f"usage on schema {s}" for s in closed.values] + [own] * (not it.is_public)
+            for what in [f"usage on schema {s}" for s in closed] + [own] * (not it.is_public)
         ]
 
     def ask(call: RoutineCall, statements: list[str]) -> Answer:

@@ -27,13 +27,14 @@ from pgrig.files import packaged
 from pgrig.postgres.database import identifier
 
 _CURE = "qualify the name with its schema, as in pg_catalog.NAME, and cast each argument to the exact type"
+# What depends on a planted object, and is neither planted itself nor part of one.
 _BOUND = (
-    "select pg_describe_object(classid, objid, objsubid) from pg_depend d where deptype = 'n' and {0}"
-    " and (refclassid, refobjid) in (select classid, objid from pg_shdepend where refobjid = {1}::regrole)"
-    " and (classid, objid) not in (select classid, objid from pg_shdepend where refobjid = {1}::regrole)"
-).format(
-    "refclassid <> 'pg_namespace'::regclass and pg_describe_object(classid, objid, 0) !~ 'planted'",
-    f"'{PLANTER}'",
+    f"select pg_describe_object(classid, objid, objsubid) from pg_depend, lateral (select array("
+    f"select (classid, objid) from pg_shdepend where refobjid = '{PLANTER}'::regrole)) _(planted)"
+    " where refclassid <> 'pg_namespace'::regclass and (refclassid, refobjid) = any(planted)"
+    " and (classid, objid) <> all(planted) and classid <> 'pg_extension'::regclass"
+    " and (classid, objid) not in (select classid, objid from pg_depend"
+    " where deptype in ('i', 'a') and (refclassid, refobjid) = any(planted))"
 )
 
 
@@ -106,7 +107,8 @@ def _check(auditor: Auditor, scene: _Scene, _: Caller) -> Iterator[Outcome]:
                 for it in plants
                 if caller.ask(";".join(it.statements)).sqlstate in ("42723", "42P07", "42710")
             ]
-        if error:  # then nobody installs it in a schema that another role has made
+        if error:
+            yield Untested(scene.name, f"it fails in a schema that another role owns: {error}")
             return
 
         def script(statements: list[str]) -> list[str]:
@@ -135,7 +137,7 @@ def _check(auditor: Auditor, scene: _Scene, _: Caller) -> Iterator[Outcome]:
 
 def _stored_uses(caller: Caller) -> Iterator[Use]:
     """What defaults, checks, views, aggregates and the like are bound to."""
-    for row in filter(None, caller.ask(packaged(__file__, "bound.sql")).values):
+    for row in filter(None, caller.read(packaged(__file__, "bound.sql"))):
         if row[0] in "{(":
             yield from uses_in(row)
         else:

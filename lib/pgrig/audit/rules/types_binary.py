@@ -32,6 +32,8 @@ def _check(auditor: Auditor, kind: DataType, caller: Caller) -> Iterator[Outcome
         data = bytes.fromhex(sent)[12:]  # after the row's width, and its field's type and length
         with caller.transaction():
             caller.do(_TABLE.format(kind.sql))
+            if caller.ask(f"insert into t values ({value})").error:  # it is too long for a row
+                continue
             answer = caller.receive(kind.oid, data, "insert into t values ($1)")
             query = None if answer.error else difference(auditor, caller, kind, value, "(table t)", printed)
         if not (query or (answer.error and answer.sqlstate != CANCELLED)):

@@ -10,7 +10,6 @@ from pgrig.calls.caller import Caller
 from pgrig.calls.members import Operator, OperatorClass
 
 _CURE = "hash just what the operator compares, or hash joins, GROUP BY and hash indexes lose rows"
-_VALUES = 150
 _CALLS = {1: "{}({})", 2: "{}({}, 7)"}  # by support number: the standard hash, and the seeded one
 
 
@@ -34,7 +33,7 @@ def _check(
     functions = auditor.members.functions
     supports = {(it.number, it.left): functions[it.function].sql for it in classes[operator].supports}
     was_tested = False
-    for lefts, rights in operands(auditor, caller, operator.left, operator.right, _VALUES):
+    for lefts, rights in operands(auditor, caller, operator.left, operator.right):
         equal = grid(caller, f"a {operator.sql} b", lefts, rights)
         for number, call in _CALLS.items():
             left, right = (supports.get((number, it)) for it in (operator.left, operator.right))

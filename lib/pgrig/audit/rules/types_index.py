@@ -23,7 +23,7 @@ class _Table:
     opclass: OperatorClass
     kind: DataType
     values: list[Value]
-    copies: int = 1
+    is_large: bool = False
     scan: str = "bitmapscan"  # the kind that is turned off
 
     def script(self) -> list[str]:
@@ -32,11 +32,9 @@ class _Table:
         index = f"create index i on t using {opclass.method} (v {opclass.sql})"
         index += " with (pages_per_range = 1)" * (opclass.method == "brin")
         steps = [f"insert into t values {rows}", index] if rows else [index]
-        if self.copies > 1:
-            steps = [
-                index,
-                f"insert into t select v from (values {rows}) x(v), generate_series(1, {self.copies})",
-            ]
+        if self.is_large:
+            copies = _MANY_ROWS // len(self.values) + 1
+            steps = [index, f"insert into t select v from (values {rows}) x(v), generate_series(1, {copies})"]
             steps += ["reindex index i"] * (opclass.method == "brin")
         table = f"create temp table t (v {self.kind.sql})"
         return [table, *steps, "set enable_seqscan = off", f"set enable_{self.scan} = off"]
@@ -63,12 +61,15 @@ def _check(auditor: Auditor, opclass: OperatorClass, caller: Caller) -> Iterator
             opclass.label, f"no index could be made: {error}" if error else "it took none of the values"
         )
         return
-    many = replace(table, values=values, copies=_MANY_ROWS // len(values) + 1)
-    for table in (replace(many, copies=1), many, replace(many, scan="indexscan")):
+    if not _is_used(caller, replace(table, values=values), list(queries)):
+        yield Untested(opclass.label, "Postgres used its index for none of the queries")
+        return
+    many = replace(table, values=values, is_large=True)
+    few = replace(many, is_large=False)
+    for table in (few, replace(few, scan="indexscan"), many, replace(many, scan="indexscan")):
         for query in _differing(caller, table, list(queries)):
             if not (operator := queries.get(query)):
                 continue
-            queries = {sql: it for sql, it in queries.items() if it is not operator}
 
             def still_differs(fewer: list[Value]) -> bool:
                 return bool(_differing(caller, replace(table, values=fewer), [query]))  # noqa: B023
@@ -76,7 +77,8 @@ def _check(auditor: Auditor, opclass: OperatorClass, caller: Caller) -> Iterator
             small = replace(table, values=shortest(values, still_differs, 60))
             if shown := auditor.show([*small.script(), query, "drop index i", query], _is_wrong):
                 problem = f"finds other rows than a table scan for {operator.label}"
-                yield Defect.of(opclass, problem, shown.lines(), _CURE, opclass.label)
+                yield Defect.of(opclass, problem, shown.lines(), _CURE)
+                return
 
 
 def _queries(
@@ -99,6 +101,14 @@ def _queries(
                 yield query, operator if opclass.method in _EXACT_ORDERING else None
             else:
                 yield f"select count(*) from t where {test}", operator
+
+
+def _is_used(caller: Caller, table: _Table, queries: list[str]) -> bool:
+    """An operator that is written in SQL may be inlined, and then matches no index."""
+    with caller.transaction():
+        caller.do(*table.script(), "reset enable_bitmapscan")
+        plans = (str(caller.ask(f"explain (format json) {it}").value) for it in queries)
+        return any('"Index Name": "i"' in it for it in plans)
 
 
 def _differing(caller: Caller, table: _Table, queries: list[str]) -> list[str]:
