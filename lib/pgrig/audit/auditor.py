@@ -20,8 +20,8 @@ from pgrig.extension.model import Extension
 from pgrig.postgres.database import identifier, literal
 
 # The default run's size. A count rather than a time, so that a seed always gives the same calls.
-_ALL_CALLS = 40_000
-_FEWEST_CALLS, _MOST_CALLS, _MOST_INTERPRETED_CALLS = 12, 600, 60
+_ALL_CALLS, _FEWEST_CALLS, _MOST_CALLS = 40_000, 12, 600
+_ALL_INTERPRETED_CALLS, _FEWEST_INTERPRETED_CALLS, _MOST_INTERPRETED_CALLS = 4000, 6, 60  # slower, and safer
 _ALL_KEPT, _FEWEST_KEPT, _MOST_KEPT = 4000, 4, 24
 
 
@@ -65,10 +65,13 @@ class Auditor:
     def survey(self, callees: list[Callee]) -> list[CallLog]:
         samples, size = self.samples, len(callees) or 1
         budget = min(max(_ALL_CALLS // size, _FEWEST_CALLS), _MOST_CALLS)
+        interpreted = min(
+            max(_ALL_INTERPRETED_CALLS // size, _FEWEST_INTERPRETED_CALLS), _MOST_INTERPRETED_CALLS
+        )
         keep = min(max(_ALL_KEPT // size, _FEWEST_KEPT), _MOST_KEPT)
 
         def first(caller: Caller, callee: Callee) -> CallLog:
-            calls = budget if callee.is_native else min(budget, _MOST_INTERPRETED_CALLS)
+            calls = budget if callee.is_native else interpreted
             surveyor = Surveyor(caller, samples.pools, callee, str(self.seed), calls)
             return surveyor.run(keep, samples.fatal.get(callee.oid, ()))
 

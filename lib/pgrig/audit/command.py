@@ -91,7 +91,8 @@ def apply_rules(rules: list[Rule], auditor: Auditor, judge: Judge) -> Iterator[R
     trials = {rule: plan for rule, plan in plans.items() if isinstance(plan, list)}
     named = {f"{rule.id} {it.label}": it for rule, plan in trials.items() for it in plan}
     jobs = [Job([name], partial(run, name, it)) for name, it in named.items()]
-    done = run_jobs(jobs, auditor.callers.workers, auditor.callers.recorder)
+    slow = {name: 1.0 for name, it in named.items() if isinstance(it.subject, str)}  # these build or install
+    done = run_jobs(jobs, auditor.callers.workers, auditor.callers.recorder, durations=slow)
     for rule, plan in plans.items():
         if isinstance(plan, DoesNotApply):
             yield Inapplicable(rule.id, Status.SKIP, reason=str(plan))

@@ -63,9 +63,9 @@ def strings_in(sql: str) -> Iterator[str]:
         yield from re.split(r"[\t\n]", rows)
 
 
-def _whole_tokens(sql: str) -> list[tuple[str, str]]:
+def _whole_tokens(sql: str) -> list[tuple[str | None, str]]:
     """The scanner ends a string at a doubled quote, and starts another."""
-    found: list[tuple[str, str]] = []
+    found: list[tuple[str | None, str]] = []
     for kind, token in script.tokens(sql):
         if found and token.startswith("'") and found[-1][0] == kind:
             token = found.pop()[1] + token

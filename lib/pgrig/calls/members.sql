@@ -17,7 +17,9 @@ with own(catalog, id) as (
     p.oid in (select id from own where catalog = 'pg_proc'::regclass) as is_own
   from pg_proc p, concat(case when not pg_function_is_visible(p.oid) then pronamespace::regnamespace || '.' end,
     quote_ident(proname)) name
-  where p.oid >= 16384 or p.oid in (select amproc from pg_amproc where oid >= 16384)
+  where p.oid >= 16384 or p.oid in (
+    select amproc from pg_amproc
+    where oid >= 16384 or amprocfamily in (select amopfamily from pg_amop where oid >= 16384))
 )
 select json_build_object(
   'types', (select json_agg(it order by oid) from (

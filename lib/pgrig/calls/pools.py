@@ -93,6 +93,7 @@ def _arrays(kind: DataType, pools: list[list[Value]]) -> Iterator[Value]:
     yield array("{}", a, is_edge=False)
     yield array("{}, {}, {}", c, a, b, is_edge=False)
     yield array("{}, {}", b, a, is_edge=False)
+    yield array("{}", c, is_edge=False)
     yield Constant("'{}'", kind, True)
     yield array("null")
     yield array("{}, null, {}", a, b)

@@ -149,7 +149,7 @@ class Surveyor:
         usual = [[it for it in pool if not it.is_edge] or pool for pool in pools]
         singles = [base.with_argument(place, it) for place, pool in enumerate(usual) for it in pool[1:]]
         mixed = [replace(base, arguments=tuple(map(self._random.choice, usual))) for _ in range(24)]
-        for call in (base, *mixed[:8], *singles[:60], *mixed[8:]):
+        for call in (base, *mixed[:8], *singles[:60], *mixed[8:])[: self._budget + 2]:
             yield call
             if survey.role and survey.answered[known:] and survey.answered[-1].answer.sqlstate == _DENIED:
                 survey.role, survey.answered, known = None, survey.answered[:known], known

@@ -16,7 +16,6 @@ from pgrig.audit.planting import (
     ran_with_powers,
     watching,
 )
-from pgrig.audit.replaying import Replayed
 from pgrig.calls.caller import Answer, Caller
 from pgrig.calls.members import Callee
 from pgrig.calls.values import RoutineCall, quoted
@@ -27,6 +26,9 @@ from pgrig.postgres.session import connected
 
 _OWN_SCHEMA = "planted"
 _SECONDS = 2.0
+_BECOME = f"set session authorization {PLANTER}"
+_NO_TRIGGERS = "set session_replication_role = replica"
+_TRIGGERS = f"reset session authorization; reset session_replication_role; {_BECOME}"
 Creators = dict[str, list[str]]
 
 
@@ -48,12 +50,15 @@ def _check(
         return
     caller.become(None)
     surveys = (it for it in auditor.surveys if it.callee is callee or callee.oid in it.callee.supports)
-    calls = [it.call for survey in surveys for it in survey.answered if not it.call.is_long]
+    tried = [it.call for survey in surveys for it in survey.answered if not it.call.is_long]
+    calls, uses = tried[:1], dict.fromkeys(_types_named(caller, callee))
     caller.renew()
-    with watching(caller) as uses:
-        for call in calls:
+    for call in tried:
+        with watching(caller) as used:
             caller.ask(";".join([LOG_TREES, *call.script(printing=True)]), _SECONDS)
-    uses |= dict.fromkeys(_types_named(caller, callee))
+        if not used.keys() <= uses.keys() and call not in calls:  # it reached more of the body
+            calls.append(call)
+        uses |= used
     for hole in holes:
         for schema in [hole.schema] if hole.schema else [_OWN_SCHEMA, "pg_temp"]:
             if defect := _captured(auditor, caller, callee, calls, hole, schema, creators, list(uses)):
@@ -95,8 +100,7 @@ def _captured(
 
     def script(call: RoutineCall, statements: list[str]) -> list[str]:
         qualified = {call.callee.label: call.callee.qualified}
-        become = f"set session authorization {PLANTER}"
-        return [*opening, *grants(call.callee), become, *statements, *setting, *call.script(qualified)]
+        return [*opening, *grants(call.callee), _BECOME, *statements, *setting, *call.script(qualified)]
 
     @cache
     def grants(it: Callee) -> list[str]:
@@ -113,7 +117,8 @@ def _captured(
 
     def ask(call: RoutineCall, statements: list[str]) -> Answer:
         caller.renew()  # a session remembers what a name led to
-        return caller.ask(";".join(script(call, statements)), _SECONDS)
+        # An event trigger would run for each plant, and may be a definer function itself.
+        return caller.ask(";".join([_NO_TRIGGERS, *script(call, [*statements, _TRIGGERS])]), _SECONDS)
 
     plants = plants_for(caller, uses, name)
     for call in calls if plants else ():
@@ -124,17 +129,20 @@ def _captured(
             return ran_with_powers(answer) or answer.error != usual.error  # noqa: B023
 
         for plant in culprits(sorted(plants, key=lambda it: it.kind == "type"), is_disturbed):
+            if not _was_captured(ask(call, list(plant.statements)), plant, usual):
+                plants.remove(plant)  # it only breaks the function, and would do so for each call
+                continue
             shown = auditor.replay(script(call, list(plant.statements)))
-            if _was_captured(shown, plant, usual):
+            if _was_captured(shown.last, plant, usual):
                 problem = f"is SECURITY DEFINER, and takes its caller's {plant.label} for its own"
                 return Defect.of(callee, problem, shown.lines(), hole.problem)
     return None
 
 
-def _was_captured(shown: Replayed, plant: Plant, usual: Answer) -> bool:
+def _was_captured(answer: Answer, plant: Plant, usual: Answer) -> bool:
     """A write to a planted view runs none of its code, but is refused in the view's name."""
-    error = shown.last.error or ""
+    error = answer.error or ""
     is_refused = (
         plant.kind == "relation" and error != usual.error and f"view {plant.name}" in error.replace('"', "")
     )
-    return is_refused or any(map(ran_with_powers, shown.answers))
+    return is_refused or ran_with_powers(answer)

@@ -1,5 +1,6 @@
 """The last release's SQL does not crash on the new library: users run that pair until they update."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -39,7 +40,8 @@ def _check(auditor: Auditor, version: str, _: Caller) -> Iterator[Outcome]:
         with Callers(auditor.callers.server, _old_sql(auditor, version), 1, Recorder()) as callers:
             yield from _old_calls(auditor, Auditor(auditor.builder, callers, auditor.seed), version)
     except InstallError as error:
-        yield Untested(f"version {version}", f"it does not install: {str(error).splitlines()[0]}")
+        reason = re.sub(r"/\S*/", "", str(error).splitlines()[0])  # a released script lies in the cache
+        yield Untested(f"version {version}", f"it does not install: {reason}")
 
 
 def _old_sql(auditor: Auditor, version: str) -> Build:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from math import isclose
 
@@ -61,25 +62,33 @@ def _check(auditor: Auditor, survey: CallLog, caller: Caller) -> Iterator[Outcom
 def _inputs(
     auditor: Auditor, caller: Caller, survey: CallLog
 ) -> Iterator[tuple[RoutineCall, list[list[RoutineCall]]]]:
-    """The rows of two partitions. One argument varies at a time, since the others may be parameters."""
+    """The rows of two partitions. The first argument varies alone, and then with each of the others."""
     working = {
         tuple(it.type for it in call.arguments): call for call, _ in survey.successes[::-1] if not call.form
     }
     for call in (it for it in working.values() if all(value.type.kind != "p" for value in it.arguments)):
         yield call, [[call], [call, call]]
-        for place, first in enumerate(call.arguments):
-            if not (values := auditor.values(caller, first.type, _VALUES)):
+        pools = [(auditor.values(caller, it.type, _VALUES) or [it]) * _VALUES for it in call.arguments]
+        for place, pool in enumerate(pools):
+            rows = [call.with_argument(0, pools[0][n]).with_argument(place, pool[n]) for n in range(_VALUES)]
+            if place and _is_parameter(caller, rows[0], rows[1], place):
                 continue
-            a, b, c, d, e, f = (values * _VALUES)[:_VALUES]
-            null: Value = Constant("null", first.type)
-            for parts in (
-                [[a], [b]],
-                [[c], [a, b]],
-                [[a, b, b], [d, a]],
-                [[null], [b, a]],
-                [[e, f], [f, c, null]],
-            ):
-                yield call, [[call.with_argument(place, it) for it in part] for part in parts]
+            a, b, c, d, e, f = rows
+            null = call.with_argument(place, Constant("null", pool[0].type))
+            for parts in ([a], [b]), ([b], [a]), ([c], [a, b]), ([a, b, b], [d, a]), ([null], [b, a]):
+                yield call, list(parts)
+            yield call, [[e, f], [f, c, null]]
+
+
+def _is_parameter(caller: Caller, one: RoutineCall, other: RoutineCall, place: int) -> bool:
+    """Whether only the first row's value counts, as for a precision. Users pass the same in each row."""
+
+    def result(first: Value, second: Value) -> Answer:
+        rows = (other.with_argument(place, second).arguments,)
+        return caller.ask(replace(one.with_argument(place, first), rows=rows).script(printing=True)[0])
+
+    x, y = one.arguments[place], other.arguments[place]
+    return result(x, y) == result(x, x) and result(y, x) == result(y, y)
 
 
 def _table(call: RoutineCall, columns: list[str], parts: list[list[RoutineCall]]) -> list[str]:

@@ -24,6 +24,7 @@ class _Table:
     kind: DataType
     values: list[Value]
     is_large: bool = False
+    modifier: str = ""  # of the column's type, for an index that needs a dimension
     scan: str = "bitmapscan"  # the kind that is turned off
 
     def script(self) -> list[str]:
@@ -36,7 +37,7 @@ class _Table:
             copies = _MANY_ROWS // len(self.values) + 1
             steps = [index, f"insert into t select v from (values {rows}) x(v), generate_series(1, {copies})"]
             steps += ["reindex index i"] * (opclass.method == "brin")
-        table = f"create temp table t (v {self.kind.sql})"
+        table = f"create temp table t (v {self.kind.sql}{self.modifier})"
         return [table, *steps, "set enable_seqscan = off", f"set enable_{self.scan} = off"]
 
 
@@ -53,6 +54,8 @@ def _check(auditor: Auditor, opclass: OperatorClass, caller: Caller) -> Iterator
     queries = dict(_queries(auditor, caller, opclass))
     with caller.transaction():
         error = caller.do(*table.script()).error
+        if error and not caller.do(*(sized := replace(table, modifier="(3)")).script()).error:
+            table, error = sized, None
         values = [
             it for it in values if not (error or caller.ask(f"insert into t values ({it.sql()})").error)
         ]
