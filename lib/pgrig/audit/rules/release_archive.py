@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from pgrig import git, process
+from pgrig import cache, git, process
 from pgrig.audit.auditor import Auditor
 from pgrig.audit.defects import Defect, DoesNotApply, Outcome, Trial
 from pgrig.calls.caller import Caller
 from pgrig.errors import PgrigError
 from pgrig.extension.build import Builder
+from pgrig.extension.builds.place import renamed
 from pgrig.project import Project
 from pgrig.scratch import Scratch
 
@@ -29,8 +30,10 @@ def _check(auditor: Auditor, _: Caller) -> Iterator[Outcome]:
     extension, project = auditor.extension, auditor.builder.project
     top = git.repository(project.root)
     assert top
-    with Scratch(on_disk=True) as scratch:
-        tree = _unpacked(top, scratch.path)
+    name = cache.key("archive", cache.root(), top, auditor.builder.installation.bindir)
+    # Under the same name in each run, so that unchanged files are not compiled again.
+    with Scratch(on_disk=True) as scratch, renamed(scratch, name) as folder:
+        tree = _unpacked(top, folder)
         (root := tree / project.root.relative_to(top)).mkdir(parents=True, exist_ok=True)
         try:
             archived = Builder(Project(root, project.config), auditor.builder.installation).extension

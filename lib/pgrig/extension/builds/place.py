@@ -226,7 +226,7 @@ def new_place(request: BuildRequest, root: Path, sources: Mapping[str, Path]) ->
         if compiles and request.keep:
             key = cache.key(cache.root(), request.file.path, request.installation.bindir)
             objects = stack.enter_context(_object_cache(key))
-            folder = stack.enter_context(_renamed(scratch, key))
+            folder = stack.enter_context(renamed(scratch, key))
         elif compiles:
             (objects := folder / "objects").mkdir()
         prefix = stack.enter_context(lend_prefix(request.installation))
@@ -246,7 +246,7 @@ def lasting_place(request: BuildRequest, key: str | None) -> Iterator[BuildPlace
         if key:
             home = cache.entry(request.file.system.module, key, process.ignore, _KEPT_BUILDS)
             stack.enter_context(cache.locked(home / "lock"))
-            folder = stack.enter_context(_renamed(scratch, cache.key(home, request.installation.bindir)))
+            folder = stack.enter_context(renamed(scratch, cache.key(home, request.installation.bindir)))
         prefix = stack.enter_context(lend_prefix(request.installation))
         sources = source_files(root, request.file.path.parent, [])
         yield BuildPlace(request, root, sources, folder, home, prefix)
@@ -278,7 +278,7 @@ def _object_cache(key: str) -> Iterator[Path]:
 
 
 @contextmanager
-def _renamed(scratch: Scratch, key: str) -> Iterator[Path]:
+def renamed(scratch: Scratch, key: str) -> Iterator[Path]:
     """The folder under the same name in every run, since objects and compiler arguments hold its path."""
     stable = scratch.path.with_name(f"pgrig-run-{key}")
     try:
