@@ -129,3 +129,11 @@ def test_an_edit_to_a_generator_is_tested(project, settings):
     repository = project({"pgrig.toml": config, "g.sh": script, "o.sh": "sh g.sh"})
     repository.run("test").expect(0)
     repository.write({"g.sh": script.replace("pass", "fail")}).run("test").expect(1)
+
+
+def test_a_loop_from_one_is_no_plan(project):
+    files = {
+        "test/demo.sql": "do $$begin for i in  1..5 loop null; end loop; end$$;",
+        "t/a.sql": "\\echo 1..1\n\\echo ok",
+    }
+    project(files).run("test").expect(0, "SKIP  test/", "1 passed")

@@ -100,7 +100,11 @@ class RustTest(Case):
                     "another run replaced the crate's copy meanwhile; run it again", cause=Cause.ERROR
                 )
             result.seconds = time.monotonic() - started
-            yield conclude(result, run.database, context, lost=run.is_lost) if run.database else result
+            if run.database:
+                conclude(result, run.database, context, lost=run.is_lost)
+            if result.checks == [run.failure]:  # the log repeats that error, with a long backtrace
+                result.log = [it for it in result.log if it.startswith(("LOG:", "WARNING:"))]
+            yield result
 
 
 @dataclass
@@ -147,6 +151,8 @@ class _RustRun:
         elif status and self.panic and (path := case.source(self.panic[1])):
             lines = [it for it in self.output if not _PANIC.match(it)]
             result.add(Check("panicked", Status.FAIL, locate(path), int(self.panic[2]), lines))
+        elif status and self.panic:
+            result.fail("panicked", self.output, case.line)
         elif status:
             result.fail(process.ending(status), self.output, case.line)
         elif case.test and self.counts == (0, 1):

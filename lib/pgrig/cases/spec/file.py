@@ -19,7 +19,8 @@ _PGTAP_CALL = re.compile(
     r"\b(?:plan|no_plan|runtests)\s*\("
     r"|\bselect\s+(?:ok|is|isnt|throws_ok|lives_ok|results_eq|set_eq|has_table|has_function)\s*\("
 )
-_PLANS = re.compile(r"""\b(?:plan|no_plan|runtests|finish)\s*\(|['\s]1\.\.(\d|')""")
+# 1..3 is a plan, but not in `for i in 1..3 loop`.
+_PLANS = re.compile(r"\b(?:plan|no_plan|runtests|finish)\s*\(|(?:'|(?<!\bin)(?<!\s)\s+)1\.\.[\d']")
 _NAME = r"""(?:"(?P<quoted>(?:[^"]|"")+)"|:"?(?P<variable>\w+)"?|(?P<plain>[\w%$-]+))"""
 _CREATES = re.compile(rf"(?P<verb>create|drop)\s+extension\s+(?:if\s+(?:not\s+)?exists\s+)?{_NAME}", re.I)
 _CREATES_IF_ABSENT = re.compile(r"create\s+extension\s+if\s+not\s+exists\s+\S+(\s+cascade)?", re.I)

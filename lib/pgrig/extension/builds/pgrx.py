@@ -80,6 +80,8 @@ def _set_variables(place: BuildPlace) -> None:
         "RUST_BACKTRACE": "0",
         # Enough for the line of a panic, and a fraction of the size.
         "CARGO_PROFILE_DEV_DEBUG": os.environ.get("CARGO_PROFILE_DEV_DEBUG", "line-tables-only"),
+        # Older pgrx templates turn it on, and it takes most of the time of a build after an edit.
+        "CARGO_PROFILE_DEV_LTO": os.environ.get("CARGO_PROFILE_DEV_LTO", "off"),
         # It gives the library another file name for each set of features, so that none displaces another.
         "__CARGO_DEFAULT_LIB_METADATA": "pgrig",
     }
