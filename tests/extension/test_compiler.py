@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from pgrig.extension.builds import compiler
+from pgrig.extension.builds.toolchain import START
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 SEARCH = ("-Iabsent", "-Ifirst", "-Ilast")
@@ -25,7 +25,7 @@ def cached(tree, *options, env=None):
     """Compile through the cache. The object must be the one that the compiler alone makes."""
     command = ["cc", *SEARCH, *options, "-c", "src/a.c", "-o", "a.o"]
     objects = []
-    for front in ([sys.executable, "-IS", compiler.__file__, "records"], []):
+    for front in ([sys.executable, "-ISc", START, "records"], []):
         (tree.root / "a.o").unlink(missing_ok=True)
         subprocess.run([*front, *command], cwd=tree.root, env=os.environ | (env or {}), check=True)
         objects.append((tree.root / "a.o").read_bytes())

@@ -1,6 +1,6 @@
 """A program that stands in front of a C or C++ compiler, and reuses an object if compiling would repeat it.
 
-    python compiler.py FOLDER COMPILER ARGUMENT...
+    main(FOLDER, COMPILER, ARGUMENT...)
 
 FOLDER has a record for each command: the object, its warnings, the files that the compiler said it read, and
 the places where it could have looked for them. Anything that a record cannot vouch for is compiled.
@@ -129,8 +129,8 @@ def _reuse(record: str, target: str) -> bool:
         stored = _read(record)
         if hashlib.sha256(stored[32:]).digest() != stored[:32]:
             return False
-        files, digest, folders, names, found, compiled, said = marshal.loads(stored[32:])
-        if _digest([_read(path) for path in files]) != digest or _present(folders, names) != found:
+        files, digest, places, found, compiled, said = marshal.loads(stored[32:])
+        if _digest([_read(path) for path in files]) != digest or _present(*places) != found:
             return False
         if os.path.isfile(target):  # it may be a link to another file
             os.unlink(target)
@@ -147,14 +147,22 @@ def _digest(contents: list[bytes]) -> bytes:
     return hashlib.sha256(b"".join(hashlib.sha256(it).digest() for it in contents)).digest()
 
 
-def _present(folders: list[str], names: set[str]) -> set[str]:
-    """Every file that could answer to one of the names, even where case does not count."""
-    found: set[str] = set()
-    for folder in folders:
-        if os.access(folder, os.F_OK) and os.path.isdir(folder):  # most are absent, and access is quicker
-            paths = (f"{folder}/{name}" for name in os.listdir(folder) if name.lower() in names)
-            found.update(filter(os.path.exists, paths))
-    return found
+def _present(bases: list[str], middles: dict[str, list[str]], names: set[str]) -> set[str]:
+    """Every file BASE/MIDDLE/NAME, even where case does not count. `middles` are by their first part."""
+    folders = set(middles.get("/", ()))
+    for base in bases:
+        # Nearly all of those folders are absent, and one listing tells that of most.
+        firsts = middles.keys() & {"", ".", "..", *map(str.lower, _listing(base))}
+        folders.update(f"{base}/{middle}".rstrip("/") for first in firsts for middle in middles[first])
+    paths = (f"{folder}/{name}" for folder in folders for name in _listing(folder) if name.lower() in names)
+    return set(filter(os.path.exists, paths))
+
+
+def _listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder or "/")
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def _files_in(listing: str) -> list[str]:
@@ -198,19 +206,16 @@ def _remember(
         written = re.findall(rb'(?:include|include_next|embed)[ \t(]*["<]([^">\n]+)[">]', text)
         asked.update(map(os.fsdecode, written))
         bases = {".", *searched, *(os.path.dirname(path) or "." for path in files)}
-        middles = {os.path.dirname(name) for name in asked}
-        folders = sorted({os.path.join(base, middle) for base in bases for middle in middles})
+        middles: dict[str, list[str]] = {}
+        for middle in {os.path.dirname(name) for name in asked}:
+            middles.setdefault("/" if middle[:1] == "/" else middle.split("/")[0].lower(), []).append(middle)
         names = {os.path.basename(name).lower() + ending for name in asked for ending in ("", ".gch", ".pch")}
-        found = _present(folders, names)
+        found = _present(*(places := (sorted(bases), middles, names)))
         precompiled = any(path.endswith((".gch", ".pch")) for path in found)
         changed = max(stat(path).st_ctime_ns for path in (*files, *found) for stat in (os.stat, os.lstat))
         if precompiled or changed >= started:  # the compiler may have read something else than we did
             return
-        body = marshal.dumps((files, _digest(contents), folders, names, found, _read(target), said))
+        body = marshal.dumps((files, _digest(contents), places, found, _read(target), said))
         with open(draft := f"{record}.{os.getpid()}", "wb") as file:
             file.write(hashlib.sha256(body).digest() + body)
         os.replace(draft, record)
-
-
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))

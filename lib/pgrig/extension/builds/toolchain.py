@@ -27,6 +27,11 @@ _TOOLS = {
 }
 _COMPILERS = {"c": ("cc", "gcc", "clang"), "c++": ("c++", "g++", "clang++")}
 _VARIABLES = {"c": "CC", "c++": "CXX"}
+# As a module and not a script, so that Python keeps its bytecode. Nothing is left to clean up at its exit.
+START = (
+    f"import os, sys; sys.path.append({str(Path(__file__).parent)!r}); import compiler; "
+    "status = compiler.main(*sys.argv[1:]); sys.stderr.flush(); os._exit(status)"
+)
 # It leaves PATH first, or it would find itself again.
 _WRAPPER = """#!/bin/sh
 rest=$PATH: PATH=
@@ -115,7 +120,7 @@ class _Wrappers:
             self._options += ["-idirafter", str(folder)]
 
     def write(self, name: str, command: str, language: str | None) -> None:
-        program = (sys.executable, "-IS", Path(__file__).with_name("compiler.py"), self._objects)
+        program = (sys.executable, "-ISc", START, self._objects)
         text = _WRAPPER.format(
             folder=self._folder,
             rejected="|".join(map(shlex.quote, self._rejected.get(language or "", []))) or "--pgrig-none",
