@@ -127,43 +127,52 @@ def entry(kind: str | Path, name: str, fill: Callable[[Path], object], keep: int
 
 
 def revised_entry(
-    kind: str, family: str, name: str, fill: Callable[[Path], object], revise: Callable[[Path], object]
+    kind: str, family: str, name: str, fill: Callable[[Path], object], change: Callable[[Path], object]
 ) -> Path:
-    """Like `entry`, for one that `revise` can make of another of its family sooner than `fill` of nothing.
-
-    An entry is revised in place, and only while no run holds it.
-    """
+    """Like `entry`, for one that `change` makes of another of its family sooner than `fill` of nothing."""
 
     def fill_and_name(folder: Path) -> None:
         fill(folder)
         (folder / _REVISION).write_text(name)
 
-    def is_wanted(folder: Path) -> bool:
-        with suppress(OSError):
-            return (folder / _REVISION).read_text() == name
-        return False
-
     with locked(folder_of(kind) / ".revising"):
-        members = sorted(folder_of(kind).glob(f"{family}-*"))
-        for folder in filter(is_wanted, members):
-            if find(kind, folder.name):
-                return folder
-        for folder in members:
-            with suppress(OSError), (folder / _COMPLETE).open() as using:
+        for folder in folder_of(kind).glob(f"{family}-*"):
+            with suppress(OSError):
+                if (folder / _REVISION).read_text() == name and find(kind, folder.name):
+                    return folder
+        if not (idle := _take_idle(kind, family)):
+            return entry(kind, f"{family}-{os.urandom(4).hex()}", fill_and_name)
+        revise(idle, name, change)
+        return idle
+
+
+def reserve(kind: str, family: str) -> Path | None:
+    """An entry of the family that no other run uses or can find, until this one has revised it."""
+    with locked(folder_of(kind) / ".revising"):
+        return _take_idle(kind, family)
+
+
+def revise(folder: Path, name: str, change: Callable[[Path], object]) -> None:
+    """Only for an entry that was reserved. If this is cut short, the entry counts as damaged."""
+    (folder / _CONTENTS).unlink()
+    change(folder)
+    _mark_complete(folder)
+    (folder / _REVISION).write_text(name)
+
+
+def _take_idle(kind: str, family: str) -> Path | None:
+    for folder in sorted(folder_of(kind).glob(f"{family}-*")):
+        with suppress(OSError):
+            with (folder / _COMPLETE).open() as using:
                 fcntl.flock(using, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if not _is_intact(folder):
-                    continue
-                (folder / _CONTENTS).unlink()  # so that a revision that is cut short counts as damage
-                revise(folder)
-                (folder / _REVISION).write_text(name)
-                _mark_complete(folder)
-            if is_wanted(folder) and find(kind, folder.name):
+            if find(kind, folder.name):
+                (folder / _REVISION).write_text("")
                 return folder
-        return entry(kind, f"{family}-{os.urandom(4).hex()}", fill_and_name)
+    return None
 
 
 def _mark_complete(folder: Path) -> None:
-    contents = {name: it for name, it in _contents(folder).items() if name != _COMPLETE}
+    contents = {name: it for name, it in _contents(folder).items() if name not in (_COMPLETE, _REVISION)}
     (folder / _CONTENTS).write_text(json.dumps(contents))
     (folder / _COMPLETE).write_text(str(sum(size for size, *_ in contents.values())))
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from pgrig import cache, process
 from pgrig.extension.build import Build
 from pgrig.postgres import stack
+from pgrig.postgres.installation import Installation
 from pgrig.scratch import Scratch
 
 _PADDING = 64
@@ -25,11 +26,27 @@ def stage(build: Build) -> Path:
     installation = build.installation
     if not build.files:
         return installation.bindir
-    family = cache.key(installation.identity, list(build.staged), build.staged_extensions, _displaced(build))
-    tree = cache.revised_entry(
-        "stages", family, build.files_key, partial(_fill, build=build), partial(_revise, build=build)
-    )
-    return _staged_path(tree, build, installation.bindir)
+    ways = partial(_fill, build=build), partial(_revise, build=build)
+    return bindir_in(cache.revised_entry("stages", family_of(build), build.files_key, *ways), installation)
+
+
+def family_of(build: Build) -> str:
+    """Stages of one family differ only in what the Build's files hold."""
+    names = list(build.staged), build.staged_extensions, _displaced(build)
+    return cache.key(build.installation.identity, *names)
+
+
+def reserve(family: str) -> Path | None:
+    """A stage for a server that starts before its Build is made."""
+    return cache.reserve("stages", family)
+
+
+def fill_reserved(tree: Path, build: Build) -> None:
+    cache.revise(tree, build.files_key, partial(_revise, build=build))
+
+
+def bindir_in(tree: Path, installation: Installation) -> Path:
+    return _staged_path(tree, installation, installation.bindir)
 
 
 class PrivateStage:
@@ -38,7 +55,7 @@ class PrivateStage:
     def __init__(self, build: Build, scratch: Scratch) -> None:
         self._build, self._tree = build, scratch.path
         self._exchanged: dict[str, Path | bytes] = {}
-        self.bindir = _staged_path(self._tree, build, build.installation.bindir)
+        self.bindir = bindir_in(self._tree, build.installation)
         _fill(self._tree, build)
 
     def exchange(self, files: Mapping[str, Path]) -> bool:
@@ -60,7 +77,7 @@ class PrivateStage:
         installation = self._build.installation
         real = installation.sharedir if home == "share" else installation.pkglibdir
         folder = self._tree
-        for part in (*_staged_path(Path(), self._build, real).parts, *folders):
+        for part in (*_staged_path(Path(), installation, real).parts, *folders):
             if (folder := folder / part).is_symlink():
                 linked = folder.resolve()
                 folder.unlink()
@@ -78,8 +95,7 @@ def _displaced(build: Build) -> tuple[str, ...]:
     return tuple(name for name in sorted(names) if (build.installation.pkglibdir / name).exists())
 
 
-def _staged_path(tree: Path, build: Build, real: Path) -> Path:
-    it = build.installation
+def _staged_path(tree: Path, it: Installation, real: Path) -> Path:
     return tree / real.relative_to(os.path.commonpath([it.bindir, it.sharedir, it.pkglibdir, it.libdir]))
 
 
@@ -92,7 +108,7 @@ def _installed(build: Build) -> dict[Path, bytes]:
 def _revise(tree: Path, build: Build) -> None:
     """Of a stage with files of the same names."""
     for real, data in _installed(build).items():
-        if (path := _staged_path(tree, build, real)).read_bytes() != data:
+        if (path := _staged_path(tree, build.installation, real)).read_bytes() != data:
             path.unlink()
             path.write_bytes(data)
             path.chmod(0o755)
@@ -107,7 +123,7 @@ def _fill(tree: Path, build: Build) -> None:
         server = mmap(file.fileno(), 0, access=ACCESS_READ)  # reading it takes as long as all the rest
     relocated: bytes | mmap = server
     for real in homes:
-        relocated = _repoint(relocated, real, _staged_path(tree, build, real))
+        relocated = _repoint(relocated, real, _staged_path(tree, installation, real))
     own[installation.bindir / "postgres"] = relocated
     pg_ctl = installation.bindir / "pg_ctl"
     has_library = any(name.startswith("lib/") for name in build.files)
@@ -116,18 +132,18 @@ def _fill(tree: Path, build: Build) -> None:
     own[pg_ctl] = pg_ctl.read_bytes()  # a copy, since it starts the server that lies beside it
 
     for real, data in own.items():
-        _make_folder(tree, (path := _staged_path(tree, build, real)).parent)
+        _make_folder(tree, (path := _staged_path(tree, installation, real)).parent)
         path.write_bytes(data)
         path.chmod(0o755)
     # An installed copy of a staged extension must not lend it scripts that the working tree lacks.
     hidden = tuple(f"{name}--" for name in build.staged_extensions)
     if libraries := _displaced(build):
         hidden += libraries
-        _make_folder(tree, _staged_path(tree, build, installation.pkglibdir))
+        _make_folder(tree, _staged_path(tree, installation, installation.pkglibdir))
     for real in (installation.bindir, *homes, installation.libdir):
-        _link_the_rest(tree, real, _staged_path(tree, build, real), hidden)
+        _link_the_rest(tree, real, _staged_path(tree, installation, real), hidden)
     if relocated is not server and sys.platform == "darwin":
-        binary = _staged_path(tree, build, installation.bindir / "postgres")
+        binary = _staged_path(tree, installation, installation.bindir / "postgres")
         process.output(["codesign", "--force", "--sign", "-", binary])
 
 

@@ -15,11 +15,18 @@ from pgrig.run.options import SuiteOptions, Target
 from pgrig.run.plan import Plan
 from pgrig.run.schedule import default_jobs, run_cases
 from pgrig.servers import Server
+from pgrig.servers.standby import Standby
 from pgrig.servers.throwaway import Throwaway
 
 
 def open_server(
-    build: Build, target: Target, recorder: Recorder, *, once: bool = False, on_disk: bool = False
+    build: Build,
+    target: Target,
+    recorder: Recorder,
+    *,
+    once: bool = False,
+    on_disk: bool = False,
+    standby: Standby | None = None,
 ) -> closing[Server]:
     """The Server that a Target asks for. The Recorder learns what is to be tested on it."""
     recorder.add_inputs(
@@ -30,12 +37,17 @@ def open_server(
 
         return closing(External(build, recorder, target.pg))
     recorder.begin(build.name, build.installation.version)
-    return closing(Throwaway(recorder, once=once, on_disk=on_disk))
+    return closing(Throwaway(recorder, once=once, on_disk=on_disk, standby=standby))
 
 
 @contextmanager
 def context_for(
-    plan: Plan, options: SuiteOptions, recorder: Recorder, *, once: bool = False
+    plan: Plan,
+    options: SuiteOptions,
+    recorder: Recorder,
+    *,
+    once: bool = False,
+    standby: Standby | None = None,
 ) -> Iterator[Context]:
     """`once` says that each case is to run only once."""
     subject, config = plan.subject, plan.subject.project.config
@@ -43,7 +55,7 @@ def context_for(
     build = replace(subject.build, timeout=timeout)
     with ExitStack() as stack:
         server = stack.enter_context(
-            open_server(build, options.target, recorder, once=once and len(plan.cases) == 1)
+            open_server(build, options.target, recorder, once=once and len(plan.cases) == 1, standby=standby)
         )
         if subject.extension:
             recorder.add_warnings(subject.extension.warnings)

@@ -25,19 +25,13 @@ _MEMORY_IN_USE = "select off from pg_get_shmem_allocations() where name is null"
 
 def set_up(cluster: Cluster, build: Build) -> Callable[[], bool]:
     """Returns a check that a restart would change nothing: the steps left no setting or shared memory."""
-    first = _cacheable_steps(build)
-    cluster.init(build.settings, build.conf, _starting_point(build, first))
-    try:
-        cluster.start()
-    except ServerError as error:
-        if build.settings or build.conf:
-            raise ServerError(f"{error}\n  check [settings] in pgrig.toml, and any --temp-config") from error
-        raise
+    if not cluster.running:  # a Standby's is
+        _start(cluster, build)
     with cluster.wire("postgres") as wire:
         _create_roles(cluster, wire, build)
         at_first = _until_restart(cluster, wire)
     current = cluster.bindir
-    for step in build.steps[len(first) :]:
+    for step in build.steps[len(_cacheable_steps(build)) :]:
         _restart_from(cluster, stage(build.with_files(step.released)) if step.released else current)
         run_step(step, Database.of(cluster), build)
     _restart_from(cluster, current)
@@ -47,6 +41,16 @@ def set_up(cluster: Cluster, build: Build) -> Callable[[], bool]:
             return _until_restart(cluster, wire) == at_first
 
     return needs_no_restart
+
+
+def _start(cluster: Cluster, build: Build) -> None:
+    cluster.init(build.settings, build.conf, starting_point(build))
+    try:
+        cluster.start()
+    except ServerError as error:
+        if build.settings or build.conf:
+            raise ServerError(f"{error}\n  check [settings] in pgrig.toml, and any --temp-config") from error
+        raise
 
 
 def _until_restart(cluster: Cluster, wire: Wire) -> list[object]:
@@ -70,8 +74,9 @@ def _cacheable_steps(build: Build) -> tuple[Step, ...]:
     return tuple(takewhile(lambda step: step.cacheable, build.steps))
 
 
-def _starting_point(build: Build, steps: tuple[Step, ...]) -> Path:
-    """The archive of a cluster that has pgrig's database, and in it the steps."""
+def starting_point(build: Build) -> Path:
+    """The archive of a cluster that has pgrig's database, and in it the steps that can be cached."""
+    steps = _cacheable_steps(build)
     pgtap = {name: it for name, it in build.files.items() if steps and Path(name).name.startswith("pgtap")}
     base = Build("pgrig's own steps", build.installation, Path("/"), pgtap, steps, superuser=build.superuser)
 

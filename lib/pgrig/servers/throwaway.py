@@ -16,8 +16,9 @@ from pgrig.postgres.cluster import SUPERUSER, Cluster, Crash
 from pgrig.postgres.database import Database, NotAsNew
 from pgrig.postgres.datadir import ARCHIVE, pack, unpack
 from pgrig.recorder import Recorder
-from pgrig.scratch import Scratch
+from pgrig.scratch import Scratch, remove_tree
 from pgrig.servers.reuse import FIRST_REUSED, Restorer, finish_template, template_of
+from pgrig.servers.standby import Standby
 from pgrig.servers.template import set_up
 
 MAX_IDLE = 8
@@ -50,10 +51,11 @@ class Throwaway:
         private_stages: bool = False,
         on_disk: bool = False,
         confined: bool = False,
+        standby: Standby | None = None,
     ) -> None:
         self._recorder = recorder or Recorder()
         self._once, self._private_stages, self._on_disk = once, private_stages, on_disk
-        self._confined = confined
+        self._confined, self._standby = confined, standby
         self._lock = threading.Lock()
         self._installing: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._installed: set[str] = set()
@@ -177,7 +179,8 @@ class Throwaway:
                 if self._private_stages
                 else None
             )
-            cluster = Cluster(
+            standby = None if build.key in self._templates else self._standby
+            cluster = (standby.take(build) if standby else None) or Cluster(
                 build.installation,
                 private.bindir if private else stage(build),
                 on_disk=self._on_disk,
@@ -215,6 +218,8 @@ class Throwaway:
             raise template
         if template:
             archive, reusable = template
+            cluster.stop()  # a Standby's, when another worker was quicker to install
+            remove_tree(cluster.data)
             unpack(archive, cluster.data)
         if not cluster.running:
             cluster.start()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pgrig import cache
-from pgrig.cases.base import Case
+from pgrig.cases.base import Case, Subject
 from pgrig.cases.spec.generated import Generated
 from pgrig.coverage.inputs import Inputs, tree_digests
 from pgrig.coverage.trace import tracing
@@ -18,6 +18,7 @@ from pgrig.recorder import Recorder
 from pgrig.results import Result, Status, Unchanged
 from pgrig.run.plan import Plan
 from pgrig.run.suite import context_for
+from pgrig.servers.standby import Standby
 from pgrig.testing.memory import Code, Memory
 from pgrig.testing.options import TestOptions
 from pgrig.testing.testrun import plan_tests, run_plan
@@ -40,6 +41,7 @@ class Rounds:
             for _ in _saves(self._root):
                 if (tree := self._tree()) == seen:
                     continue
+                cache.let_go()  # or a long watch would keep every version of the Build from being evicted
                 try:
                     yield from self._round(
                         tree, {path for path in tree if seen and tree[path] != seen.get(path)}
@@ -57,18 +59,20 @@ class Rounds:
     def _forget_build(self) -> None:
         self._code = None
         self._probed.close()
-        cache.let_go()  # or a long watch would keep every version of the Build from being evicted
 
     def _plan(self) -> tuple[Plan, Code]:
         plan = plan_tests(Project.at(self._root), self._options, self._recorder)
-        self._code = self._code or Code(self._probed.enter_context(tracing(plan.subject, reads=True)))
-        last = self._code.tracer.subject
-        if last.build.key != plan.subject.build.key or last.project != plan.subject.project:
+        if self._code and not _is_same(self._code.tracer.subject, plan.subject):
             self._forget_build()
-            return self._plan()  # planning again holds the cache entries that it needs
+        if not self._code:
+            self._code = Code(self._probed.enter_context(tracing(plan.subject, reads=True)))
         return plan, self._code
 
     def _round(self, tree: dict[Path, str], saved: set[Path]) -> Iterator[Result]:
+        with Standby(self._root, self._options.target.flags()) as standby:
+            yield from self._run(tree, saved, standby)
+
+    def _run(self, tree: dict[Path, str], saved: set[Path], standby: Standby) -> Iterator[Result]:
         options = self._options
         plan, code = self._plan()
         scope = options.target.flags()
@@ -77,7 +81,8 @@ class Rounds:
         memory = Memory(self._root, scope)
         can_probe = not (options.external or options.keep or options.accept or options.tle)
         can_probe &= plan.subject.build.installation.major >= 14  # before, a read of source cannot be seen
-        probing = can_probe and memory.survey(code)  # without probes, a case depends on every routine
+        # Without probes, a case depends on every routine. A survey that can spare none comes later.
+        probing = can_probe and memory.has_frame_of(code) and memory.survey(code)
         inputs = Inputs(plan.subject, tree, code.files)
         stale = memory.take_stale(plan.cases, code, inputs, probing=probing)
         stale.sort(key=lambda case: saved.isdisjoint(case.members.values()))  # what was just saved goes first
@@ -88,7 +93,7 @@ class Rounds:
             for name in case.members
         ]
         plan = replace(plan, cases=stale, left_out=unchanged + plan.left_out)
-        with context_for(plan, options, self._recorder, once=True) as context:
+        with context_for(plan, options, self._recorder, once=True, standby=standby) as context:
             sound = set()
             for result in run_plan(plan, context, options):
                 if result.status not in (Status.FAIL, Status.NOT_RUN):
@@ -96,10 +101,20 @@ class Rounds:
                 yield result
             self._recorder.finish()
             passed = _passed(stale, sound)
+            probing = can_probe and bool(passed) and memory.survey(code)
             traces = code.tracer.trace(passed, context) if probing else {}
         for case in passed:
             memory.note(case, traces.get(case.name), code, inputs)
         memory.save()
+
+
+def _is_same(one: Subject, other: Subject) -> bool:
+    """With the same paths, since only those of the latest plan are safe from eviction."""
+    return (one.build.key, one.build.files, one.project) == (
+        other.build.key,
+        other.build.files,
+        other.project,
+    )
 
 
 def _saves(root: Path) -> Iterator[None]:

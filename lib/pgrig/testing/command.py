@@ -7,6 +7,7 @@ from pgrig.recorder import Recorder
 from pgrig.results import Result
 from pgrig.run.plan import make_plan
 from pgrig.run.suite import context_for
+from pgrig.servers.standby import Standby
 from pgrig.testing.options import TestOptions
 from pgrig.testing.testrun import plan_tests, run_plan
 
@@ -20,6 +21,7 @@ def run_tests(options: TestOptions, recorder: Recorder) -> Iterator[Result]:
 
         yield from Rounds(project.root, options, recorder).results()
     else:
-        plan = plan_tests(project, options, recorder)
-        with context_for(plan, options, recorder, once=True) as context:
-            yield from run_plan(plan, context, options)
+        with Standby(project.root, options.target.flags()) as standby:
+            plan = plan_tests(project, options, recorder)
+            with context_for(plan, options, recorder, once=True, standby=standby) as context:
+                yield from run_plan(plan, context, options)

@@ -69,6 +69,7 @@ class _Pass(msgspec.Struct):
 class _State(msgspec.Struct):
     passes: dict[str, _Pass] = {}
     surveyed: str = ""  # the key of the last Build that was seen to install
+    frame: str = ""  # of that Build
     installers: list[int] | None = None  # the routines that its install depended on
     needs: str = ""  # a digest of what its routines depend on in the catalog
     reads_files: bool = False
@@ -86,6 +87,10 @@ class Memory:
         with suppress(OSError, msgspec.DecodeError):
             self._state = msgspec.json.decode(self._path.read_bytes(), type=_State)
 
+    def has_frame_of(self, code: Code) -> bool:
+        """Otherwise more than the bodies of routines has changed, and every case has to run."""
+        return self._state.frame == code.frame
+
     def survey(self, code: Code) -> bool:
         """Whether the subject installs, with probes and without. If not, an old trace proves nothing."""
         state, build = self._state, code.tracer.subject.build
@@ -95,6 +100,7 @@ class Memory:
                     state.installers, state.surveyed = code.reach(survey.trace), key
                     state.needs = cache.key([it.needs for it in survey.routines])
                     state.reads_files = READ_FILES in survey.trace.planned
+        state.frame = code.frame
         return state.surveyed == key
 
     def take_stale(self, cases: list[Case], code: Code, inputs: Inputs, *, probing: bool) -> list[Case]:

@@ -57,11 +57,13 @@ def main(folder: str, compiler: str, *arguments: str) -> int:
         return 0
     listing = f"{record}.{os.getpid()}.d"
     observing = ["-MD", "-MF", listing, "-MT", "object", "-Wdate-time", "-Wno-error=date-time"]
-    status, said = _run([program, *arguments, *observing])
+    compiling = _start([program, *arguments, *observing])
+    searched = _search_path(program, arguments, source)
+    status, said = _finish(*compiling)
     sys.stderr.buffer.write(said)
     files = _files_in(listing) if os.path.isfile(listing) else []
     if not status and b"date-time" not in said and os.path.isfile(target):
-        _remember(record, target, said, files, _search_path(program, arguments, source), started)
+        _remember(record, target, said, files, searched, started)
     return status
 
 
@@ -98,7 +100,7 @@ def _key(program: str, arguments: tuple[str, ...]) -> str | None:
     """Names the command. With -###, the driver says what it would run, and what -march=native stands for."""
     if _read(program, 2) == b"#!":  # a script could do anything
         return None
-    status, plan = _run([program, "-###", "-S", *arguments])
+    status, plan = _finish(*_start([program, "-###", "-S", *arguments]))
     named = [os.fsdecode(word.strip(b'"')) for word in plan.split() if word.startswith((b"/", b'"/'))]
     stats = [
         os.stat(it) for it in (program, _on_path("as") or program, __file__, *filter(_is_program, named))
@@ -108,12 +110,16 @@ def _key(program: str, arguments: tuple[str, ...]) -> str | None:
     return None if status else hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
-def _run(command: list[str], **variables: str) -> tuple[int, bytes]:
-    """Its exit status, and all that it printed."""
+def _start(command: list[str], **variables: str) -> tuple[int, int]:
     reading, writing = os.pipe()
     outputs = [(os.POSIX_SPAWN_DUP2, writing, 1), (os.POSIX_SPAWN_DUP2, writing, 2)]
     child = os.posix_spawn(command[0], command, {**os.environ, **variables}, file_actions=outputs)
     os.close(writing)
+    return child, reading
+
+
+def _finish(child: int, reading: int) -> tuple[int, bytes]:
+    """Its exit status, and all that it printed."""
     with open(reading, "rb") as pipe:
         said = pipe.read()
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), said
@@ -181,7 +187,7 @@ def _search_path(program: str, arguments: tuple[str, ...], source: str) -> list[
     after = ("", *arguments)
     options = [it for it, before in zip(arguments, after, strict=False) if {it, before}.isdisjoint(["-o"])]
     options.remove(source)
-    status, output = _run([program, *options, *empty, "-E", "-v", "-o", os.devnull], LC_ALL="C")
+    status, output = _finish(*_start([program, *options, *empty, "-E", "-v", "-o", os.devnull], LC_ALL="C"))
     said = os.fsdecode(output)
     if status or not (listed := re.search(r"(?s)search starts here:(.*)End of search list", said)):
         return []
