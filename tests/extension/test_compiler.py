@@ -3,11 +3,11 @@
 import os
 import shutil
 import subprocess
-import sys
 
 import pytest
 
-from pgrig.extension.builds.toolchain import START
+from pgrig.extension.builds import compiler
+from pgrig.extension.builds.compiles import asking, serving_objects
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 SEARCH = ("-Iabsent", "-Ifirst", "-Ilast")
@@ -25,21 +25,23 @@ def cached(tree, *options, env=None):
     """Compile through the cache. The object must be the one that the compiler alone makes."""
     command = ["cc", *SEARCH, *options, "-c", "src/a.c", "-o", "a.o"]
     objects = []
-    for front in ([sys.executable, "-ISc", START, "records"], []):
+    for front in (["sh", "-c", asking(tree.root.parent) + '\nexec "$@"', "sh"], []):
         (tree.root / "a.o").unlink(missing_ok=True)
-        subprocess.run([*front, *command], cwd=tree.root, env=os.environ | (env or {}), check=True)
+        with serving_objects(tree.root.parent, tree.root / "records"):
+            subprocess.run([*front, *command], cwd=tree.root, env=os.environ | (env or {}), check=True)
         objects.append((tree.root / "a.o").read_bytes())
     assert objects[0] == objects[1]
     return objects[0]
 
 
 def records(tree):
-    return {path: path.stat().st_ino for path in (tree.root / "records").iterdir()}
+    return {path: path.read_bytes() for path in (tree.root / "records").iterdir()}
 
 
-def test_an_object_is_reused_unless_it_is_damaged(tree):
+def test_an_object_is_reused_unless_it_is_damaged(tree, monkeypatch):
     cached(tree)
     (record,) = before = records(tree)
+    monkeypatch.setattr(compiler, "_remember", lambda *_: record.unlink())
     cached(tree.write({"src/unrelated.h": "", "first/new.c": ""}))
     assert records(tree) == before
     record.write_bytes(record.read_bytes()[:-200] + b"x" * 200)

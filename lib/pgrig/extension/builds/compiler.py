@@ -1,18 +1,21 @@
-"""A program that stands in front of a C or C++ compiler, and reuses an object if compiling would repeat it.
+"""The object cache: an object is reused if compiling would repeat it.
 
-    main(FOLDER, COMPILER, ARGUMENT...)
-
-FOLDER has a record for each command: the object, its warnings, the files that the compiler said it read, and
-the places where it could have looked for them. Anything that a record cannot vouch for is compiled.
-
-It starts once for each object, so it imports nothing of pgrig's, and nothing slow unless it has to compile.
+Each command has a record: the object, its warnings, the files that the compiler said it read, and the places
+where it could have looked for them. Anything that a record cannot vouch for is compiled.
 """
 
 import hashlib
 import marshal
 import os
-import sys
+import re
+import shutil
 import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pgrig import cache, process
 
 _SOURCES = (".c", ".cc", ".cpp", ".cxx")
 _WITH_A_VALUE = (
@@ -46,40 +49,56 @@ _UNREPORTED = (
 )
 
 
-def main(folder: str, compiler: str, *arguments: str) -> int:
-    started = time.time_ns()
-    program, ends = _on_path(compiler), _source_and_object(arguments)
-    if not (program and ends and (key := _key(program, arguments))):
-        os.execvp(compiler, [compiler, *arguments])
-    source, target = ends
-    record = f"{folder}/{key}"
-    if _reuse(record, target):
-        return 0
-    listing = f"{record}.{os.getpid()}.d"
-    observing = ["-MD", "-MF", listing, "-MT", "object", "-Wdate-time", "-Wno-error=date-time"]
-    compiling = _start([program, *arguments, *observing])
-    searched = _search_path(program, arguments, source)
-    status, said = _finish(*compiling)
-    sys.stderr.buffer.write(said)
-    files = _files_in(listing) if os.path.isfile(listing) else []
-    if not status and b"date-time" not in said and os.path.isfile(target):
-        _remember(record, target, said, files, searched, started)
-    return status
+class Call(NamedTuple):
+    """Of a compiler."""
+
+    command: Sequence[str]
+    cwd: str
+    env: Mapping[str, str]
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.cwd, name)
+
+    def which(self, name: str) -> str | None:
+        folders = os.pathsep.join(map(self.path, os.get_exec_path(self.env)))
+        return shutil.which(self.path(name) if "/" in name else name, path=folders)
+
+    def run(self, *arguments: str, **variables: str) -> tuple[int, bytes]:
+        """The compiler's exit status, and all that it printed."""
+        env = {**self.env, **variables}
+        status, out, errors = process.captured([self.command[0], *arguments], cwd=self.cwd, env=env)
+        return status, out + errors
 
 
-def _on_path(name: str) -> str | None:
-    paths = (os.path.join(folder, name) for folder in os.get_exec_path())
-    return next((path for path in paths if _is_program(path)), None)
+def compile_cached(folder: Path, call: Call, answer: Callable[[int, bytes], object]) -> None:
+    """`answer` gets the exit status and the output. It is not called for a command that cannot be cached."""
+    started, arguments = time.time_ns(), call.command[1:]
+    if not ((ends := _source_and_object(call)) and (key := _key(call))):
+        return
+    source, target, record = ends[0], call.path(ends[1]), folder / key
+    if (warnings := _reuse(record, target)) is not None:
+        answer(0, warnings)
+        return
+    listing = record.with_suffix(f".{os.urandom(4).hex()}.d")
+    observing = ["-MD", "-MF", str(listing), "-MT", "object", "-Wdate-time", "-Wno-error=date-time"]
+    status, said = call.run(*arguments, *observing)
+    try:
+        files = [call.path(it) for it in _files_in(listing)]
+        contents, compiled = [_read(it) for it in files], _read(target)
+    except OSError:
+        files = []
+    answer(status, said)  # the build goes on while the record is made
+    if not status and files and b"date-time" not in said:
+        with suppress(OSError):
+            _remember(
+                record, call, source, dict(zip(files, contents, strict=True)), (compiled, said), started
+            )
 
 
-def _is_program(path: str) -> bool:
-    return os.access(path, os.X_OK) and os.path.isfile(path)
-
-
-def _source_and_object(arguments: tuple[str, ...]) -> tuple[str, str] | None:
+def _source_and_object(call: Call) -> tuple[str, str] | None:
     """Only for a command that compiles one file to one object, and does nothing else."""
     sources, target = [], None
-    words = iter(arguments)
+    words = iter(call.command[1:])
     for word in words:
         if word in _WITH_A_VALUE:
             value = next(words, "")
@@ -91,66 +110,44 @@ def _source_and_object(arguments: tuple[str, ...]) -> tuple[str, str] | None:
                 return None
         elif not word.startswith(_HARMLESS) or word.startswith(_NOT_HARMLESS):
             return None
-    if len(sources) != 1 or "-c" not in arguments or any(it in os.environ for it in _WRITE_DEPENDENCIES):
+    if len(sources) != 1 or "-c" not in call.command or any(it in call.env for it in _WRITE_DEPENDENCIES):
         return None
     return sources[0], target or os.path.basename(sources[0]).rpartition(".")[0] + ".o"
 
 
-def _key(program: str, arguments: tuple[str, ...]) -> str | None:
+def _key(call: Call) -> str | None:
     """Names the command. With -###, the driver says what it would run, and what -march=native stands for."""
-    if _read(program, 2) == b"#!":  # a script could do anything
+    program = call.which(call.command[0])
+    if not program or _read(program, 2) == b"#!":  # a script could do anything
         return None
-    status, plan = _finish(*_start([program, "-###", "-S", *arguments]))
+    status, plan = call.run("-###", "-S", *call.command[1:])
     named = [os.fsdecode(word.strip(b'"')) for word in plan.split() if word.startswith((b"/", b'"/'))]
-    stats = [
-        os.stat(it) for it in (program, _on_path("as") or program, __file__, *filter(_is_program, named))
-    ]
+    stats = map(os.stat, filter(None, (program, __file__, *map(call.which, ["as", *named]))))
     programs = [(it.st_ino, it.st_size, it.st_ctime_ns) for it in stats]
-    parts = (os.getcwd(), arguments, plan, programs, [os.environ.get(name) for name in _VARIABLES])
-    return None if status else hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+    variables = [call.env.get(name) for name in _VARIABLES]
+    return None if status else cache.key(call.cwd, call.command, plan, programs, variables)
 
 
-def _start(command: list[str], **variables: str) -> tuple[int, int]:
-    reading, writing = os.pipe()
-    outputs = [(os.POSIX_SPAWN_DUP2, writing, 1), (os.POSIX_SPAWN_DUP2, writing, 2)]
-    child = os.posix_spawn(command[0], command, {**os.environ, **variables}, file_actions=outputs)
-    os.close(writing)
-    return child, reading
-
-
-def _finish(child: int, reading: int) -> tuple[int, bytes]:
-    """Its exit status, and all that it printed."""
-    with open(reading, "rb") as pipe:
-        said = pipe.read()
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), said
-
-
-def _read(path: str, size: int = -1) -> bytes:
+def _read(path: str | Path, size: int = -1) -> bytes:
     with open(path, "rb", buffering=0) as file:
         return file.read(size)
 
 
-def _reuse(record: str, target: str) -> bool:
-    try:
+def _reuse(record: Path, target: str) -> bytes | None:
+    """Returns the compiler's warnings, if it has written the object."""
+    with suppress(OSError, ValueError):
         stored = _read(record)
         if hashlib.sha256(stored[32:]).digest() != stored[:32]:
-            return False
-        files, digest, places, found, compiled, said = marshal.loads(stored[32:])
-        if _digest([_read(path) for path in files]) != digest or _present(*places) != found:
-            return False
+            return None
+        files, digest, places, found, (compiled, said) = marshal.loads(stored[32:])
+        if cache.key(*map(_read, files)) != digest or _present(*places) != found:
+            return None
         if os.path.isfile(target):  # it may be a link to another file
             os.unlink(target)
-        with open(target, "wb") as file:
-            file.write(compiled)
-        os.utime(record)
-        sys.stderr.buffer.write(said)
-    except (OSError, ValueError):
-        return False
-    return True
-
-
-def _digest(contents: list[bytes]) -> bytes:
-    return hashlib.sha256(b"".join(hashlib.sha256(it).digest() for it in contents)).digest()
+        Path(target).write_bytes(compiled)
+        record.touch()
+        return bytes(said)
+    return None
 
 
 def _present(bases: list[str], middles: dict[str, list[str]], names: set[str]) -> set[str]:
@@ -171,23 +168,23 @@ def _listing(folder: str) -> list[str]:
         return []
 
 
-def _files_in(listing: str) -> list[str]:
+def _files_in(listing: Path) -> list[str]:
     """The prerequisites in a rule for make."""
     rule = os.fsdecode(_read(listing)).partition(":")[2].replace("\\\n", " ").replace("\\ ", "\0")
-    os.unlink(listing)
-    return [word.replace("\0", " ").replace("\\#", "#").replace("$$", "$") for word in rule.split()]
+    listing.unlink()
+    words = (word.replace("\0", " ").replace("\\#", "#").replace("$$", "$") for word in rule.split())
+    return list(dict.fromkeys(words))
 
 
-def _search_path(program: str, arguments: tuple[str, ...], source: str) -> list[str]:
+def _search_path(call: Call, source: str) -> list[str]:
     """The folders that the compiler searches, and those that it would if they existed."""
-    import re
-
+    program, *arguments = call.command
     language = "c" if source.endswith(".c") and "++" not in os.path.basename(program) else "c++"
     empty = [os.devnull] if "-x" in arguments else ["-x", language, os.devnull]
     after = ("", *arguments)
     options = [it for it, before in zip(arguments, after, strict=False) if {it, before}.isdisjoint(["-o"])]
     options.remove(source)
-    status, output = _finish(*_start([program, *options, *empty, "-E", "-v", "-o", os.devnull], LC_ALL="C"))
+    status, output = call.run(*options, *empty, "-E", "-v", "-o", os.devnull, LC_ALL="C")
     said = os.fsdecode(output)
     if status or not (listed := re.search(r"(?s)search starts here:(.*)End of search list", said)):
         return []
@@ -195,33 +192,26 @@ def _search_path(program: str, arguments: tuple[str, ...], source: str) -> list[
 
 
 def _remember(
-    record: str, target: str, said: bytes, files: list[str], searched: list[str], started: int
+    record: Path, call: Call, source: str, files: dict[str, bytes], outcome: tuple[bytes, bytes], started: int
 ) -> None:
-    import re
-    from contextlib import suppress
-
-    with suppress(OSError):
-        contents = [_read(path) for path in files]
-        text = b"\n".join([*contents, *map(os.fsencode, sys.argv[3:])]).replace(b"\\\n", b"")
-        joined = re.sub(rb'"\s*"', b"", text)
-        if not (files and searched) or any(re.search(pattern, joined) for pattern in _UNREPORTED):
-            return
-        # The compiler lists where it found a header, not how it was asked for: that is some end of the path.
-        # The names in the text add the headers that it looked for in vain.
-        asked = {path.split("/", count)[-1] for path in files for count in range(path.count("/") + 1)}
-        written = re.findall(rb'(?:include|include_next|embed)[ \t(]*["<]([^">\n]+)[">]', text)
-        asked.update(map(os.fsdecode, written))
-        bases = {".", *searched, *(os.path.dirname(path) or "." for path in files)}
-        middles: dict[str, list[str]] = {}
-        for middle in {os.path.dirname(name) for name in asked}:
-            middles.setdefault("/" if middle[:1] == "/" else middle.split("/")[0].lower(), []).append(middle)
-        names = {os.path.basename(name).lower() + ending for name in asked for ending in ("", ".gch", ".pch")}
-        found = _present(*(places := (sorted(bases), middles, names)))
-        precompiled = any(path.endswith((".gch", ".pch")) for path in found)
-        changed = max(stat(path).st_ctime_ns for path in (*files, *found) for stat in (os.stat, os.lstat))
-        if precompiled or changed >= started:  # the compiler may have read something else than we did
-            return
-        body = marshal.dumps((files, _digest(contents), places, found, _read(target), said))
-        with open(draft := f"{record}.{os.getpid()}", "wb") as file:
-            file.write(hashlib.sha256(body).digest() + body)
-        os.replace(draft, record)
+    text = b"\n".join([*files.values(), *map(os.fsencode, call.command)]).replace(b"\\\n", b"")
+    joined = re.sub(rb'"\s*"', b"", text)
+    if any(re.search(it, joined) for it in _UNREPORTED) or not (searched := _search_path(call, source)):
+        return
+    # The compiler lists where it found a header, not how it was asked for: that is some end of the path.
+    # The names in the text add the headers that it looked for in vain.
+    asked = {path.split("/", count)[-1] for path in files for count in range(path.count("/") + 1)}
+    written = re.findall(rb'(?:include|include_next|embed)[ \t(]*["<]([^">\n]+)[">]', text)
+    asked.update(map(os.fsdecode, written))
+    bases = {call.cwd, *map(call.path, searched), *map(os.path.dirname, files)}
+    middles: dict[str, list[str]] = {}
+    for middle in {os.path.dirname(name) for name in asked}:
+        middles.setdefault("/" if middle[:1] == "/" else middle.split("/")[0].lower(), []).append(middle)
+    names = {os.path.basename(name).lower() + ending for name in asked for ending in ("", ".gch", ".pch")}
+    found = _present(*(places := (sorted(bases), middles, names)))
+    precompiled = any(path.endswith((".gch", ".pch")) for path in found)
+    changed = max(stat(path).st_ctime_ns for path in (*files, *found) for stat in (os.stat, os.lstat))
+    if precompiled or changed >= started:  # the compiler may have read something else than we did
+        return
+    body = marshal.dumps((list(files), cache.key(*files.values()), places, found, outcome))
+    record.write_bytes(hashlib.sha256(body).digest() + body)

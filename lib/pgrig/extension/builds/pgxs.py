@@ -53,7 +53,7 @@ class _Make:
         self.place, self.makefile, self.tools = place, makefile, place.tools
         self._ours = [
             *(f"PG_CONFIG={self.tools}/pg_config", f"DESTDIR={place.destdir}", "USE_PGXS=1", "with_llvm=no"),
-            *write_tools(place.installation, self.tools, place.tree, place.objects),
+            *write_tools(place.installation, self.tools, place.tree, place.caches_objects),
         ]
         flags = place.request.flags
         self.arguments = [*self._ours, *place.request.recipe.make, *([f"PROFILE={flags}"] if flags else [])]

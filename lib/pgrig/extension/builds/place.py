@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pgrig import cache, git, process
 from pgrig.errors import PgrigError
+from pgrig.extension.builds.compiles import serving_objects
 from pgrig.extension.builds.prefix import Prefix, lend_prefix, server_headers
 from pgrig.extension.builds.stamps import Stamp, stamps
 from pgrig.extension.builds.systems import BuildFailed, BuildRequest
@@ -66,7 +67,7 @@ class BuildPlace:
         self.root, self.sources, self.home = root, sources, home
         self.private, self.tools, self.destdir = folder / "private", folder / "tools", folder / "dest"
         self.output = home / OUTPUT
-        self.objects: Path | None = None  # the object cache
+        self.caches_objects = False
         self.variables: dict[str, str] = {}  # more for each program
         self._top = git.repository(root)
         # A build may take a name from its folder, and a version from git.
@@ -120,7 +121,7 @@ class BuildPlace:
         """For a build that takes its pg_config, DESTDIR and compilers from the environment."""
         trees = [str(self.tree), os.path.relpath(self.tree, self.output)]
         self.variables |= write_compilers(
-            self.installation, self.tools, trees, self.objects, self.request.flags
+            self.installation, self.tools, trees, self.caches_objects, self.request.flags
         )
         self.variables |= {"PG_CONFIG": f"{self.tools}/pg_config", "DESTDIR": str(self.destdir)}
 
@@ -231,7 +232,9 @@ def new_place(request: BuildRequest, root: Path, sources: Mapping[str, Path]) ->
             (objects := folder / "objects").mkdir()
         prefix = stack.enter_context(lend_prefix(request.installation))
         place = BuildPlace(request, root, sources, folder, folder, prefix)
-        place.objects = objects
+        if objects:
+            stack.enter_context(serving_objects(place.tools, objects))
+            place.caches_objects = True
         place.copy_sources()
         yield place
 

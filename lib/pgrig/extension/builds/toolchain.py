@@ -7,12 +7,12 @@ import os
 import re
 import shlex
 import shutil
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 from pgrig import cache, process
 from pgrig.errors import PgrigError
+from pgrig.extension.builds.compiles import asking
 from pgrig.postgres.installation import Installation
 from pgrig.postgres.stack import SOURCE_MARK
 
@@ -27,11 +27,6 @@ _TOOLS = {
 }
 _COMPILERS = {"c": ("cc", "gcc", "clang"), "c++": ("c++", "g++", "clang++")}
 _VARIABLES = {"c": "CC", "c++": "CXX"}
-# As a module and not a script, so that Python keeps its bytecode. Nothing is left to clean up at its exit.
-START = (
-    f"import os, sys; sys.path.append({str(Path(__file__).parent)!r}); import compiler; "
-    "status = compiler.main(*sys.argv[1:]); sys.stderr.flush(); os._exit(status)"
-)
 # It leaves PATH first, or it would find itself again.
 _WRAPPER = """#!/bin/sh
 rest=$PATH: PATH=
@@ -45,16 +40,19 @@ for word; do
   case $word in {rejected}) continue;; -c) caching={caching};; esac
   set -- "$@" "$word"
 done
-[ "$caching" ] && exec {cache} {command} "$@" {last}
-exec {command} "$@" {last}
+set -- {command} "$@" {last}
+if [ "$caching" ]; then
+{asking}
+fi
+exec "$@"
 """
 
 
-def write_tools(installation: Installation, folder: Path, tree: Path, objects: Path | None) -> list[str]:
-    """Returns arguments for make. `objects` is the object cache, for a project that has files to compile."""
+def write_tools(installation: Installation, folder: Path, tree: Path, cached: bool) -> list[str]:
+    """Returns arguments for make. `cached` says that the project has files to compile."""
     own = installation.compiler.split()[0]
-    wrappers = _Wrappers(installation, folder, [str(tree)], objects)
-    for language, names in _COMPILERS.items() if objects else ():
+    wrappers = _Wrappers(installation, folder, [str(tree)], cached)
+    for language, names in _COMPILERS.items() if cached else ():
         for name in filter(shutil.which, (*names, *([own] if language == "c" and "/" not in own else []))):
             wrappers.write(name, name, language)
     arguments = []
@@ -73,14 +71,14 @@ def write_tools(installation: Installation, folder: Path, tree: Path, objects: P
 
 
 def write_compilers(
-    installation: Installation, folder: Path, trees: list[str], objects: Path | None, flags: str
+    installation: Installation, folder: Path, trees: list[str], cached: bool, flags: str
 ) -> dict[str, str]:
     """Returns CC and CXX, for a build without PGXS. `trees` are the names of the sources' folder."""
     sanitizers = [
         it for it in installation.flags.split() if "sanitize" in it or it == "-fno-omit-frame-pointer"
     ]
     more = " ".join([*(sanitizers if installation.is_sanitized else []), flags])
-    wrappers = _Wrappers(installation, folder, trees, objects, more)
+    wrappers = _Wrappers(installation, folder, trees, cached, more)
     variables = {}
     for language, variable in _VARIABLES.items():
         for name in filter(shutil.which, _COMPILERS[language]):
@@ -105,14 +103,14 @@ class _Wrappers:
     """They add debug information, for the stack of a crash. `last` outranks a build's own flags."""
 
     def __init__(
-        self, installation: Installation, folder: Path, trees: list[str], objects: Path | None, last: str = ""
+        self, installation: Installation, folder: Path, trees: list[str], cached: bool, last: str = ""
     ) -> None:
-        self._folder, self._objects, self._last = folder, objects, last
+        self._folder, self._cached, self._last = folder, cached, last
         self.is_foreign = not shutil.which(installation.compiler.split()[0])
         self._rejected = {
             it: _rejected(installation, _users_compiler(it), it)
             for it in _COMPILERS
-            if self.is_foreign and objects
+            if self.is_foreign and cached
         }
         self._options = ["-g", *(f"-fdebug-prefix-map={it}={SOURCE_MARK}" for it in trees)]
         if self.is_foreign:
@@ -120,12 +118,11 @@ class _Wrappers:
             self._options += ["-idirafter", str(folder)]
 
     def write(self, name: str, command: str, language: str | None) -> None:
-        program = (sys.executable, "-ISc", START, self._objects)
         text = _WRAPPER.format(
             folder=self._folder,
             rejected="|".join(map(shlex.quote, self._rejected.get(language or "", []))) or "--pgrig-none",
-            caching="yes" if self._objects and language else "",
-            cache=shlex.join(map(str, program)),
+            caching="yes" if self._cached and language else "",
+            asking=asking(self._folder),
             command=f"{command} {shlex.join(self._options)}" if language else command,
             last=self._last if language else "",
         )
