@@ -127,7 +127,7 @@ def entry(kind: str | Path, name: str, fill: Callable[[Path], object], keep: int
 
 
 def revised_entry(
-    kind: str, family: str, name: str, fill: Callable[[Path], object], change: Callable[[Path], object]
+    kind: str | Path, family: str, name: str, fill: Callable[[Path], object], change: Callable[[Path], object]
 ) -> Path:
     """Like `entry`, for one that `change` makes of another of its family sooner than `fill` of nothing."""
 
@@ -146,7 +146,7 @@ def revised_entry(
         return idle
 
 
-def reserve(kind: str, family: str) -> Path | None:
+def reserve(kind: str | Path, family: str) -> Path | None:
     """An entry of the family that no other run uses or can find, until this one has revised it."""
     with locked(folder_of(kind) / ".revising"):
         return _take_idle(kind, family)
@@ -160,7 +160,7 @@ def revise(folder: Path, name: str, change: Callable[[Path], object]) -> None:
     (folder / _REVISION).write_text(name)
 
 
-def _take_idle(kind: str, family: str) -> Path | None:
+def _take_idle(kind: str | Path, family: str) -> Path | None:
     for folder in sorted(folder_of(kind).glob(f"{family}-*")):
         with suppress(OSError):
             with (folder / _COMPLETE).open() as using:

@@ -174,8 +174,12 @@ class GoldenSuite(Case):
         if not it.use_existing:
             statements += [f"alter database {name} set {k} = '{v}'" for k, v in _DATABASE_SETTINGS.items()]
             statements += [f"create role {identifier(r)} login" for r in it.roles if r not in build.roles]
-        if statements:
-            (database.named("template1") if database.cluster else database).query(*statements)
+        if statements and database.cluster:
+            with database.cluster.wire("template1") as wire:
+                for statement in statements:
+                    wire.values(statement)
+        elif statements:
+            database.query(*statements)
         if it.extensions and not it.use_existing:
             loads = (f"create extension if not exists {identifier(loaded)}" for loaded in it.extensions)
             try:
