@@ -67,9 +67,11 @@ def test_a_standby_serves_the_new_files_of_its_own_recipe_only(tmp_path):
 
 @pytest.mark.parametrize("config", ["", "[settings]\nshared_preload_libraries = 'probe'"])
 def test_each_run_has_the_library_of_its_own_sources(project, config):
-    repository = project(NATIVE | {"pgrig.toml": config})
+    script = NATIVE["probe--1.sql"] + "create table installed as select answer();"
+    repository = project(NATIVE | {"pgrig.toml": config, "probe--1.sql": script})
     for answer in range(3):
-        repository.write({"probe.c": C % answer} | spec("answer()", answer)).run("test").expect(0)
+        files = spec("(table installed) + answer()", 2 * answer)
+        repository.write({"probe.c": C % answer} | files).run("test").expect(0)
 
 
 def test_a_lone_file_sees_no_shared_memory_that_the_install_took(project):
