@@ -54,9 +54,8 @@ def test_c_edits_reach_the_server_and_recompile_only_what_they_must(project):
         found = set()
         for path in cache.root().glob("objects/*/records/*"):
             with suppress(OSError):  # another test's
-                found |= {
-                    (it, path.stat().st_ino) for it in files if f"{it}{mark}".encode() in path.read_bytes()
-                }
+                record = path.read_bytes()
+                found |= {(it, record) for it in files if f"{it}{mark}".encode() in record}
         return found
 
     def compiled(status, *says):
