@@ -49,9 +49,7 @@ _UNREPORTED = (
 )
 
 
-class Call(NamedTuple):
-    """Of a compiler."""
-
+class CompilerCall(NamedTuple):
     command: Sequence[str]
     cwd: str
     env: Mapping[str, str]
@@ -70,7 +68,7 @@ class Call(NamedTuple):
         return status, out + errors
 
 
-def compile_cached(folder: Path, call: Call, answer: Callable[[int, bytes], object]) -> None:
+def compile_cached(folder: Path, call: CompilerCall, answer: Callable[[int, bytes], object]) -> None:
     """`answer` gets the exit status and the output. It is not called for a command that cannot be cached."""
     started, arguments = time.time_ns(), call.command[1:]
     if not ((ends := _source_and_object(call)) and (key := _key(call))):
@@ -95,7 +93,7 @@ def compile_cached(folder: Path, call: Call, answer: Callable[[int, bytes], obje
             )
 
 
-def _source_and_object(call: Call) -> tuple[str, str] | None:
+def _source_and_object(call: CompilerCall) -> tuple[str, str] | None:
     """Only for a command that compiles one file to one object, and does nothing else."""
     sources, target = [], None
     words = iter(call.command[1:])
@@ -115,7 +113,7 @@ def _source_and_object(call: Call) -> tuple[str, str] | None:
     return sources[0], target or os.path.basename(sources[0]).rpartition(".")[0] + ".o"
 
 
-def _key(call: Call) -> str | None:
+def _key(call: CompilerCall) -> str | None:
     """Names the command. With -###, the driver says what it would run, and what -march=native stands for."""
     program = call.which(call.command[0])
     if not program or _read(program, 2) == b"#!":  # a script could do anything
@@ -176,7 +174,7 @@ def _files_in(listing: Path) -> list[str]:
     return list(dict.fromkeys(words))
 
 
-def _search_path(call: Call, source: str) -> list[str]:
+def _search_path(call: CompilerCall, source: str) -> list[str]:
     """The folders that the compiler searches, and those that it would if they existed."""
     program, *arguments = call.command
     language = "c" if source.endswith(".c") and "++" not in os.path.basename(program) else "c++"
@@ -192,7 +190,12 @@ def _search_path(call: Call, source: str) -> list[str]:
 
 
 def _remember(
-    record: Path, call: Call, source: str, files: dict[str, bytes], outcome: tuple[bytes, bytes], started: int
+    record: Path,
+    call: CompilerCall,
+    source: str,
+    files: dict[str, bytes],
+    outcome: tuple[bytes, bytes],
+    started: int,
 ) -> None:
     text = b"\n".join([*files.values(), *map(os.fsencode, call.command)]).replace(b"\\\n", b"")
     joined = re.sub(rb'"\s*"', b"", text)

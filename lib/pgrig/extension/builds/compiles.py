@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pgrig.errors import PgrigError
-from pgrig.extension.builds.compiler import Call, compile_cached
+from pgrig.extension.builds.compiler import CompilerCall, compile_cached
 
 _REQUESTS = "requests"
 # It has the command as its arguments, and ends the script if pgrig has made the object.
@@ -79,7 +79,7 @@ def _serve(path: Path, records: Path) -> None:
             variables, _, arguments = os.fsdecode(path.read_bytes()).partition("\0pgrig:arguments\0")
             cwd, *command = arguments.split("\0")[:-1]
             env = dict(it.partition("=")[::2] for it in variables.split("\0"))
-            compile_cached(records, Call(command, cwd, env), answer)
+            compile_cached(records, CompilerCall(command, cwd, env), answer)
         finally:
             if not is_answered:
                 answer(None, b"")
