@@ -156,6 +156,11 @@ def test_a_suite_that_the_build_does_not_declare_is_a_visible_skip(built_by):
     repository.run("test").expect(0, "SKIP  more/sql/", "CMake declares no test", never=["SKIP  checks"])
 
 
+def test_a_script_that_the_suite_cannot_load_is_named(built_by):
+    repository = built_by("cmake").write({"sql/probe--1.0.sql": "\ufeff" + SCRIPT})
+    repository.run("test").expect(2, "--load-extension: sql/probe--1.0.sql", "byte order mark")
+
+
 def test_the_users_own_build_folder_is_no_source(built_by):
     stale = {"build/CMakeCache.txt": "", "build/probe.control": "default_version = '0'\n"}
     repository = built_by("cmake").write(stale)

@@ -14,6 +14,7 @@ from pgrig.cases.golden.reading import GoldenFile, OutputReader, Schedule
 from pgrig.cases.golden.workspace import Workspace, with_alternatives
 from pgrig.errors import InstallError, PgrigError, locate
 from pgrig.extension.build import Build, PlatformStep, Step
+from pgrig.extension.install import run_step
 from pgrig.extension.model import Extension
 from pgrig.extension.tle import Registration
 from pgrig.files import read_text, walk
@@ -134,7 +135,7 @@ class GoldenSuite(Case):
         self, workspace: Workspace, build: Build, schedule: Schedule, context: Context
     ) -> Iterator[Result]:
         with context.lend(build) as lent:
-            invocation = self._on(lent, build)
+            invocation = self._on(lent, build, context.subject.build.subject)
             invocation = replace(invocation, others=[*map(workspace.placed, invocation.others)])
             database = lent.named(invocation.dbname.split(",")[0])
             workspace.link_installation(database)
@@ -145,7 +146,7 @@ class GoldenSuite(Case):
                 _recover(database)
                 invocation = replace(invocation, use_existing=True)
 
-    def _on(self, database: Database, build: Build) -> Invocation:
+    def _on(self, database: Database, build: Build, own: Extension | None) -> Invocation:
         """The invocation for this server, with its database made unless only the driver can make it."""
         it = self.invocation
         if it.user not in (*build.roles, *it.roles):  # it names an account on the author's machine
@@ -180,10 +181,12 @@ class GoldenSuite(Case):
                     wire.values(statement)
         elif statements:
             database.query(*statements)
-        if it.extensions and not it.use_existing:
-            loads = (f"create extension if not exists {identifier(loaded)}" for loaded in it.extensions)
+        for loaded in () if it.use_existing else it.extensions:
+            step = Step(f"create extension if not exists {identifier(loaded)}")
+            if own and own.name == loaded:  # so that an error names its script and line
+                step = replace(step, scripts=tuple(own.install_path()), extension=own)
             try:
-                database.named(dbname).query(*loads)
+                run_step(step, database.named(dbname), build)
             except PgrigError as error:
                 raise InstallError(f"the suite's --load-extension: {error}") from error
         return replace(it, use_existing=True)
