@@ -95,7 +95,8 @@ def initdb(installation: Installation, superuser: str = SUPERUSER) -> Path:
 
 
 def _server_environment() -> dict[str, str]:
-    return process.environment({"TZ": "UTC", "LANG": "C", "LC_ALL": "C"})
+    """The user's RUST_BACKTRACE would put a backtrace in each error of a pgrx extension."""
+    return process.environment({"TZ": "UTC", "LANG": "C", "LC_ALL": "C", "RUST_BACKTRACE": "0"})
 
 
 class Cluster:
