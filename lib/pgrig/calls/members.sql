@@ -62,8 +62,8 @@ select json_build_object(
       array_agg(atttypid::int8 order by attnum) as arguments, array_agg(quote_ident(attname) order by attnum) as columns,
       array(select tgfoid::int8 from pg_trigger where tgrelid = c.oid and not tgisinternal) as supports
     from pg_class c join pg_attribute on attrelid = c.oid
-    where c.oid in (select id from own where catalog = 'pg_class'::regclass) and attnum > 0 and not attisdropped
-      and attgenerated = '' and attidentity = '' and c.oid in (select tgrelid from pg_trigger where not tgisinternal)
+    where attnum > 0 and not attisdropped and attgenerated = '' and attidentity = ''
+      and c.oid in (select tgrelid from pg_trigger, own where not tgisinternal and id in (tgrelid, tgfoid))
     group by c.tableoid, c.oid
   ) it),
   'operators', (select coalesce(json_agg(it order by oid), '[]') from (
@@ -93,7 +93,8 @@ select json_build_object(
   'home', (select extnamespace::regnamespace from pg_extension where extname = %(extension)s::name),
   'search_path', current_setting('search_path'),
   'other_schemas', array(
-    select quote_ident(nspname) from pg_namespace where nspname <> all(current_schemas(true)) and oid in (
+    select quote_ident(nspname) from pg_namespace where nspname <> all(current_schemas(true)) and nspname <> 'pg_toast'
+    and oid in (
       select pronamespace from routine where is_own
       union select relnamespace from pg_class join own on catalog = 'pg_class'::regclass and id = oid
       union select extnamespace from pg_extension)

@@ -5,7 +5,7 @@ select n.nspname, array(
         select grantee from aclexplode(n.nspacl) where privilege_type = 'CREATE'
         union select n.nspowner
     ) creators (creator)
-    where case creator when 0 then true when 'pg_database_owner'::regrole then false
+    where case when creator = 0 then true when pg_get_userbyid(creator) = 'pg_database_owner' then false
         else not pg_has_role(creator, %s::name, 'MEMBER')
             and not (select rolsuper from pg_roles where oid = creator) end
     order by 1)
