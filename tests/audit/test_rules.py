@@ -94,14 +94,16 @@ def test_the_mended_twin_is_clean(project, name):
 
 def test_the_last_release_is_called_on_the_new_library(project):
     source = """Datum width(PG_FUNCTION_ARGS) {{
-    PG_RETURN_INT32(strlen(text_to_cstring(PG_GETARG_TEXT_PP(0))));
+    PG_RETURN_INT32({});
 }}
+Datum size(PG_FUNCTION_ARGS) {{ PG_RETURN_INT32(VARSIZE(PG_GETARG_TEXT_P(0))); }}
 Datum {}(PG_FUNCTION_ARGS) {{ PG_RETURN_INT32(1); }}
 """
-    sql = "create function width({}) returns int strict AS_C; create function {}() returns int AS_C;"
-    repository = committed(project(in_c(sql.format("int", "gone"), source.format("gone"))))
+    sql = """create function width({}) returns int strict AS_C; create function {}() returns int AS_C;
+      create function size(text) returns int {} AS_C;"""  # which crashed in the release already
+    repository = committed(project(in_c(sql.format("int", "gone", ""), source.format(4, "gone"))))
     repository.git("tag", "v1")
-    new = in_c(sql.format("text", "kept"), source.format("kept"))
+    new = in_c(sql.format("text", "kept", "strict"), source.format("VARSIZE(PG_GETARG_TEXT_P(0))", "kept"))
     new["probe--2.sql"] = new.pop("probe--1.sql")
     repository.write(new | {"probe.control": new["probe.control"].replace("'1'", "'2'")})
     repository.run("audit", "library").expect(

@@ -44,15 +44,14 @@ def hangs(auditor: Auditor, survey: CallLog, _: Caller) -> Iterator[Outcome]:
         role = None if call.form == AS_BINARY else survey.role
         if shown := auditor.show([_TIMEOUT, *call.script()], lambda it: is_to_blame(it.died), role, 0.1):
             cure = _SWALLOWED_CURE if shown.ended_by(Ending.SWALLOWED) else _STUCK_CURE
-            function = (_place(shown) or "").partition(" at ")[0]
-            yield Defect.of(survey.callee, "ignores a cancel", shown.lines(), cure, function)
+            yield Defect.of(survey.callee, "ignores a cancel", shown.lines(), cure, _place(shown))
             return
 
 
 def of_trial(auditor: Auditor, trial: Trial, died: Died) -> Outcome:
     """A backend died under a rule that was asking about something else."""
-    if died.ending is Ending.MEMORY:
-        return Untested(trial.label, "it took too much memory")
+    if died.ignored_cancel and not died.place:
+        return Untested(trial.label, "a query took too long, or too much memory")
     for role in (USER, None):
         if shown := auditor.show(died.script, lambda it: it.ended_by(died.ending), role):
             problem, cure = "crashes the server", "mend the function that the stack names"
@@ -123,6 +122,6 @@ def _cure(calls: list[RoutineCall]) -> str:
 
 
 def _place(shown: Replayed) -> str | None:
-    """The project's line that it died in."""
+    """The project's C function that it died in."""
     assert shown.died
-    return shown.died.place
+    return shown.died.place and shown.died.place.partition(" at ")[0]

@@ -93,6 +93,8 @@ def _remarks(sql: str, answer: Answer) -> Iterator[str]:
 
 def _death(died: Died) -> list[str]:
     stack = [it for it in died.crash.stack if not it.startswith("also on the stack")][:4]
+    if died.ending is Ending.MEMORY:
+        return ["still running after it was cancelled, and killed with over 1 GB of memory", *stack]
     if died.ignored_cancel:
         return [f"still running {GRACE_SECONDS:g} s after it was cancelled", *stack]
     return [died.crash.cause.partition(") was ")[2] or died.crash.cause, *stack]

@@ -23,7 +23,7 @@ USER = "pgrig_user"  # a role with no privileges
 CANCELLED = "57014"
 STATEMENT_SECONDS = 10.0
 GRACE_SECONDS = 2.0  # for a statement to end once it is cancelled
-MAX_MEMORY = 2**30
+_CANCEL_MEMORY, MAX_MEMORY = 2**29, 5 * 2**28  # the latter leaves room for the largest palloc
 _OWN_SECONDS = 300.0
 _CRASH_PATIENCE = 3.0
 _TICK = 0.01
@@ -55,7 +55,7 @@ class Ending(Enum):
     CRASH = auto()
     STUCK = auto()  # it never looked for the cancel, and was killed
     SWALLOWED = auto()  # it went on after a cancel, but ended when it was told to
-    MEMORY = auto()  # it was killed at MAX_MEMORY
+    MEMORY = auto()  # it went on after a cancel, and was killed at MAX_MEMORY
 
 
 class Died(Exception):
@@ -67,7 +67,7 @@ class Died(Exception):
 
     @property
     def ignored_cancel(self) -> bool:
-        return self.ending in (Ending.STUCK, Ending.SWALLOWED)
+        return self.ending is not Ending.CRASH
 
     @property
     def place(self) -> str | None:
@@ -247,12 +247,15 @@ class _Watch:
         spent = now - self._started - (queued - self._queued_at_first)
         memory = self._figure("statm") * os.sysconf("SC_PAGE_SIZE")
         if self._cancelled_at is None:
-            if spent > seconds or memory > MAX_MEMORY / 2:
+            if spent > seconds or memory > _CANCEL_MEMORY:
                 self._cancelled_at = spent
                 self._signal(signal.SIGINT)  # which is what a client's cancel sends
-        elif memory > MAX_MEMORY or spent > self._cancelled_at + 2 * grace + 1:
-            self.ending = Ending.STUCK if self.ending else Ending.MEMORY
+        elif memory > 1.2 * MAX_MEMORY or spent > self._cancelled_at + 2 * grace + 1:
+            self.ending = self.ending if self.ending is Ending.STUCK else Ending.MEMORY
             self._signal(signal.SIGKILL)
+        elif memory > MAX_MEMORY and self.ending in (None, Ending.SWALLOWED):
+            self.ending = Ending.MEMORY
+            self._signal(signal.SIGABRT)
         elif spent > self._cancelled_at + grace and not self.ending:
             self.ending = Ending.SWALLOWED
             self._signal(signal.SIGTERM)

@@ -24,7 +24,7 @@ _FRACTIONS = "1|2|0.5|10|1.2345678901234567"
 _ODD_NUMBERS = "0|-0|-1|-0.5|NaN|Infinity|-Infinity|1e10|-1e10"
 _LONG_TEXTS = ("repeat('a', 300)", "repeat('a', 3000)", "repeat('é', 3000)", "repeat('1', 100000)")
 _TEXT = _texts(
-    "a|abc|1|b|Ab|ab|hello world|2021-03-04 05:06:07|01/02/2021|day|[]|abcdefghijklmnopqrstuvwxyz",
+    "a|abc|1|b|Ab|ab|hello world|2021-03-04 05:06:07|01-02-2021|day|[]|abcdefghijklmnopqrstuvwxyz",
     "| |a |A|0|-1|1.5|é|日本語|😀|%s%s%s%n|'|\"|\\|a,b|a.b|a\nb|{}|[1]|(|<a>|$1|select 1|true",
     *_LONG_TEXTS,
     "repeat('a ', 3000)",

@@ -86,11 +86,13 @@ def _register_others(project: Project) -> None:
             """Run the benchmark on a pinned Postgres."""
             run_pgrig(session, "bench", "--pg", pg, *session.posargs)
 
-    @nox.session(python=False, default=False)
-    @nox.parametrize("pg", _each(majors))
-    def audit(session: nox.Session, pg: str) -> None:
-        """Look for defects that no test was written for."""
-        run_pgrig(session, "audit", "--pg", pg, *session.posargs)
+    if control_files(project.root) or project.supabase_folder:
+
+        @nox.session(python=False, default=False)
+        @nox.parametrize("pg", _each(majors))
+        def audit(session: nox.Session, pg: str) -> None:
+            """Look for defects that no test was written for."""
+            run_pgrig(session, "audit", "--pg", pg, *session.posargs)
 
     if project.config.mutate.named:
 

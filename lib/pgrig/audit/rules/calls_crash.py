@@ -6,7 +6,7 @@ from functools import partial
 from pgrig.audit import deaths
 from pgrig.audit.auditor import Auditor
 from pgrig.audit.defects import DoesNotApply, Outcome, Trial, Untested
-from pgrig.calls.caller import Caller, Ending
+from pgrig.calls.caller import Caller
 from pgrig.calls.survey import CallLog
 from pgrig.config.auditing import names
 
@@ -28,5 +28,5 @@ def _judge(auditor: Auditor, survey: CallLog, caller: Caller) -> Iterator[Outcom
     yield from deaths.crashes(auditor, caller, survey)
     if survey.why_not:
         yield Untested(survey.callee.label, survey.why_not)
-    elif any(it.died.ending is Ending.MEMORY for it in survey.deaths):
-        yield Untested(survey.callee.label, "some calls were ended for taking over 1 GB of memory")
+    elif any(it.died.ignored_cancel for it in survey.deaths):
+        yield Untested(survey.callee.label, "some calls were killed, since a cancel did not end them")

@@ -8,7 +8,7 @@ from functools import partial
 from pgrig.audit import deaths
 from pgrig.audit.auditor import Auditor
 from pgrig.audit.defects import Defect, DoesNotApply, Outcome, Trial, Untested
-from pgrig.calls.caller import Caller
+from pgrig.calls.caller import Caller, Ending
 from pgrig.calls.callers import Callers
 from pgrig.calls.members import Callee, Members
 from pgrig.calls.values import quoted
@@ -69,9 +69,23 @@ def _old_calls(new: Auditor, old: Auditor, version: str) -> Iterator[Outcome]:
         with old.callers.take() as caller:
             for it in deaths.crashes(old, caller, survey):
                 if isinstance(it, Defect):
+                    if _crashed_as_released(old, version, it):
+                        continue
                     problem = f"of version {version} crashes the server on the new library"
                     it = replace(it, problem=problem, shown=[creation, *it.shown], cure=_CURE, origin=None)
                 yield it
+
+
+def _crashed_as_released(old: Auditor, version: str, defect: Defect) -> bool:
+    """Then the new library is not to blame, and the new SQL may well be the cure."""
+    releases = old.builder.releases
+    if version not in releases.tags:
+        return False
+    try:
+        build = old.callers.build.with_files(releases.libraries(version))
+        return old.replay(["\n".join(defect.shown)], build=build).ended_by(Ending.CRASH)
+    except InstallError:
+        return False
 
 
 def _declaration(members: Members, callee: Callee) -> object:

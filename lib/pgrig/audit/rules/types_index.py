@@ -12,7 +12,8 @@ from pgrig.calls.members import DataType, Operator, OperatorClass
 from pgrig.calls.values import Value
 
 _CURE = "make the class's support functions agree with the operator, and set recheck where they cannot tell"
-_VALUES, _PROBES = 150, 14
+_VALUES = 150
+_ALL_PROBES, _FEWEST_PROBES = 2000, 14  # for all operators together, and for each
 _MANY_ROWS = 1500  # enough for pages to split
 _INTERNAL_ERROR = "XX000"
 _EXACT_ORDERING = ("gist", "spgist")  # other methods may find the nearest rows only roughly
@@ -89,6 +90,7 @@ def _queries(
 ) -> Iterator[tuple[str, Operator | None]]:
     """Each with its operator, or None if it need only not crash."""
     members = auditor.members
+    half = max(_ALL_PROBES // (sum(len(it.strategies) for it in members.classes) or 1), _FEWEST_PROBES) // 2
     for strategy in opclass.strategies:
         operator = members.operators[strategy.operator]
         is_its = operator.left == opclass.type or all(it.left != opclass.type for it in opclass.supports)
@@ -96,8 +98,8 @@ def _queries(
             continue
         [[_, kind], *_] = auditor.samples.pools.resolved([operator.left, operator.right])
         values = auditor.values(caller, kind, _VALUES)
-        step = len(values) // (_PROBES // 2) + 1
-        for value in dict.fromkeys([*values[: _PROBES // 2], *values[::-step]] if step > 6 else values):
+        step = len(values) // half + 1
+        for value in dict.fromkeys([*values[:half], *values[::-step]]):
             test = f"v {operator.sql} {value.sql()}"
             if strategy.is_ordering:
                 query = f"select array(select ({test})::float4 from t order by {test} limit 5)"
