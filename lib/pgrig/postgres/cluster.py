@@ -113,7 +113,7 @@ class Cluster:
         is_confined: bool = False,
         superuser: str = SUPERUSER,
     ) -> None:
-        self.installation, self._is_confined = installation, is_confined
+        self.installation, self.is_confined = installation, is_confined
         self.superuser = superuser
         self.bindir = bindir or installation.bindir  # where `postgres` is taken from
         self.env: Mapping[str, str] = {}  # more for the server's environment
@@ -158,7 +158,7 @@ class Cluster:
         command: process.Argv = [self.bindir / "postgres", "-D", self.data, "-k", self.socket, *options]
         with self.log_path.open("ab") as log:
             self._server = process.spawn(
-                confined(command, env) if self._is_confined else command,
+                confined(command, env) if self.is_confined else command,
                 stop_with="QUIT",
                 stdout=log,
                 stderr=log,

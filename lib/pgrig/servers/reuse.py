@@ -75,7 +75,8 @@ def finish_template(cluster: Cluster, template: str) -> bool:
     """Give a new install a database to clone, and empty statistics. False if no copy can be lent twice."""
     with cluster.wire() as wire:
         if cluster.installation.major < FIRST_REUSED:
-            wire.values(_RESET_COUNTS)
+            if not cluster.is_confined:  # with no network there is no statistics collector to wait for
+                wire.values(_RESET_COUNTS)
             return False
         reusable, clonable = wire.values(packaged(__file__, "traits.sql"))
         is_quiet = reusable == "t" and not activity(wire).busy

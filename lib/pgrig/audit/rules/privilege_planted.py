@@ -27,6 +27,7 @@ from pgrig.files import packaged
 from pgrig.postgres.database import identifier
 
 _CURE = "qualify the name with its schema, as in pg_catalog.NAME, and cast each argument to the exact type"
+_REQUIRED_CURE = "qualify the name; since Postgres 16, @extschema:NAME@ is the schema of what it requires"
 # What depends on a planted object, and is neither planted itself nor part of one.
 _BOUND = (
     f"select pg_describe_object(classid, objid, objsubid) from pg_depend, lateral (select array("
@@ -132,7 +133,8 @@ def _check(auditor: Auditor, scene: _Scene, _: Caller) -> Iterator[Outcome]:
             problem = (
                 f"can be planted by an ordinary user, and the script then {'runs' if runs else 'binds'} it"
             )
-            yield Defect(plant.label, problem, shown.lines(), _CURE, origin, plant.name)
+            cure = _CURE if plant.kind in ("function", "operator") else _REQUIRED_CURE
+            yield Defect(plant.label, problem, shown.lines(), cure, origin, plant.name)
 
 
 def _stored_uses(caller: Caller) -> Iterator[Use]:
