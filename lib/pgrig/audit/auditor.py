@@ -33,6 +33,7 @@ class Auditor:
     callers: Callers
     seed: int
     seconds: float = 0  # for further calls
+    may_take_minutes: bool = False
     _valid: dict[tuple[int, int], list[Value]] = field(default_factory=dict)
 
     @property

@@ -30,6 +30,7 @@ def audit(options: AuditOptions, recorder: Recorder) -> Iterator[Result]:
     project, target = Project.find(options.root), Target(options.pg, checked=options.checked)
     rules = chosen_rules(options.only)
     with auditing(project, target, recorder, options.jobs, options.seed, options.time or 0) as auditor:
+        auditor.may_take_minutes = bool(options.only or options.time)
         build = auditor.callers.build
         recorder.add_inputs([], build.contents)
         recorder.begin(build.name, build.installation.version, f"seed {options.seed}")

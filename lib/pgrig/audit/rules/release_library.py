@@ -14,6 +14,8 @@ from pgrig.calls.members import Callee, Members
 from pgrig.calls.values import quoted
 from pgrig.errors import InstallError
 from pgrig.extension.build import Build, Step
+from pgrig.extension.builds.systems import PGRX
+from pgrig.extension.find import find_build_file
 from pgrig.extension.releases import files_for
 from pgrig.recorder import Recorder
 from pgrig.snapshot.difference import Breakage
@@ -21,6 +23,7 @@ from pgrig.upgrade.routes import Routes
 from pgrig.upgrade.symbols import NO_SYMBOL_CHECKS, SYMBOL_CHECKS, missing_symbols
 
 _CURE = "keep the old symbol's signature, or test PG_NARGS(), and give the new declaration a new symbol"
+_SLOW = "its SQL takes a Rust build of the tag; `pgrig audit release/library` makes that"
 
 
 def trials(auditor: Auditor) -> list[Trial]:
@@ -32,6 +35,9 @@ def trials(auditor: Auditor) -> list[Trial]:
     versions = (tagged or older)[-1:] + [extension.version] * (extension.version in releases.tags)
     if not versions:
         raise DoesNotApply("no earlier release")
+    file = find_build_file(auditor.builder.project)
+    if file and file.system is PGRX and not auditor.may_take_minutes:
+        return [Trial(f"version {versions[0]}", lambda _: [Untested(f"version {versions[0]}", _SLOW)])]
     return [Trial(f"version {it}", partial(_check, auditor, it)) for it in versions]
 
 
