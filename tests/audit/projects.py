@@ -140,7 +140,7 @@ LAWS = {
     + operator(">", "tag_gt", "tag", _LOWER.format(">"))
     + operator("^@", "tag_starts", "tag", "starts_with(a::text, b::text)", "⟦, commutator = ^@¦⟧")
     + """create function tag_cmp(a tag, b tag) returns int language sql immutable strict
-  as 'select bttextcmp(lower(a::text) collate "C", lower(b::text))';
+  as 'select bttextcmp(lower(a::text) collate "C", lower(b::text)) * (1 + random() * 99)::int';
 create function tag_hash(a tag) returns int language sql immutable strict
   as 'select hashtext(⟦¦lower⟧(a::text) collate "C")';
 create operator class tag_ops for type tag using hash as operator 1 =, function 1 tag_hash(tag);

@@ -65,6 +65,7 @@ class Callee(Struct, eq=False):
     body: str = ""  # in C, its symbol
     binding: str = ""  # its library and its result
     combines: bool = False
+    is_comparison: bool = False  # a btree's
     search_path: str | None = None
     owner: str = ""
 

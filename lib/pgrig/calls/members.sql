@@ -53,6 +53,8 @@ select json_build_object(
       array(select it from unnest(array[aggtransfn, aggfinalfn, aggcombinefn, aggserialfn, aggdeserialfn,
         aggmtransfn, aggminvtransfn, aggmfinalfn]::oid[]::int8[]) it where it <> 0) as supports,
       coalesce(aggcombinefn::oid <> 0, false) as combines,
+      p.oid in (select amproc from pg_amproc join pg_opfamily f on f.oid = amprocfamily join pg_am a on a.oid = opfmethod
+        where amname = 'btree' and amprocnum = 1) as is_comparison,
       (select substr(s, 13) from unnest(proconfig) s where starts_with(s, 'search_path=')) as search_path,
       pg_get_userbyid(proowner) as owner
     from routine p join pg_language l on l.oid = prolang left join pg_aggregate on aggfnoid = p.oid

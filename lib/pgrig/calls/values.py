@@ -100,7 +100,9 @@ class RoutineCall:
             words[-1] = f"variadic {words[-1]}"
         for place in callee.outputs if callee.kind == "p" else ():
             words.insert(place, "null")
-        return f"{name}({', '.join(words) or '*' * (callee.kind == 'a')})"
+        call = f"{name}({', '.join(words) or '*' * (callee.kind == 'a')})"
+        # Only a comparison's sign counts, and the size of memcmp's result depends on where the values lie.
+        return f"sign({call})" if callee.is_comparison else call
 
     def script(self, spelling: Spelling = _AS_READ, *, printing: bool = False) -> list[str]:
         """The statements that make the call. With `printing`, its result cannot flood the client."""
