@@ -147,6 +147,8 @@ create operator class tag_ops for type tag using hash as operator 1 =, function 
 create operator class tag_ops for type tag using btree as
   operator 1 <, ⟦¦operator 2 <=,⟧ operator 3 =, operator 4 >=, operator 5 >, function 1 tag_cmp(tag, tag);
 create aggregate total(int8) (sfunc = int8pl, stype = int8, combinefunc = ⟦int8larger¦int8pl⟧);
+create function earlier(a int, b int) returns int language sql immutable strict parallel safe as 'select a';
+create aggregate first(int) (sfunc = earlier, stype = int, combinefunc = earlier, parallel = safe);
 create aggregate joined(text) (sfunc = textcat, stype = text, combinefunc = textcat);
 """,
 }
@@ -164,6 +166,8 @@ create function dice(n int) returns float8 language sql ⟦immutable¦⟧ as 'se
 create function today() returns date language sql ⟦immutable¦stable⟧ as 'select current_date';
 create function tenant() returns text language sql ⟦immutable¦stable⟧
   as $$select current_setting('probe.tenant', true)$$;
+create function memory() returns text language sql ⟦immutable¦stable⟧
+  as $$select current_setting('work_mem')$$;
 create function later(t timestamptz) returns timestamptz language sql immutable
   as 'select to_timestamp(extract(epoch from t) + 1)';
 create function next_ticket(n int) returns int8 {_PLPGSQL} ⟦parallel safe¦⟧

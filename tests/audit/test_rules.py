@@ -37,7 +37,14 @@ WANTED = {
         LABELS,
         {
             "calls/cancel": ["stubborn()"],
-            "labels/immutable": ["day_of(timestamp", "shown(date)", "dice(integer)", "today()", "tenant()"],
+            "labels/immutable": [
+                "day_of(timestamp",
+                "shown(date)",
+                "dice(integer)",
+                "today()",
+                "tenant()",
+                "memory()",
+            ],
             "labels/parallel": ["next_ticket(integer)"],
             "install/schema": ["rate()"],
             "privilege/definer": ["is_root(name)", "loud(text)"],

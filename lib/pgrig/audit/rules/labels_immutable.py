@@ -33,13 +33,14 @@ _OTHER_SETTINGS: list[Settings] = [
 ]
 _OTHER_PATH = {"search_path": "pg_catalog"}
 _FOR_OUTPUT = ("extra_float_digits", "bytea_output")  # Postgres's own IMMUTABLE output functions read them
-_OWN_SETTINGS = """select json_object_agg(name, case vartype
+_OWN_SETTINGS = """select json_object_agg(lower(name), case vartype
   when 'bool' then (not setting::bool)::text when 'string' then 'a'
   when 'enum' then (array_remove(enumvals, setting))[1]
   else case when setting::float8 + 1 <= max_val::float8 then (setting::numeric + 1)::text else min_val end
   end)
-from pg_settings where context = 'user' and name like '%.%' and name not like 'plpgsql.%'"""
-_PLACEHOLDER = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)+")
+from pg_settings where context = 'user' and name not like 'plpgsql.%' and name <> 'search_path'
+  and (name like '%.%' or lower(name) = any({}))"""
+_SETTING_NAME = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)*", re.ASCII | re.IGNORECASE)
 _SECONDS = 1.0
 
 
@@ -56,14 +57,16 @@ def _calls(survey: CallLog) -> list[Answered]:
 def _own_settings(auditor: Auditor, surveys: list[CallLog]) -> Settings:
     """Another value for each setting that a library defines, or that a body seems to read."""
     bodies = (it.body for it in auditor.members.callees if "current_setting" in it.body.lower())
-    found = {text: "1" for body in bodies for text in strings_in(body) if _PLACEHOLDER.fullmatch(text)}
+    names = [it.lower() for body in bodies for it in strings_in(body) if _SETTING_NAME.fullmatch(it)]
+    found = {it: "7" for it in names if "." in it}
     with auditor.callers.take() as caller, suppress(Died):
         for survey in {
             it.callee.binding.split()[0]: it for it in surveys if it.callee.language == "c"
         }.values():
             caller.ask(f"select fmgr_c_validator({survey.callee.oid})")  # which loads its library
             caller.ask(f"select {printed(_calls(survey)[0].call.sql())}", _SECONDS)
-        found |= json.loads(caller.ask(_OWN_SETTINGS).value or "{}")
+        listed = f"array[{', '.join(map(quoted, names))}]::text[]"
+        found |= json.loads(caller.read(_OWN_SETTINGS.format(listed))[0] or "{}")
         found = {k: v for k, v in found.items() if v and not caller.ask(_setting(k, v)).error}
     return found
 

@@ -23,6 +23,7 @@ _IN_WORKERS = [
         for it in ("parallel_setup_cost", "parallel_tuple_cost", "min_parallel_table_scan_size")
     ),
     "set parallel_leader_participation = off",
+    "set max_parallel_workers_per_gather = 2",
 ]
 _WORD = re.compile(r"(-?\d+\.?\d*(?:e[-+]?\d+)?)|\w+")
 _VALUES = 6
@@ -99,6 +100,7 @@ def _table(call: RoutineCall, columns: list[str], parts: list[list[RoutineCall]]
         for it in part
     )
     return [
+        "set max_parallel_workers_per_gather = 0",
         f"create table t (part int{listed}) partition by list (part)",
         *(f"create table t{n} partition of t for values in ({n})" for n in (1, 2, 3)),
         f"insert into t values ({'), ('.join(rows)})",
