@@ -120,11 +120,11 @@ Datum {}(PG_FUNCTION_ARGS) {{ PG_RETURN_INT32(1); }}
 
 def test_no_function_is_blamed_for_postgres_or_for_its_argument(project):
     sql = """create type code;
-create function code_in(cstring) returns code language internal immutable strict as 'int4in';
-create function code_out(code) returns cstring language internal immutable strict as 'int4out';
-create type code (input = code_in, output = code_out, like = int4);
-create function size(code) returns int language internal immutable strict as 'int4abs';
-create function seven() returns code language sql immutable as $$select '777'::code$$;
+create function code_in(cstring) returns code language internal immutable strict as 'uuid_in';
+create function code_out(code) returns cstring language internal immutable strict as 'uuid_out';
+create type code (input = code_in, output = code_out, like = uuid);
+create function size(code) returns int language internal immutable strict as 'uuid_hash';
+create function seven() returns code language sql immutable as $$select md5('7')::code$$;
 create function slow() returns text language sql
   as $$select translate(repeat('1', 90000), repeat('a', 90000), '')$$;
 """
