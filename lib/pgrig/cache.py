@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,18 +32,31 @@ def root() -> Path:
             folder = Path("/var/cache/pgrig")  # the server's account cannot enter root's home
     if not folder.exists():
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _create(folder)
         except OSError as error:
             raise PgrigError(
                 f"cannot create the cache {folder}: {error.strerror}; set PGRIG_CACHE"
             ) from error
-        scratch.share_with_server(folder)
     if not scratch.server_can_reach(folder):
         raise PgrigError(
             f"as root, pgrig runs Postgres as 'nobody', who cannot enter {folder}; "
             "set PGRIG_CACHE to a folder that is not under a private one"
         )
     return folder
+
+
+def _create(folder: Path) -> None:
+    """Under another name at first, or another thread or run could find it before the server may enter it."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(prefix=".pgrig-", dir=folder.parent))
+    scratch.share_with_server(draft)
+    (draft / "README").write_text("pgrig's cache\n")  # a rename replaces only an empty folder
+    try:
+        draft.rename(folder)
+    except OSError:
+        scratch.remove_tree(draft)
+        if not folder.is_dir():
+            raise
 
 
 def key(*parts: object) -> str:

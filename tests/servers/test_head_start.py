@@ -1,5 +1,6 @@
 """What spares a run its start: a stage that is revised, a server that starts early, and no restart."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ from pgrig import cache
 from pgrig.extension.build import Build
 from pgrig.extension.stage import stage
 from pgrig.postgres.installation import locate_postgres
+from pgrig.scratch import Scratch
 from pgrig.servers.standby import Standby
 from pgrig.servers.throwaway import Throwaway
 
@@ -83,3 +85,10 @@ def test_a_lone_file_sees_no_shared_memory_that_the_install_took(project):
 def test_a_lone_file_gets_the_settings_that_the_set_up_stored(project):
     files = {"setup.sql": "alter system set max_connections = 77;", "pgrig.toml": 'setup = ["setup.sql"]'}
     project(files | spec("current_setting('max_connections')", "'77'")).run("test").expect(0)
+
+
+def test_threads_may_all_be_the_first_to_use_the_cache(monkeypatch):
+    with Scratch(on_disk=True) as scratch, ThreadPoolExecutor(8) as pool:
+        for number in range(50):
+            monkeypatch.setenv("PGRIG_CACHE", str(folder := scratch.path / str(number)))
+            assert set(pool.map(lambda _: cache.root(), range(8))) == {folder}

@@ -56,9 +56,10 @@ class Bench:
         command = ["sh", str(shutil.copy(_PEERS / script, self.scratch.path)), *arguments]
         return _passed(command, cwd=self.theirs, env=env, **server_account())
 
-    def hand_over(self) -> None:
+    def hand_over(self, *more: Path) -> None:
         if account := server_account():
-            process.output(["chown", "-R", f"{account['user']}:{account['group']}", self.theirs.parent])
+            owner = f"{account['user']}:{account['group']}"
+            process.output(["chown", "-R", owner, self.theirs.parent, *more])
 
 
 @dataclass(frozen=True)
@@ -174,11 +175,11 @@ def _watched(bench: Bench, repeats: int) -> Pairs:
 
 def _on_four_majors(bench: Bench, repeats: int) -> Pairs:
     """Each side has pinned builds of its own. pgrig keeps only what does not depend on the project."""
-    own, work = bench.scratch.path / "cache", bench.theirs.parent
-    fetching = process.environment({"PGRIG_CACHE": str(work / "cache")})
+    own, copies = bench.scratch.path / "cache", bench.scratch.path / "peer-cache"
+    fetching = process.environment({"PGRIG_CACHE": str(copies)})
     prefixes = [process.output([sys.executable, "-c", _FETCH, str(it)], env=fetching) for it in _MAJORS]
-    write_missing_headers(work)
-    bench.hand_over()
+    write_missing_headers(bench.theirs.parent)
+    bench.hand_over(copies)
     command = [_PGRIG, "test", "--pg", ",".join(map(str, _MAJORS))]
     env = process.environment({"PGRIG_CACHE": str(own), "PGRIG_PINNED": "1"})
     pairs = []
