@@ -177,6 +177,7 @@ class Builder:
     installation: Installation
     repository: Path | None = None  # if the project is one folder of a larger one
     test_functions: bool = False  # have the build compile in the tests that run inside the server
+    _built: list[Extension] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @classmethod
     def on_postgres(cls, project: Project, major: int | None) -> "Builder":
@@ -198,13 +199,14 @@ class Builder:
     def tree(self) -> Path:
         return self.repository or self.project.root
 
-    @cached_property
+    @property
     def extension(self) -> Extension:
-        config = self.project.config
-        self.project.require_extension()
-        return find.find_extension(
-            self.tree, self.installation, config.extension, config, test_functions=self.test_functions
-        )
+        """Not a cached_property, whose one lock in Python 3.11 would have the majors build in turn."""
+        if not self._built:
+            self.project.require_extension()
+            arguments = self.tree, self.installation, self.project.config.extension, self.project.config
+            self._built.append(find.find_extension(*arguments, test_functions=self.test_functions))
+        return self._built[0]
 
     @cached_property
     def build_file(self) -> BuildFile | None:

@@ -12,6 +12,7 @@ import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -189,6 +190,16 @@ def _search_path(call: CompilerCall, source: str) -> list[str]:
     return [*re.findall(r"(?m)^ (.*)", listed[1]), *re.findall(r'(?m)^ignoring .* directory "(.*)"', said)]
 
 
+@lru_cache(maxsize=2048)  # a project's files share nearly all their headers
+def _names_in(source: bytes) -> list[str] | None:
+    """The headers that a text asks for. None if it may depend on what the compiler does not report."""
+    text = source.replace(b"\\\n", b"")
+    joined = re.sub(rb'"\s*"', b"", text)
+    if any(re.search(pattern, joined) for pattern in _UNREPORTED):
+        return None
+    return [*map(os.fsdecode, re.findall(rb'(?:include|include_next|embed)[ \t(]*["<]([^">\n]+)[">]', text))]
+
+
 def _remember(
     record: Path,
     call: CompilerCall,
@@ -197,15 +208,13 @@ def _remember(
     outcome: tuple[bytes, bytes],
     started: int,
 ) -> None:
-    text = b"\n".join([*files.values(), *map(os.fsencode, call.command)]).replace(b"\\\n", b"")
-    joined = re.sub(rb'"\s*"', b"", text)
-    if any(re.search(it, joined) for it in _UNREPORTED) or not (searched := _search_path(call, source)):
+    texts = [_names_in(it) for it in (*files.values(), os.fsencode("\n".join(call.command)))]
+    if None in texts or not (searched := _search_path(call, source)):
         return
     # The compiler lists where it found a header, not how it was asked for: that is some end of the path.
     # The names in the text add the headers that it looked for in vain.
     asked = {path.split("/", count)[-1] for path in files for count in range(path.count("/") + 1)}
-    written = re.findall(rb'(?:include|include_next|embed)[ \t(]*["<]([^">\n]+)[">]', text)
-    asked.update(map(os.fsdecode, written))
+    asked.update(name for names in texts for name in names or ())
     bases = {call.cwd, *map(call.path, searched), *map(os.path.dirname, files)}
     middles: dict[str, list[str]] = {}
     for middle in {os.path.dirname(name) for name in asked}:

@@ -100,7 +100,7 @@ def _users_compiler(language: str) -> str:
 
 
 class _Wrappers:
-    """They add debug information, for the stack of a crash. `last` outranks a build's own flags."""
+    """They add line tables, for the stack of a crash. `last` outranks a build's own flags."""
 
     def __init__(
         self, installation: Installation, folder: Path, trees: list[str], cached: bool, last: str = ""
@@ -112,7 +112,7 @@ class _Wrappers:
             for it in _COMPILERS
             if self.is_foreign and cached
         }
-        self._options = ["-g", *(f"-fdebug-prefix-map={it}={SOURCE_MARK}" for it in trees)]
+        self._options = ["-g1", *(f"-fdebug-prefix-map={it}={SOURCE_MARK}" for it in trees)]
         if self.is_foreign:
             write_missing_headers(folder)
             self._options += ["-idirafter", str(folder)]
