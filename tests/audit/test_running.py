@@ -122,3 +122,25 @@ def test_a_tree_gives_the_types_of_arguments_as_they_were_written():
     cast = "{RELABELTYPE :arg {VAR :vartype 1043} :resulttype 25 :relabelformat 2}"
     tree = f"{{FUNCEXPR :funcid 870 :funcresulttype 25 :funcformat 0 :name a\\(\\ b :args ({cast})}}"
     assert list(uses_in(tree)) == [Use("function", 870, (1043,), 25)]
+
+
+def test_a_crash_that_two_rules_meet_is_one_finding(project):
+    source = """#include "postgres.h"
+#include "fmgr.h"
+PG_MODULE_MAGIC;
+PG_FUNCTION_INFO_V1(step);
+Datum step(PG_FUNCTION_ARGS)
+{
+    PG_RETURN_INT32(PG_ARGISNULL(1) ? *(volatile int *) 0 : Max(PG_GETARG_INT32(0), PG_GETARG_INT32(1)));
+}
+"""
+    script = """create function step(int, int) returns int language c as 'probe';
+        create aggregate most(int) (sfunc = step, stype = int, initcond = 0, combinefunc = int4larger);"""
+    makefile = (
+        "MODULES = probe\nEXTENSION = probe\nDATA = probe--1.sql\n"
+        "PGXS := $(shell $(PG_CONFIG) --pgxs)\ninclude $(PGXS)\n"
+    )
+    run = project({"probe.c": source, "probe--1.sql": script, "Makefile": makefile}).run(
+        "audit", "-v", "crash", "aggregate"
+    )
+    run.expect(1, "as calls/crash shows", "transition and final", "2 findings")

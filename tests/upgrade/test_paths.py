@@ -87,3 +87,20 @@ def test_one_broken_or_missing_script_is_explained_once(project):
     run = project(files).run("check-upgrade")
     run.expect(1, "like 4 -> 5", "NO PATH 1 -> 5  like 2 -> 5", "add probe--0--3.sql", "5 failed")
     assert (run.output.count("division by zero"), run.output.count("add probe--2--3.sql")) == (1, 1)
+
+
+def test_a_tags_script_is_what_make_made_of_it(project):
+    makefile = "EXTENSION = probe\nDATA_built = $(notdir $(wildcard in/*.sql))\nPG_CONFIG ?= pg_config\n"
+    makefile += (
+        "PGXS := $(shell $(PG_CONFIG) --pgxs)\ninclude $(PGXS)\n%.sql: in/%.sql\n\tsed s/KIND/int/ $< >$@\n"
+    )
+    table = "create table t (a KIND);"
+    repository = project(
+        {"Makefile": makefile, "probe.control": "default_version = '1'", "in/probe--1.sql": table}
+    )
+    for command in (["init"], ["add", "."], ["commit", "-m", "one"], ["tag", "v1"]):
+        repository.git(*command)
+    repository.write(
+        {"probe.control": "default_version = '2'", "in/probe--2.sql": table, "in/probe--1--2.sql": ""}
+    )
+    repository.run("check-upgrade").expect(0, "same  1 -> 2")

@@ -16,7 +16,9 @@ _QUICK = "--duration 0.1 --repeats 1 --no-baseline"
 # Each task's arguments, and the nox session that runs just that.
 _TASKS = {
     "test": ("", "test"),
+    "audit": ("", "audit"),
     "check-upgrade": ("", ""),
+    "write-upgrade": ("", ""),
     "roundtrip": ("", ""),
     "sync-upgrade": ("", ""),
     "coverage": ("", ""),
@@ -118,7 +120,9 @@ def _large_inputs() -> None:
         ("A million assertions in one file", _one_spec(rows), ["test"]),
         ("A spec that prints without end", _one_spec("\\! yes"), ["test"]),
         ("A 5 MB non-ASCII script of 5,000 functions", _large_script(), on_script),
-        ("50 versions", versions(50), ["check-upgrade"]),
+        ("50 versions", versions(50), ["check-upgrade", "write-upgrade"]),
+        ("300 PL/pgSQL functions", _thresholds(300), ["audit"]),
+        ("3,000 of them", _thresholds(3000), ["audit"]),
         ("40 mutants and 10 specs", _thresholds(10), ["mutate --fresh"]),
         ("400 mutants and 100 specs", _thresholds(100), ["mutate --fresh"]),
         ("A contract of 10,000 assertions", versions(1) | _contract(10_000), ["verify"]),

@@ -114,6 +114,8 @@ def _cure(calls: list[RoutineCall]) -> str:
         return "test CALLED_AS_TRIGGER and the TRIGGER_FIRED_* macros before reading the trigger's data"
     if call.form in (AS_TEXT, AS_BINARY):
         return "check the input's length and form as you read it, and raise an error with ereport"
+    if any(map(is_null, arguments)) and call.callee.kind == "a":
+        return "test PG_ARGISNULL in the transition and final functions, for the state and for each argument"
     if any(map(is_null, arguments)):
         return "declare the function STRICT, or test PG_ARGISNULL before reading an argument"
     if any("null" in it for it in arrays):

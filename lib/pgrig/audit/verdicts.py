@@ -32,6 +32,7 @@ class Judge:
         major = auditor.builder.installation.major
         self._accepted = [it for it in self._project.config.audit.accept if major in (it.majors or [major])]
         self._used: list[Accepted] = []
+        self._first_rules: dict[tuple[str, str, str], str] = {}
         for it in self._project.config.audit.accept:
             if not any(matches(it.rule, rule.id) for rule in RULES):
                 known = ", ".join(rule.id for rule in RULES)
@@ -39,6 +40,7 @@ class Judge:
 
     def result(self, rule: str, outcomes: list[Outcome], trials: Sequence[Trial]) -> Result:
         result = RuleResult(rule, Status.PASS)
+        outcomes = [self._unless_repeated(rule, it) for it in outcomes]
         defects = {(it.object, it.problem): it for it in outcomes if isinstance(it, Defect)}
         families: dict[object, list[tuple[str, Check]]] = {}
         for key, defect in defects.items():
@@ -59,6 +61,14 @@ class Judge:
                 f"{result.checks[0].description}: {result.checks[0].reason}",
             )
         return result
+
+    def _unless_repeated(self, rule: str, outcome: Outcome) -> Outcome:
+        """A function that dies under one rule dies in the same place under the next."""
+        if isinstance(outcome, Defect) and outcome.family:
+            first = self._first_rules.setdefault((outcome.object, outcome.problem, outcome.family), rule)
+            if first != rule:
+                return Untested(outcome.object, f"it {outcome.problem}, as {first} shows")
+        return outcome
 
     def stale(self, rules: list[str]) -> Iterator[Result]:
         """The entries that stand for nothing. Only those of these rules' findings are known."""

@@ -166,9 +166,7 @@ class Releases:
 
         def fill(folder: Path) -> None:
             with Scratch(on_disk=True) as scratch:
-                whole = self._unbuilt(tag, version, scratch.path) or self._built(
-                    tag, scratch.path, _SCRIPTS_ONLY
-                )
+                whole = self._released(tag, version, scratch.path)
                 arriving = [path for (_, new), path in whole.upgrade_scripts.items() if new == version]
                 for name, path in files_for(whole, whole.install_path(version) + arriving).items():
                     (copy := folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -284,6 +282,18 @@ class Releases:
         assert self._repository
         root = tree / self.project.root.relative_to(self._repository)
         return root if (tree / tag.control).is_relative_to(root) else tree
+
+    def _released(self, tag: Tag, version: str, scratch: Path) -> Extension:
+        """make may rewrite a committed script as it installs it. If it fails, that script must do."""
+        assert self._repository
+        if not (committed := self._unbuilt(tag, version, scratch)):
+            return self._built(tag, scratch, _SCRIPTS_ONLY)
+        rules = (r"DATA_built|\.sql *:", tag.commit, "--", ":(glob)**/*[Mm]akefile", ":(glob)**/*.mk")
+        if git.ask(self._repository, "grep", "-lE", *rules):
+            with suppress(PgrigError):
+                if (built := self._built(tag, scratch, _SCRIPTS_ONLY)).install_path(version):
+                    return built
+        return committed
 
     def _unbuilt(self, tag: Tag, version: str, scratch: Path) -> Extension | None:
         """The scripts as they were committed, unless a build has to generate or choose some."""
