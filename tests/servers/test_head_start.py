@@ -67,7 +67,7 @@ def test_a_standby_serves_the_new_files_of_its_own_recipe_only(tmp_path):
             assert database.query(f"select pg_read_file('../pgrig-{name}')") == "old"
 
 
-@pytest.mark.parametrize("config", ["", "[settings]\nshared_preload_libraries = 'probe'"])
+@pytest.mark.parametrize("config", ["", "[settings]\nShared_Preload_Libraries = 'probe'"])
 def test_each_run_has_the_library_of_its_own_sources(project, config):
     script = NATIVE["probe--1.sql"] + "create table installed as select answer();"
     repository = project(NATIVE | {"pgrig.toml": config, "probe--1.sql": script})

@@ -66,6 +66,8 @@ class Standby:
         # A server reads files of these two kinds only when it is asked for them.
         if not is_compiled or not all(it.startswith(("lib/", "share/extension/")) for it in build.staged):
             return None
+        if "shared_preload_libraries" in build.settings:  # it would only start the old library in vain
+            return None
         recipe = _Recipe.of(build)
         with self._lock:
             if self._is_first and recipe != self._recipe:
