@@ -12,7 +12,8 @@ STEPS = (
     ("ruff", "check"),
     ("mypy",),
     ("lint-imports",),
-    ("pytest", "-q", "-n", "auto"),
+    # One more than the cores, since many tests wait for a timeout or a signal.
+    ("pytest", "-q", "--dist", "worksteal", "-n", str((os.cpu_count() or 1) + 1)),
     ("pgrig", "test"),
 )
 

@@ -42,7 +42,7 @@ def test_a_generated_install_script_is_left_to_make(project):
     repository = project(
         {"probe.control": control, "sql/probe.sql": "select 1;", "Makefile": head % "1.0" + PGXS + rule}
     )
-    repository.run("bump", "1.1").expect(0, "make generates")
+    repository.run("bump", "1.1").expect(0, "The build generates")
     after = files(repository)
     assert after.keys() == {"probe.control", "sql/probe.sql", "sql/probe--1.0--1.1.sql", "Makefile"}
     assert after["Makefile"] == head % "1.1" + PGXS + rule
