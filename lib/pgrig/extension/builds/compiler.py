@@ -219,7 +219,8 @@ def _remember(
     middles: dict[str, list[str]] = {}
     for middle in {os.path.dirname(name) for name in asked}:
         middles.setdefault("/" if middle[:1] == "/" else middle.split("/")[0].lower(), []).append(middle)
-    names = {os.path.basename(name).lower() + ending for name in asked for ending in ("", ".gch", ".pch")}
+    last_parts = {name.rpartition("/")[2].lower() for name in asked}
+    names = {name + ending for name in last_parts for ending in ("", ".gch", ".pch")}
     found = _present(*(places := (sorted(bases), middles, names)))
     precompiled = any(path.endswith((".gch", ".pch")) for path in found)
     changed = max(stat(path).st_ctime_ns for path in (*files, *found) for stat in (os.stat, os.lstat))
