@@ -196,15 +196,15 @@ class _Discovery:
 
     def _undeclared(self) -> Iterator[Case]:
         """CMake and Meson projects often declare a suite only if they find what it needs."""
-        file = self.subject.builder.build_file if self.extension and self.extension.sources else None
-        if self.extension and file and file.system in (CMAKE, MESON):
-            sources = self.extension.sources
-            folders = {
-                found[1]
-                for name, path in sources.items()
-                if (found := re.fullmatch(r"(.*/|)sql/([^/]+)\.sql", name)) and path not in self.taken
-                if f"{found[1]}expected/{found[2]}.out" in sources and self.project.root in path.parents
-            }
+        sources = self.extension.sources if self.extension else {}
+        folders = {
+            found[1]
+            for name, path in sources.items()
+            if (found := re.fullmatch(r"(.*/|)sql/([^/]+)\.sql", name)) and path not in self.taken
+            if f"{found[1]}expected/{found[2]}.out" in sources and self.project.root in path.parents
+        }
+        # Finding the build file walks the tree again, so most runs never ask.
+        if folders and (file := self.subject.builder.build_file) and file.system in (CMAKE, MESON):
             for folder in sorted(folders):
                 yield Unlisted(f"{folder}sql/", f"{file.system.title} declares no test of these files here")
 

@@ -21,7 +21,7 @@ from pgrig.postgres import script
 from pgrig.postgres.cluster import SUPERUSER
 from pgrig.postgres.database import identifier, literal
 from pgrig.postgres.installation import Installation, locate_postgres
-from pgrig.project import Project, control_files
+from pgrig.project import Project
 
 if TYPE_CHECKING:
     from pgrig.extension.supabase.contents import SupabaseFolder
@@ -219,7 +219,7 @@ class Builder:
     def sibling(self, name: str) -> Extension | None:
         """Another extension of the same repository."""
         if name not in self._siblings:
-            is_here = any(find.name_of(control) == name for control in control_files(self.tree))
+            is_here = find.has_control(self.tree, name)
             arguments = self.tree, self.installation, name, self.project.config
             self._siblings[name] = find.find_extension(*arguments, suites=False) if is_here else None
         return self._siblings[name]

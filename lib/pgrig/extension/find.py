@@ -28,6 +28,11 @@ def find_control(root: Path, name: str | None = None) -> Path:
     return _chosen_control(root, name, control_files(root))
 
 
+def has_control(root: Path, name: str) -> bool:
+    """Whether the tree holds that extension's control file, or its template."""
+    return any(name_of(it) == name for it in control_files(root))
+
+
 def _without_side_folders(root: Path, controls: list[Path]) -> list[Path]:
     return [it for it in controls if SIDE_FOLDERS.isdisjoint(it.relative_to(root).parts)] or controls
 

@@ -22,7 +22,7 @@ from pgrig.extension.model import MAKEFILES, Extension, version_key
 from pgrig.extension.order import in_order, reachable
 from pgrig.files import walk
 from pgrig.postgres.installation import Installation, locate_postgres
-from pgrig.project import CONFIG_NAME, Project, control_files, is_for_tests
+from pgrig.project import CONFIG_NAME, Project, is_for_tests
 from pgrig.scratch import Scratch
 
 _DEFAULT_VERSION = re.compile(r"\s*default_version\s*=?\s*'?([^\s'#]+)")
@@ -253,8 +253,7 @@ class Releases:
     def _generating(self, commits: list[str]) -> dict[str, tuple[str, str]]:
         """Where the build makes the control file: for each commit, its build file and a placeholder."""
         assert self._repository
-        is_committed = any(find.name_of(it) == self.name for it in control_files(self.project.root))
-        if is_committed or not self._build_file:
+        if find.has_control(self.project.root, self.name) or not self._build_file:
             return {}
         path = self._build_file.path.relative_to(self._repository).as_posix()
         listed = git.ask(

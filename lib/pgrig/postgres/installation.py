@@ -58,9 +58,13 @@ class Installation:
         stats = [os.stat(self.bindir / "postgres"), *(entry.stat() for entry in entries if entry.is_file())]
         return str(self.bindir), self.version, len(stats), sum(s.st_mtime_ns + s.st_size for s in stats)
 
+    @property
+    def driver_folders(self) -> list[Path]:
+        """Where PGXS keeps pg_regress and pg_isolation_regress."""
+        return [self.pgxs.parents[1] / "test" / name for name in ("regress", "isolation")]
+
     def program(self, name: str) -> Path:
-        tests = self.pgxs.parent.parent / "test"
-        for folder in (self.bindir, tests / "regress", tests / "isolation"):
+        for folder in (self.bindir, *self.driver_folders):
             if (folder / name).is_file():
                 return folder / name
         raise PgrigError(

@@ -110,11 +110,8 @@ class Rounds:
 
 def _is_same(one: Subject, other: Subject) -> bool:
     """With the same paths, since only those of the latest plan are safe from eviction."""
-    return (one.build.key, one.build.files, one.project) == (
-        other.build.key,
-        other.build.files,
-        other.project,
-    )
+    is_same_build = one.build.key == other.build.key and one.build.files == other.build.files
+    return is_same_build and one.project == other.project
 
 
 def _saves(root: Path) -> Iterator[None]:

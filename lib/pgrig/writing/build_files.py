@@ -57,10 +57,8 @@ def _crate_edits(manifest: Path, old: str, new: str) -> Iterator[Edit]:
     homes, table = [manifest], "package"
     if isinstance(package.get("version"), dict):
         above = (it / manifest.name for it in manifest.parents)
-        homes, table = (
-            [it for it in above if it.is_file() and "[workspace" in read_exactly(it)][:1],
-            "workspace.package",
-        )
+        homes = [it for it in above if it.is_file() and "[workspace" in read_exactly(it)][:1]
+        table = "workspace.package"
     edit = _replacing(rf"\[{table}\].*\n(?:(?!\s*\[).*\n)*?\s*version\s*=\s*['\"]", old, new)
     for home in (it for it in homes if edit(read_exactly(it)) != read_exactly(it)):
         if not _SEMANTIC_VERSION.fullmatch(new):

@@ -12,7 +12,7 @@ from pgrig.extension.builds.systems import PGRX, PGXS
 from pgrig.extension.model import version_key
 from pgrig.files import write_atomically
 from pgrig.postgres.installation import locate_postgres
-from pgrig.project import Project, control_files
+from pgrig.project import Project
 from pgrig.recorder import Recorder
 from pgrig.results import Result, Status
 from pgrig.writing.build_files import script_edits, version_edits
@@ -98,8 +98,7 @@ def _edited_files(builder: Builder, new: str, scripts: list[Path]) -> _Edits:
         if meta.is_file():
             change = partial(with_meta_version, meta, name=name, old=old, new=new, is_copied=len(scripts) > 1)
             edit(meta, change, "version")
-    is_committed = any(find.name_of(it) == name for it in control_files(root))
-    control = find.find_control(root, name) if is_committed else None
+    control = find.find_control(root, name) if find.has_control(root, name) else None
     is_set = False
     if file:
         for it in script_edits(file, scripts):

@@ -36,10 +36,9 @@ def build(request: BuildRequest) -> Extension:
 def _postgres(place: BuildPlace) -> list[str]:
     """Whichever way a project looks for Postgres, it must find this one."""
     it = place.installation
-    drivers = it.pgxs.parents[1] / "test"
     values = {
         "PG_CONFIG": place.tools / "pg_config",
-        "CMAKE_PROGRAM_PATH": f"{place.tools};{drivers}/regress;{drivers}/isolation",
+        "CMAKE_PROGRAM_PATH": ";".join(map(str, [place.tools, *it.driver_folders])),
         "CMAKE_LIBRARY_PATH": it.libdir,
         "PostgreSQL_INCLUDE_DIR": it.includedir,
         "PostgreSQL_TYPE_INCLUDE_DIR": it.includedir_server,

@@ -33,6 +33,12 @@ def asking(folder: Path) -> str:
     return _ASK.format(folder=folder, requests=_REQUESTS)
 
 
+def parse_call(text: str) -> tuple[dict[str, str], list[str]]:
+    """The environment and the arguments that a script has written down."""
+    variables, _, arguments = text.partition("\0pgrig:arguments\0")
+    return dict(it.partition("=")[::2] for it in variables.split("\0")), arguments.split("\0")[:-1]
+
+
 @contextmanager
 def serving_objects(folder: Path, records: Path) -> Iterator[None]:
     """Answer the scripts that ask in `folder`, each in a thread."""
@@ -54,8 +60,9 @@ def serving_objects(folder: Path, records: Path) -> Iterator[None]:
             requests.write(b"\n")
             listener.join()
             # Only an interrupt does not wait for the compilers that are still at work.
-            for thread in threads if isinstance(sys.exception(), Exception | None) else ():
-                thread.join()
+            if isinstance(sys.exception(), Exception | None):
+                for thread in threads:
+                    thread.join()
 
 
 def _serve(path: Path, records: Path) -> None:
@@ -76,9 +83,7 @@ def _serve(path: Path, records: Path) -> None:
 
     with suppress(OSError, PgrigError):
         try:
-            variables, _, arguments = os.fsdecode(path.read_bytes()).partition("\0pgrig:arguments\0")
-            cwd, *command = arguments.split("\0")[:-1]
-            env = dict(it.partition("=")[::2] for it in variables.split("\0"))
+            env, (cwd, *command) = parse_call(os.fsdecode(path.read_bytes()))
             compile_cached(records, CompilerCall(command, cwd, env), answer)
         finally:
             if not is_answered:

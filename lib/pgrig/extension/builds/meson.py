@@ -13,9 +13,8 @@ def build(request: BuildRequest) -> Extension:
     arguments = request.recipe.meson
     with incremental(request, arguments) as state:
         place = state.place
-        drivers = place.installation.pgxs.parents[1] / "test"
         path = place.environment(installing=True)["PATH"]
-        place.variables["PATH"] = f"{path}:{drivers}/regress:{drivers}/isolation"
+        place.variables["PATH"] = ":".join(map(str, [path, *place.installation.driver_folders]))
         # Meson does not note what a project's own commands read while it is set up.
         again = ["--reconfigure"] if (place.output / "build.ninja").exists() else []
         place.run("meson", "setup", *again, *arguments, place.output, installing=True, merged=True)

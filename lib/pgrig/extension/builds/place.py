@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pgrig import cache, git, process
 from pgrig.errors import PgrigError
-from pgrig.extension.builds.compiles import serving_objects
+from pgrig.extension.builds.compiles import parse_call, serving_objects
 from pgrig.extension.builds.prefix import Prefix, lend_prefix, server_headers
 from pgrig.extension.builds.stamps import Stamp, stamps
 from pgrig.extension.builds.systems import BuildFailed, BuildRequest
@@ -174,11 +174,7 @@ class BuildPlace:
         """The environment and the arguments of each call of that recorder."""
         if not (record := self.tools / name).exists():
             return []
-        calls = []
-        for call in os.fsdecode(record.read_bytes()).split("pgrig:end\0")[:-1]:
-            variables, arguments = (part.split("\0")[:-1] for part in call.split("pgrig:arguments\0"))
-            calls.append((dict(it.partition("=")[::2] for it in variables), arguments))
-        return calls
+        return [parse_call(it) for it in os.fsdecode(record.read_bytes()).split("pgrig:end\0")[:-1]]
 
     def _shown(self, line: str) -> str:
         """With the project's files named as from its build file."""
