@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +20,8 @@ _CONTENTS = ".contents"
 _REVISION = ".revision"
 _NEVER_READ = {"terminfo", "man"}  # half of the files of a fetched Postgres
 _held: dict[Path, int] = {}
+# Threads that stat thousands of files side by side spend most of that time handing over Python's lock.
+scanning = threading.Lock()
 
 
 def root() -> Path:
@@ -99,7 +102,9 @@ def find(kind: str | Path, name: str) -> Path | None:
         return None
     fcntl.flock(descriptor, fcntl.LOCK_SH)
     was_evicted = not os.fstat(descriptor).st_nlink
-    if was_evicted or (folder not in _held and not _is_intact(folder)):
+    with scanning:
+        is_lost = was_evicted or (folder not in _held and not _is_intact(folder))
+    if is_lost:
         os.close(descriptor)
         return None
     os.utime(descriptor)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -89,3 +90,29 @@ def test_options_in_a_file_and_folders_in_the_environment(tree):
 def test_the_clock_and_side_outputs_are_never_cached(tree, source, option):
     cached(tree.write({"src/a.c": source + "\n"}), option)
     assert not records(tree)
+
+
+def test_a_header_that_was_read_once_and_then_edited_in_place(tree, monkeypatch):
+    monkeypatch.setattr(compiler, "_COARSEST_CLOCK_NS", 0)
+    before, header = cached(tree), tree.root / "last/sub/n.h"
+    times = header.stat()
+    header.write_text("#define N 2\n")
+    os.utime(header, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert cached(tree) != before
+
+
+def test_each_object_of_a_build_has_its_own_search_path(tree):
+    def build():
+        with serving_objects(tree.root.parent, tree.root / "records"):
+            for folder in ("one", "two"):
+                command = ["cc", f"-I{folder}", "-Ilast", "-c", "src/a.c", "-o", f"{folder}.o"]
+                subprocess.run(
+                    ["sh", "-c", asking(tree.root.parent), "sh", *command], cwd=tree.root, check=True
+                )
+                time.sleep(0.2)  # until its record is made
+        return (tree.root / "two.o").read_bytes()
+
+    before = build()
+    assert len(records(tree)) == 2
+    tree.write({"two/sub/n.h": "#define N 2\n"})
+    assert build() != before

@@ -1,8 +1,14 @@
 """Several majors in one run."""
 
 import json
+import threading
 
 import pytest
+
+from pgrig import processors
+from pgrig.recorder import Recorder
+from pgrig.run.majors import on_each_major
+from pgrig.testing import options
 
 RECENT = (
     "select tap.plan(1); select tap.ok(current_setting('server_version_num')::int > 150000, 'is recent');"
@@ -64,3 +70,18 @@ def test_files_are_isolated_on_the_majors_that_reuse_no_cluster(project):
     )
     repository = project({f"spec/{name}.sql": spec for name in "abc"})
     repository.run("test", "--pg", "13,14", "-j1").expect(0, "6 passed")
+
+
+def test_majors_that_run_side_by_side_share_the_processors(monkeypatch):
+    monkeypatch.setattr(processors, "count", lambda: 8)
+    together, shares = threading.Barrier(3, timeout=10), []
+
+    def entry(*_):
+        together.wait()
+        shares.append(processors.share())
+        together.wait()
+        return []
+
+    list(on_each_major(entry, options.TestOptions(pg="14,15,16"), Recorder()))
+    assert shares == [3, 3, 3]
+    assert processors.share() == 8

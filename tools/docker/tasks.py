@@ -23,8 +23,8 @@ class DockerOptions(Options):
 
 def _in_containers(name: str) -> Task:
     def work(options: DockerOptions) -> int:
+        from pgrig import processors
         from pgrig.project import Project
-        from pgrig.run.schedule import default_jobs
         from tools.docker.matrix import Matrix
 
         project = Project.find()
@@ -37,7 +37,7 @@ def _in_containers(name: str) -> Task:
         except ValueError as error:
             raise PgrigError(f"--args: {error}") from error
         names = [it.strip() for it in options.designs.split(",")]
-        limit = options.cpus or min(default_jobs(), MAX_DEFAULT_CPUS)
+        limit = options.cpus or min(processors.count(), MAX_DEFAULT_CPUS)
         return Matrix(project, name, majors, names, options.base_image, limit, arguments).run(
             dry=options.dry_run
         )

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+from pgrig import processors
 from pgrig.cases.base import Context, Subject
 from pgrig.coverage.sources import rewritten
 from pgrig.coverage.trace import tracing
@@ -15,7 +16,7 @@ from pgrig.mutation.mutants import Choice, Mutant, mutants_of
 from pgrig.project import Project
 from pgrig.run.options import Selection, Target
 from pgrig.run.plan import make_plan, subject_of
-from pgrig.run.schedule import default_jobs, run_cases
+from pgrig.run.schedule import run_cases
 from pgrig.servers.throwaway import Throwaway
 
 
@@ -31,7 +32,7 @@ def plain_verdict(subject: Subject, mutant: Mutant, selection: Selection) -> str
         Throwaway(private_stages=True) as server,
     ):
         plan = replace(make_plan(project, Target(), selection), subject=mutated)
-        context = Context(mutated, server, project.config.timeout, default_jobs())
+        context = Context(mutated, server, project.config.timeout, processors.count())
         try:
             results = list(run_cases(plan.cases, context))
         except InstallError:

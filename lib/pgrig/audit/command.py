@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from pgrig import processors
 from pgrig.audit import deaths
 from pgrig.audit.auditor import Auditor
 from pgrig.audit.defects import DoesNotApply, Outcome, Trial
@@ -22,7 +23,7 @@ from pgrig.recorder import Recorder
 from pgrig.results import Result, Status
 from pgrig.run.options import Target
 from pgrig.run.plan import subject_of
-from pgrig.run.schedule import Job, default_jobs, run_jobs
+from pgrig.run.schedule import Job, run_jobs
 from pgrig.servers.throwaway import Throwaway
 
 
@@ -61,7 +62,7 @@ def auditing(
         raise PgrigError(f"{subject.build.name} is a module with no control file, so it has no SQL to audit")
     with (
         Throwaway(recorder, confined=True) as server,
-        Callers(server, subject.build, jobs or default_jobs(), recorder) as callers,
+        Callers(server, subject.build, jobs or processors.count(), recorder) as callers,
     ):
         yield Auditor(subject.builder, callers, seed, seconds)
 

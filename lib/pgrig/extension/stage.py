@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Mapping
 from functools import partial
-from mmap import ACCESS_READ, mmap
+from mmap import ACCESS_COPY, mmap
 from pathlib import Path
 
 from pgrig import cache, process
@@ -19,6 +19,7 @@ from pgrig.postgres.installation import Installation
 from pgrig.scratch import Scratch
 
 _PADDING = 64
+_ZEROS = re.compile(rb"\0*")
 
 
 def stage(build: Build) -> Path:
@@ -120,11 +121,9 @@ def _fill(tree: Path, build: Build) -> None:
     homes = (installation.sharedir, installation.pkglibdir)
     own: dict[Path, bytes | mmap] = dict(_installed(build))
     with (installation.bindir / "postgres").open("rb") as file:
-        server = mmap(file.fileno(), 0, access=ACCESS_READ)  # reading it takes as long as all the rest
-    relocated: bytes | mmap = server
-    for real in homes:
-        relocated = _repoint(relocated, real, _staged_path(tree, installation, real))
-    own[installation.bindir / "postgres"] = relocated
+        server = mmap(file.fileno(), 0, access=ACCESS_COPY)  # reading it takes as long as all the rest
+    repointed = [_repoint(server, real, _staged_path(tree, installation, real)) for real in homes]
+    own[installation.bindir / "postgres"] = server
     pg_ctl = installation.bindir / "pg_ctl"
     has_library = any(name.startswith("lib/") for name in build.files)
     if has_library and not installation.is_sanitized and (handler := stack.handler()):
@@ -142,18 +141,25 @@ def _fill(tree: Path, build: Build) -> None:
         _make_folder(tree, _staged_path(tree, installation, installation.pkglibdir))
     for real in (installation.bindir, *homes, installation.libdir):
         _link_the_rest(tree, real, _staged_path(tree, installation, real), hidden)
-    if relocated is not server and sys.platform == "darwin":
+    if any(repointed) and sys.platform == "darwin":
         binary = _staged_path(tree, installation, installation.bindir / "postgres")
         process.output(["codesign", "--force", "--sign", "-", binary])
 
 
-def _repoint(binary: bytes | mmap, real: Path, staged: Path) -> bytes | mmap:
-    """conda-forge's binaries look only where they were installed, but leave room to write another path."""
-    if binary.find(os.fsencode(real) + b"\0" * _PADDING) < 0:
-        return binary
-    new = os.fsencode(staged)
-    padded = re.compile(re.escape(os.fsencode(real)) + b"\0{%d,}" % _PADDING)
-    return padded.sub(lambda old: new.ljust(len(old[0]), b"\0") if len(new) < len(old[0]) else old[0], binary)
+def _repoint(binary: mmap, real: Path, staged: Path) -> bool:
+    """conda-forge's binaries look only where they were installed, but leave room to write another path.
+
+    Returns whether this is such a binary.
+    """
+    old, new = os.fsencode(real) + b"\0" * _PADDING, os.fsencode(staged)
+    start = first = binary.find(old, 0)
+    while start >= 0:
+        padded = _ZEROS.match(binary, start + len(old))
+        assert padded
+        if len(new) < (room := padded.end() - start):
+            binary[start : padded.end()] = new.ljust(room, b"\0")
+        start = binary.find(old, padded.end())
+    return first >= 0
 
 
 def _make_folder(tree: Path, folder: Path) -> None:

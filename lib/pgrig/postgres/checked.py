@@ -7,7 +7,7 @@ import time
 from collections import deque
 from pathlib import Path
 
-from pgrig import cache, process
+from pgrig import cache, process, processors
 from pgrig.errors import ServerError
 from pgrig.postgres import source
 from pgrig.postgres.installation import Installation, describe, usual_major
@@ -59,7 +59,7 @@ def _build(origin: Path, compiler: str, prefix: Path) -> None:
         variables = (f"CC={compiler}", f"CFLAGS={_FLAGS}", f"LDFLAGS_EX={prefix}/defaults.o")
         _step(["./configure", f"--prefix={prefix}", *_CONFIGURE, *options, *variables], tree)
         for folder in (".", "contrib", "src/test/isolation"):
-            _step(["make", "-C", folder, f"-j{os.cpu_count() or 1}", "install"], tree)
+            _step(["make", "-C", folder, f"-j{processors.count()}", "install"], tree)
         source.extract(origin, describe(prefix / "bin").pgxs.parents[2], "src/test/perl")
 
 

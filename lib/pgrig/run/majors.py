@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pgrig import processors
 from pgrig.errors import PgrigError
 from pgrig.options import ServerOptions, flag_of
 from pgrig.project import Project
 from pgrig.recorder import Recorder
 from pgrig.results import Cause, Result, Status
-from pgrig.run.schedule import Job, default_jobs, run_jobs
+from pgrig.run.schedule import Job, run_jobs
 
 Entry = Callable[[Any, Recorder], Iterable[Result]]
 _FOR_ONE_MAJOR = ("accept", "external", "keep", "list_", "to_pg", "watch")
@@ -28,8 +29,9 @@ class _MajorRun(Recorder):
 
     def run(self, entry: Entry, options: ServerOptions) -> list[Result]:
         try:
-            for result in entry(options, self):
-                self.events.append(result)
+            with processors.sharing():
+                for result in entry(options, self):
+                    self.events.append(result)
         except PgrigError as error:  # the other majors may still have a verdict
             self.error = error
             headline, *details = (line.strip() for line in str(error).splitlines())
@@ -74,7 +76,7 @@ def on_each_major(entry: Entry, options: ServerOptions, recorder: Recorder) -> I
         each[own.validated().pg] = own
     if not each:
         raise PgrigError("--pg all stands for the `majors` of pgrig.toml, which is empty")
-    jobs = getattr(next(iter(each.values())), "jobs", None) or default_jobs()
+    jobs = getattr(next(iter(each.values())), "jobs", None) or processors.count()
     workers = min(jobs, len(each))
     for own in each.values():
         own.jobs = min(jobs, jobs // workers + 1)  # one spare, for when another major has ended

@@ -1,6 +1,5 @@
 """The one scheduler: it runs jobs several at a time, and yields their Results in order."""
 
-import os
 import queue
 import threading
 from collections import deque
@@ -18,10 +17,6 @@ _LONG_SECONDS = 0.25
 class Job(NamedTuple):
     names: list[str]  # of the Results that it yields
     run: Callable[[], Iterable[Result]]
-
-
-def default_jobs() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run_cases(

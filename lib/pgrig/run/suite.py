@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from pgrig import processors
 from pgrig.cases.base import Context
 from pgrig.cases.spec.generated import with_totals
 from pgrig.extension.build import Build
@@ -13,7 +14,7 @@ from pgrig.results import Result
 from pgrig.run.history import load_durations, save_durations
 from pgrig.run.options import SuiteOptions, Target
 from pgrig.run.plan import Plan
-from pgrig.run.schedule import default_jobs, run_cases
+from pgrig.run.schedule import run_cases
 from pgrig.servers import Server
 from pgrig.servers.standby import Standby
 from pgrig.servers.throwaway import Throwaway
@@ -59,7 +60,7 @@ def context_for(
         )
         if subject.extension:
             recorder.add_warnings(subject.extension.warnings)
-        context = Context(subject, server, timeout, options.jobs or default_jobs(), recorder)
+        context = Context(subject, server, timeout, options.jobs or processors.count(), recorder)
         if config.services:
             from pgrig.run.services import serving
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from pgrig import processors
 from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.extension import find
 from pgrig.extension.build import Builder
@@ -14,7 +15,7 @@ from pgrig.postgres.installation import locate_postgres
 from pgrig.project import Project
 from pgrig.recorder import Recorder
 from pgrig.results import Result, Status
-from pgrig.run.schedule import default_jobs, run_jobs
+from pgrig.run.schedule import run_jobs
 from pgrig.scratch import Scratch
 from pgrig.upgrade.installs import Installs
 from pgrig.upgrade.options import CheckUpgradeOptions, ComparisonOptions, RoundtripOptions, SyncOptions
@@ -35,7 +36,7 @@ def check_upgrade(options: CheckUpgradeOptions, recorder: Recorder) -> Iterator[
         recorder.say("Nothing to compare: neither the scripts nor the git tags have an older version.")
         return
     installs_needed = 1 + sum(route.steps is not None and not route.left_out for route in chosen)
-    workers = min(installs_needed, default_jobs(), MAX_WORKERS)
+    workers = min(installs_needed, processors.count(), MAX_WORKERS)
     statuses = set()
     with Scratch(on_disk=True) as scratch, closing(Installs(builder, recorder, workers)) as installs:
         from pgrig.upgrade.check import UpgradeCheck  # psycopg loads while the clusters start

@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from pgrig import processors
 from pgrig.errors import InstallError
 from pgrig.postgres import script
 from pgrig.postgres.database import identifier
 from pgrig.recorder import Recorder
 from pgrig.results import Result, Status, count
-from pgrig.run.schedule import default_jobs
 from pgrig.servers.throwaway import Throwaway
 from pgrig.upgrade.installs import Installs
 from pgrig.upgrade.routes import Route, Routes
@@ -81,7 +81,7 @@ def _candidates(routes: Routes, recorder: Recorder) -> tuple[str, list[_Samples]
     builder = routes.builder
     with (
         Throwaway(recorder, confined=True) as server,
-        Callers(server, builder.fresh(), default_jobs(), recorder) as callers,
+        Callers(server, builder.fresh(), processors.count(), recorder) as callers,
     ):
         members = callers.read_members(builder.project.config.audit.skip)
         pools = find_samples(callers, members, DEFAULT_SEED).pools

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 
+from pgrig import processors
 from pgrig.extension.builds.declared import DeclaredTest, with_suites
 from pgrig.extension.builds.incremental import incremental
 from pgrig.extension.builds.place import BuildPlace
@@ -28,7 +29,7 @@ def build(request: BuildRequest) -> Extension:
         # CMake does not note the files that a project reads or globs while it configures.
         folders = ("-S", place.cwd, "-B", place.output, "--no-warn-unused-cli")
         place.run("cmake", *folders, *_postgres(place), *arguments, installing=True)
-        warnings = state.compile("cmake", "--build", place.output, "--parallel", str(os.cpu_count() or 1))
+        warnings = state.compile("cmake", "--build", place.output, "--parallel", str(processors.share()))
         place.run("cmake", "--install", place.output, installing=True)
         return with_suites(place, _tests(place) if request.suites else [], warnings)
 

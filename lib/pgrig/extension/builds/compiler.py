@@ -10,14 +10,19 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
+from stat import S_ISLNK
 from typing import NamedTuple
 
 from pgrig import cache, process
+from pgrig.extension.builds.stamps import Stamp, stamp
 
+_HEADERS_KEPT = 2048
+_COARSEST_CLOCK_NS = 2 * 10**9  # of any file system
 _SOURCES = (".c", ".cc", ".cpp", ".cxx")
 _WITH_A_VALUE = (
     *("-o", "-x", "-I", "-D", "-U", "-include", "-imacros"),
@@ -40,14 +45,16 @@ _VARIABLES = (
     *("SOURCE_DATE_EPOCH", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "LD_PRELOAD"),
 )
 # These make an object depend on what the compiler does not report: the clock, a file that the assembler
-# reads, or the absence of a header whose name is computed.
+# reads, or the absence of a header whose name is computed. They are looked for in lower-case text.
 _UNREPORTED = (
-    rb"__(DATE|TIME|TIMESTAMP)__",
-    rb"(?i:incbin)",
-    rb"\.(?i:include)\s*\\",
+    rb"__(date|time|timestamp)__",
+    rb"incbin",
+    rb"\.include\s*\\",
     rb'__has_(include|include_next|embed)\s*\(\s*[^\s"<]',
     rb"define\s+\w+\s+__has_(include|embed)",
 )
+# Apart, since a pattern that starts with plain text is found ten times as fast.
+_NAMING = [word + rb'[ \t(]*["<]([^">\n]+)[">]' for word in (b"include(?:_next)?", b"embed")]
 
 
 class CompilerCall(NamedTuple):
@@ -69,29 +76,44 @@ class CompilerCall(NamedTuple):
         return status, out + errors
 
 
-def compile_cached(folder: Path, call: CompilerCall, answer: Callable[[int, bytes], object]) -> None:
-    """`answer` gets the exit status and the output. It is not called for a command that cannot be cached."""
-    started, arguments = time.time_ns(), call.command[1:]
-    if not ((ends := _source_and_object(call)) and (key := _key(call))):
-        return
-    source, target, record = ends[0], call.path(ends[1]), folder / key
-    if (warnings := _reuse(record, target)) is not None:
-        answer(0, warnings)
-        return
-    listing = record.with_suffix(f".{os.urandom(4).hex()}.d")
-    observing = ["-MD", "-MF", str(listing), "-MT", "object", "-Wdate-time", "-Wno-error=date-time"]
-    status, said = call.run(*arguments, *observing)
-    try:
-        files = [call.path(it) for it in _files_in(listing)]
-        contents, compiled = [_read(it) for it in files], _read(target)
-    except OSError:
-        files = []
-    answer(status, said)  # the build goes on while the record is made
-    if not status and files and b"date-time" not in said:
-        with suppress(OSError):
-            _remember(
-                record, call, source, dict(zip(files, contents, strict=True)), (compiled, said), started
-            )
+class ObjectCache:
+    """It serves one build, and keeps its records in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._search_paths: dict[str, list[str]] = {}  # most files of a build have the same options
+
+    def compile(self, call: CompilerCall, answer: Callable[[int, bytes], object]) -> None:
+        """`answer` gets the exit status and the output. It is not called if the command cannot be cached."""
+        started, arguments = time.time_ns(), call.command[1:]
+        if not ((ends := _source_and_object(call)) and (key := _key(call))):
+            return
+        source, target, record = ends[0], call.path(ends[1]), self._folder / key
+        if (warnings := _reuse(record, target)) is not None:
+            answer(0, warnings)
+            return
+        listing = record.with_suffix(f".{os.urandom(4).hex()}.d")
+        observing = ["-MD", "-MF", str(listing), "-MT", "object", "-Wdate-time", "-Wno-error=date-time"]
+        status, said = call.run(*arguments, *observing)
+        try:
+            files = {path: _content(path) for path in map(call.path, _files_in(listing))}
+            compiled = _read(target)
+        except OSError:
+            files = {}
+        answer(status, said)  # the build goes on while the record is made
+        if not status and files and b"date-time" not in said:
+            with suppress(OSError):
+                if searched := self._search_path(call, source):
+                    _remember(record, call, searched, files, (compiled, said), started)
+
+    def _search_path(self, call: CompilerCall, source: str) -> list[str]:
+        """The folders that the compiler searches, and those that it would if they existed."""
+        options = _on_no_file(call, source)
+        key = cache.key(call.cwd, call.command[0], options, call.env)
+        if key not in self._search_paths:
+            status, output = call.run(*options, "-E", "-v", "-o", os.devnull, LC_ALL="C")
+            self._search_paths[key] = [] if status else _folders_in(os.fsdecode(output))
+        return self._search_paths[key]
 
 
 def _source_and_object(call: CompilerCall) -> tuple[str, str] | None:
@@ -132,6 +154,26 @@ def _read(path: str | Path, size: int = -1) -> bytes:
         return file.read(size)
 
 
+def _content(path: str) -> bytes:
+    """The objects of a build share nearly all their headers, so each is read once."""
+    stat = os.stat(path)
+    # A file that has just changed could change again with no effect on its times.
+    is_settled = stat.st_ctime_ns < time.time_ns() - _COARSEST_CLOCK_NS
+    return _read_once(path, stamp(stat)) if is_settled else _read(path)
+
+
+@lru_cache(_HEADERS_KEPT)
+def _read_once(path: str, _: Stamp) -> bytes:
+    return _read(path)
+
+
+_digest = lru_cache(_HEADERS_KEPT)(cache.key)
+
+
+def _digest_of(contents: Iterable[bytes]) -> str:
+    return cache.key([_digest(it) for it in contents])
+
+
 def _reuse(record: Path, target: str) -> bytes | None:
     """Returns the compiler's warnings, if it has written the object."""
     with suppress(OSError, ValueError):
@@ -139,7 +181,7 @@ def _reuse(record: Path, target: str) -> bytes | None:
         if hashlib.sha256(stored[32:]).digest() != stored[:32]:
             return None
         files, digest, places, found, (compiled, said) = marshal.loads(stored[32:])
-        if cache.key(*map(_read, files)) != digest or _present(*places) != found:
+        if _digest_of(map(_content, files)) != digest or _present(*places) != found:
             return None
         if os.path.isfile(target):  # it may be a link to another file
             os.unlink(target)
@@ -175,56 +217,65 @@ def _files_in(listing: Path) -> list[str]:
     return list(dict.fromkeys(words))
 
 
-def _search_path(call: CompilerCall, source: str) -> list[str]:
-    """The folders that the compiler searches, and those that it would if they existed."""
+def _on_no_file(call: CompilerCall, source: str) -> list[str]:
+    """The call's arguments, with an empty file of the same language for its source, and no target."""
     program, *arguments = call.command
     language = "c" if source.endswith(".c") and "++" not in os.path.basename(program) else "c++"
     empty = [os.devnull] if "-x" in arguments else ["-x", language, os.devnull]
-    after = ("", *arguments)
-    options = [it for it, before in zip(arguments, after, strict=False) if {it, before}.isdisjoint(["-o"])]
+    options = [it for before, it in pairwise(["", *arguments]) if "-o" not in (before, it)]
     options.remove(source)
-    status, output = call.run(*options, *empty, "-E", "-v", "-o", os.devnull, LC_ALL="C")
-    said = os.fsdecode(output)
-    if status or not (listed := re.search(r"(?s)search starts here:(.*)End of search list", said)):
+    return [*options, *empty]
+
+
+def _folders_in(said: str) -> list[str]:
+    """`said` is what a compiler prints under -v."""
+    if not (listed := re.search(r"(?s)search starts here:(.*)End of search list", said)):
         return []
     return [*re.findall(r"(?m)^ (.*)", listed[1]), *re.findall(r'(?m)^ignoring .* directory "(.*)"', said)]
 
 
-@lru_cache(maxsize=2048)  # a project's files share nearly all their headers
+@lru_cache(_HEADERS_KEPT)
 def _names_in(source: bytes) -> list[str] | None:
     """The headers that a text asks for. None if it may depend on what the compiler does not report."""
     text = source.replace(b"\\\n", b"")
-    joined = re.sub(rb'"\s*"', b"", text)
+    joined = re.sub(rb'"\s*"', b"", text).lower()
     if any(re.search(pattern, joined) for pattern in _UNREPORTED):
         return None
-    return [*map(os.fsdecode, re.findall(rb'(?:include|include_next|embed)[ \t(]*["<]([^">\n]+)[">]', text))]
+    return [os.fsdecode(name) for pattern in _NAMING for name in re.findall(pattern, text)]
 
 
 def _remember(
     record: Path,
     call: CompilerCall,
-    source: str,
+    searched: list[str],
     files: dict[str, bytes],
     outcome: tuple[bytes, bytes],
     started: int,
 ) -> None:
     texts = [_names_in(it) for it in (*files.values(), os.fsencode("\n".join(call.command)))]
-    if None in texts or not (searched := _search_path(call, source)):
+    if None in texts:
         return
     # The compiler lists where it found a header, not how it was asked for: that is some end of the path.
     # The names in the text add the headers that it looked for in vain.
-    asked = {path.split("/", count)[-1] for path in files for count in range(path.count("/") + 1)}
-    asked.update(name for names in texts for name in names or ())
-    bases = {call.cwd, *map(call.path, searched), *map(os.path.dirname, files)}
+    named = {name for names in texts for name in names or ()}
+    folders = set(map(os.path.dirname, files))
+    ends = {folder.split("/", count)[-1] for folder in folders for count in range(folder.count("/") + 1)}
     middles: dict[str, list[str]] = {}
-    for middle in {os.path.dirname(name) for name in asked}:
+    for middle in {"", *ends, *map(os.path.dirname, named)}:
         middles.setdefault("/" if middle[:1] == "/" else middle.split("/")[0].lower(), []).append(middle)
-    last_parts = {name.rpartition("/")[2].lower() for name in asked}
+    last_parts = {name.rpartition("/")[2].lower() for name in (*files, *named)}
     names = {name + ending for name in last_parts for ending in ("", ".gch", ".pch")}
+    bases = {call.cwd, *map(call.path, searched), *folders}
     found = _present(*(places := (sorted(bases), middles, names)))
     precompiled = any(path.endswith((".gch", ".pch")) for path in found)
-    changed = max(stat(path).st_ctime_ns for path in (*files, *found) for stat in (os.stat, os.lstat))
+    changed = max(map(_last_change, {*files, *found}))
     if precompiled or changed >= started:  # the compiler may have read something else than we did
         return
-    body = marshal.dumps((list(files), cache.key(*files.values()), places, found, outcome))
+    body = marshal.dumps((list(files), _digest_of(files.values()), places, found, outcome))
     record.write_bytes(hashlib.sha256(body).digest() + body)
+
+
+def _last_change(path: str) -> int:
+    """Of a file, or of a link and the file that it leads to."""
+    own = os.lstat(path)
+    return max(own.st_ctime_ns, os.stat(path).st_ctime_ns) if S_ISLNK(own.st_mode) else own.st_ctime_ns

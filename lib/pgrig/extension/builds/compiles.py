@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pgrig.errors import PgrigError
-from pgrig.extension.builds.compiler import CompilerCall, compile_cached
+from pgrig.extension.builds.compiler import CompilerCall, ObjectCache
 
 _REQUESTS = "requests"
 # It has the command as its arguments, and ends the script if pgrig has made the object.
@@ -43,12 +43,13 @@ def parse_call(text: str) -> tuple[dict[str, str], list[str]]:
 def serving_objects(folder: Path, records: Path) -> Iterator[None]:
     """Answer the scripts that ask in `folder`, each in a thread."""
     os.mkfifo(path := folder / _REQUESTS)
+    objects = ObjectCache(records)
     threads: list[threading.Thread] = []
 
     def listen() -> None:
         while number := requests.readline().strip():
             call = folder / f"call-{int(number)}"
-            threads.append(threading.Thread(target=_serve, args=[call, records], daemon=True))
+            threads.append(threading.Thread(target=_serve, args=[call, objects], daemon=True))
             threads[-1].start()
 
     with open(path, "r+b", buffering=0) as requests:
@@ -65,7 +66,7 @@ def serving_objects(folder: Path, records: Path) -> Iterator[None]:
                     thread.join()
 
 
-def _serve(path: Path, records: Path) -> None:
+def _serve(path: Path, objects: ObjectCache) -> None:
     """Whatever goes wrong, the script gets an answer. An empty one has it run the compiler itself."""
     pipe, is_answered = path.with_suffix(".status"), False
 
@@ -84,7 +85,7 @@ def _serve(path: Path, records: Path) -> None:
     with suppress(OSError, PgrigError):
         try:
             env, (cwd, *command) = parse_call(os.fsdecode(path.read_bytes()))
-            compile_cached(records, CompilerCall(command, cwd, env), answer)
+            objects.compile(CompilerCall(command, cwd, env), answer)
         finally:
             if not is_answered:
                 answer(None, b"")

@@ -1,11 +1,11 @@
 """PGXS: the project's own Makefile builds it, installs it, and tells what `make installcheck` would run."""
 
-import os
 import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
+from pgrig import processors
 from pgrig.errors import PgrigError, locate
 from pgrig.extension.builds.makefile import Makefile
 from pgrig.extension.builds.place import BuildPlace, new_place
@@ -67,7 +67,7 @@ class _Make:
         """Returns the compiler's warnings."""
         errors: list[str] = []
         try:
-            self._make(*self.described, "pgrig-build", f"-j{os.cpu_count() or 1}", errors=errors)
+            self._make(*self.described, "pgrig-build", f"-j{processors.share()}", errors=errors)
         except BuildFailed:  # not every Makefile states all its dependencies
             self._make(*self.described, "pgrig-build", errors=errors)
         return self.place.warnings_in(errors)

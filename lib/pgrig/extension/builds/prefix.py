@@ -29,7 +29,7 @@ _FOLDERS = (
 )
 # Thousands of files that are of no use to a build.
 _LEFT_OUT = {
-    "lib/bitcode",
+    *("lib/bitcode", "lib/terminfo"),
     *(f"share/{name}" for name in ("doc", "gtk-doc", "locale", "man", "terminfo", "zoneinfo")),
 }
 

@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from stat import S_ISDIR
 
+from pgrig.cache import scanning
+
 Stamp = tuple[int, ...]  # changes whenever a file does; empty for a folder
 
 
@@ -18,14 +20,21 @@ def stamps(
 ) -> dict[str, Stamp]:
     """Of all that is under a folder, each folder before its content."""
     found = {}
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if (name := prefix + entry.name) in without:
-                continue
-            with suppress(OSError):  # a link to nothing
-                found[name] = stamp(entry.stat(follow_symlinks=follow_links))
+
+    def scan(folder: str | Path, prefix: str) -> None:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if (name := prefix + entry.name) in without:
+                    continue
+                try:
+                    found[name] = stamp(entry.stat(follow_symlinks=follow_links))
+                except OSError:  # a link to nothing
+                    continue
                 if not found[name] and not (entry.is_symlink() and _leads_upward(entry.path)):
-                    found |= stamps(entry.path, f"{name}/", follow_links=follow_links, without=without)
+                    scan(entry.path, f"{name}/")
+
+    with scanning:
+        scan(folder, prefix)
     return found
 
 
