@@ -64,6 +64,16 @@ def test_a_function_takes_the_options_of_its_task(project):
         pgrig.run_tests(root=root, jobs=0)
 
 
+def test_a_release_from_python(project, capfd):
+    root = project({"probe--1.sql": TAX}).root
+    pgrig.bump(root=root, to="2")
+    (root / "probe--2.sql").write_text(TAX + "create table rate(percent int);")
+    assert [it.failed for it in pgrig.write_upgrade(root=root, check=True)] == [True]
+    assert not any(it.failed for it in pgrig.write_upgrade(root=root))
+    assert "create table" in (root / "probe--1--2.sql").read_text().lower()
+    assert not capfd.readouterr().out
+
+
 @pytest.mark.parametrize("arguments", [[], ["-n", "2"]])
 def test_each_test_has_a_database_of_its_own(project, arguments):
     elsewhere = {"PGHOST": "/nowhere", "PGUSER": "nobody", "PGOPTIONS": "-c nonsense", "PGSSLMODE": "require"}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pgrig.api import (
         benchmark,
+        bump,
         check_upgrade,
         measure_coverage,
         mutate,
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
         run_tests,
         temporary_database,
         verify_contract,
+        write_upgrade,
     )
     from pgrig.errors import PgrigError
     from pgrig.postgres.database import Database
@@ -27,6 +29,7 @@ __all__ = [
     "Result",
     "Status",
     "benchmark",
+    "bump",
     "check_upgrade",
     "measure_coverage",
     "mutate",
@@ -35,6 +38,7 @@ __all__ = [
     "run_tests",
     "temporary_database",
     "verify_contract",
+    "write_upgrade",
 ]
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

@@ -25,6 +25,7 @@ from pgrig.servers.throwaway import installed
 from pgrig.testing.options import TestOptions
 from pgrig.upgrade.options import CheckUpgradeOptions, RoundtripOptions
 from pgrig.verify.options import VerifyOptions
+from pgrig.writing.options import BumpOptions, WriteUpgradeOptions
 
 P = ParamSpec("P")
 
@@ -47,6 +48,8 @@ measure_coverage = _function(CoverageOptions)
 mutate = _function(MutateOptions)
 verify_contract = _function(VerifyOptions)
 benchmark = _function(BenchOptions)
+bump = _function(BumpOptions)
+write_upgrade = _function(WriteUpgradeOptions)
 
 
 def temporary_database(
