@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pgrig.extension.build import Builder
+from pgrig.extension.builder import Builder
 from pgrig.postgres.database import Database
 from pgrig.postgres.installation import locate_postgres
 from pgrig.project import Project

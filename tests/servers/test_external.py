@@ -3,7 +3,8 @@ import time
 
 import pytest
 
-from pgrig.extension.build import Build, Builder
+from pgrig.extension.build import Build
+from pgrig.extension.builder import Builder
 from pgrig.postgres import psql
 from pgrig.postgres.database import Database
 from pgrig.postgres.installation import locate_postgres

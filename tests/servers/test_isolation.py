@@ -2,12 +2,14 @@
 
 import random
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 
 from pgrig.extension.build import Build, Step
-from pgrig.postgres.database import Database
+from pgrig.postgres import psql
+from pgrig.postgres.database import Database, NotAsNew
 from pgrig.postgres.installation import locate_postgres
 from pgrig.servers.reuse import DATABASE_OID
 from pgrig.servers.throwaway import Throwaway
@@ -124,6 +126,38 @@ def test_no_trace_reaches_the_next_borrower(lending, trace):
         assert database.query(ask) != before or trace == "scan counts"
     with server.lend(build) as database:
         assert database.query(ask) == before
+
+
+@pytest.mark.parametrize("trace", TRACES)
+def test_no_trace_reaches_a_psql_that_checks_the_database_itself(lending, trace):
+    server, build = lending
+    act, ask = TRACES[trace]
+
+    def answer():
+        with suppress(NotAsNew), server.lend(build, to_psql=True) as database:
+            rows = []
+            assert psql.run(database, "-c", ask, stdout=rows.append).clean
+            return rows
+        return answer()
+
+    before = answer()
+    with server.lend(build) as database:
+        commit(database, act)
+    assert answer() == before
+
+
+def test_only_a_server_with_no_library_under_test_gets_another_allocator(lending, monkeypatch):
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)
+
+    def is_tuned(build, **options):
+        with Throwaway(once=True, **options) as server, server.lend(build) as database:
+            shown = "create table env(line text); copy env from program 'env | grep -c ^GLIBC_; true'"
+            return database.query(shown, "table env") == "1"
+
+    build = lending[1]
+    assert is_tuned(build)
+    assert not is_tuned(build, on_disk=True)
+    assert not is_tuned(build.with_files({"lib/probe.so": b""}))
 
 
 @pytest.mark.parametrize("other", ["postgres", "template1", "pgrig_template"])

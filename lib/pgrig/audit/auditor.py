@@ -15,7 +15,8 @@ from pgrig.calls.members import Callee, DataType, Members
 from pgrig.calls.samples import Samples, find_samples
 from pgrig.calls.survey import CallLog, Surveyor
 from pgrig.calls.values import Value, printed
-from pgrig.extension.build import Build, Builder
+from pgrig.extension.build import Build
+from pgrig.extension.builder import Builder
 from pgrig.extension.model import Extension
 from pgrig.postgres.database import identifier, literal
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pgrig import process
-from pgrig.extension.build import BRINGS_TAP, Build, Builder, Step, tap_step
+from pgrig.extension.build import Build, Step
+from pgrig.extension.builder import BRINGS_TAP, Builder, tap_step
 from pgrig.extension.model import Extension
 from pgrig.extension.supabase import platform
 from pgrig.postgres.database import Database

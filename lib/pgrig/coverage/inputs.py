@@ -12,7 +12,7 @@ from pgrig import cache
 from pgrig.cases.base import Case, Subject
 from pgrig.cases.discover import discover
 from pgrig.errors import PgrigError
-from pgrig.extension.build import tap_step
+from pgrig.extension.builder import tap_step
 from pgrig.files import walk
 from pgrig.postgres import script
 

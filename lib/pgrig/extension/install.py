@@ -126,7 +126,7 @@ def _hints(step: Step, error: psql.Message, database: Database, build: Build) ->
         )
         hints.append(source if database.cluster else f"install {missing[1]} on the external server")
     is_library = step.extension and error.text.startswith("ERROR: could not access file")
-    if is_library and database.cluster and not any(it.startswith("lib/") for it in build.files):
+    if is_library and database.cluster and not build.has_library:
         hints.append('pgrig built no library; say how in pgrig.toml: build = "COMMAND"')
     return hints + setting_hints([error.text, *error.details])
 

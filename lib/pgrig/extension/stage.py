@@ -125,8 +125,7 @@ def _fill(tree: Path, build: Build) -> None:
     repointed = [_repoint(server, real, _staged_path(tree, installation, real)) for real in homes]
     own[installation.bindir / "postgres"] = server
     pg_ctl = installation.bindir / "pg_ctl"
-    has_library = any(name.startswith("lib/") for name in build.files)
-    if has_library and not installation.is_sanitized and (handler := stack.handler()):
+    if build.has_library and not installation.is_sanitized and (handler := stack.handler()):
         own[installation.bindir / stack.HANDLER] = handler
     own[pg_ctl] = pg_ctl.read_bytes()  # a copy, since it starts the server that lies beside it
 

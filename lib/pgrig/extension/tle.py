@@ -7,7 +7,8 @@ from pathlib import Path
 from pgrig.config import Requirement
 from pgrig.errors import PgrigError
 from pgrig.extension import find
-from pgrig.extension.build import Build, Builder, Step
+from pgrig.extension.build import Build, Step
+from pgrig.extension.builder import Builder
 from pgrig.extension.model import Extension
 from pgrig.extension.releases import is_own
 from pgrig.postgres.database import identifier, literal

@@ -17,7 +17,7 @@ from pgrig.errors import ServerError
 from pgrig.postgres import stack
 from pgrig.postgres.children import Children
 from pgrig.postgres.confinement import confined
-from pgrig.postgres.datadir import ARCHIVE, pack, unpack
+from pgrig.postgres.datadir import ARCHIVE, pack, remove_maps, unpack
 from pgrig.postgres.installation import Installation
 from pgrig.postgres.wire import Wire
 from pgrig.scratch import Scratch, give_to_server, remove_tree, server_account
@@ -79,9 +79,7 @@ def initdb(installation: Installation, superuser: str = SUPERUSER) -> Path:
         give_to_server(data)
         command: process.Argv = [installation.program("initdb"), *_INITDB, "-U", superuser, "-D", data]
         process.output(command, env=_server_environment(), cwd="/", **server_account())
-        # Free space and visibility maps are a quarter of the files to copy, and are made again on demand.
-        for fork in (*data.glob("base/*/*_fsm"), *data.glob("base/*/*_vm")):
-            fork.unlink()
+        remove_maps(data)
         pack(data, folder / ARCHIVE)
         remove_tree(data)
 

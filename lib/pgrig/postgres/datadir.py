@@ -22,3 +22,9 @@ def unpack(archive: Path, target: Path) -> None:
     with archive.open("rb") as content:
         failure = "could not copy a data directory:"
         process.output(["tar", *_BLOCKS, "-xmf", "-"], stdin=content, failure=failure, **options)
+
+
+def remove_maps(data: Path) -> None:
+    """Free space and visibility maps are a quarter of the files to copy, and are made again on demand."""
+    for fork in (*data.glob("base/*/*_fsm"), *data.glob("base/*/*_vm")):
+        fork.unlink()

@@ -140,7 +140,7 @@ def run(
     }
     with _Gate(database.prechecks.pop(), stdout) if database.prechecks else nullcontext() as gate:
         if gate:
-            arguments, stdout, options["stdin"] = ("-f", "-", *arguments), gate.feed, gate.stdin
+            arguments, stdout, options["stdin"] = (*gate.arguments, *arguments), gate.feed, gate.stdin
         try:
             status = process.stream(
                 database.psql_argv("-v", "VERBOSITY=verbose", *arguments), stdout, both, **options
@@ -151,7 +151,7 @@ def run(
 
 
 class _Gate:
-    """Has psql run a Precheck from its standard input. It gets to its file only once that input is closed."""
+    """Has psql run a Precheck and then read its standard input, which is closed only if the check holds."""
 
     def __init__(self, check: Precheck, onward: process.LineSink) -> None:
         self._check, self._onward = check, onward
@@ -159,9 +159,9 @@ class _Gate:
         self.stdin, writing = os.pipe()
         self._input = os.fdopen(writing, "wb", buffering=0)
         neutral = "set local search_path = pg_catalog; set local client_min_messages = error;"
-        queries = "".join(f"begin; {neutral}\n{it}\ncommit;\n" for it in check.transactions)
-        forget = "\\unset ERROR \\unset SQLSTATE \\unset ROW_COUNT"
-        self._input.write(f"{queries}{forget} \\echo {_CHECKED}\n".encode())
+        # Each -c is one transaction, and one round trip.
+        self.arguments = [*(word for it in check.transactions for word in ("-c", neutral + it)), "-f", "-"]
+        self._input.write(f"\\unset ERROR \\unset SQLSTATE \\unset ROW_COUNT \\echo {_CHECKED}\n".encode())
 
     def __enter__(self) -> "_Gate":
         return self

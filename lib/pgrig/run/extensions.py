@@ -15,7 +15,7 @@ from pgrig.cases.discover import TEST_FOLDERS, discover
 from pgrig.config import Config
 from pgrig.errors import NoControlFile
 from pgrig.extension import find
-from pgrig.extension.build import Builder
+from pgrig.extension.builder import Builder
 from pgrig.extension.builds.makefile import Makefile
 from pgrig.extension.builds.systems import PGXS, BuildFile, BuildRequest
 from pgrig.extension.model import MAKEFILES, Extension

@@ -11,7 +11,7 @@ from pgrig.cases.base import Case, NotRun, Subject, Unlisted
 from pgrig.cases.discover import TEST_FOLDERS, discover
 from pgrig.cases.spec.generated import Generated
 from pgrig.errors import PgrigError, locate
-from pgrig.extension.build import Builder
+from pgrig.extension.builder import Builder
 from pgrig.project import Project
 from pgrig.results import Result, Status
 from pgrig.run.extensions import OtherSubject, discover_all, extension_folders

@@ -1,5 +1,5 @@
 -- A digest of all that belongs to no one database. Only a commit can change it.
-select md5(concat_ws('|',
+select hashtextextended(concat_ws('|',
     array(select t::text from pg_authid t),
     array(select t::text from pg_auth_members t),
     array(select (oid, datname, datdba, datistemplate, datallowconn, datconnlimit, dattablespace, datacl)
@@ -11,4 +11,4 @@ select md5(concat_ws('|',
     array(select t::text from pg_parameter_acl t),
     array(select t::text from pg_replication_origin t),
     array(select oid from pg_subscription),
-    array(select gid from pg_prepared_xact())));
+    array(select gid from pg_prepared_xact())), 0);

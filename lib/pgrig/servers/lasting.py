@@ -4,7 +4,8 @@ from pathlib import Path
 
 from pgrig import cache, scratch
 from pgrig.errors import PgrigError
-from pgrig.extension.build import Build, Builder, tap_step
+from pgrig.extension.build import Build
+from pgrig.extension.builder import Builder, tap_step
 from pgrig.extension.stage import stage
 from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.database import Database

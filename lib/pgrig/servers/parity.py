@@ -22,7 +22,7 @@ _CURE = "install this tree on the external server (make install), or drop --exte
 def installable(build: Build, subject: Build, session: Session, say: Callable[[str], object]) -> Build:
     """The Build as it is if the server has the same files, else with its scripts loaded as plain SQL."""
     own = [it for it in (build.subject, subject.subject) if it]  # they differ among several extensions
-    if not own and any(name.startswith("lib/") for name in subject.files):
+    if not own and subject.has_library:
         say("The server's own libraries are used, and cannot be compared with this tree's.")
     if not own or f"share/extension/{own[0].name}.control" not in build.files:
         return build

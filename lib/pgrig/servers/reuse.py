@@ -18,8 +18,10 @@ from pgrig.servers.datafiles import DataFiles
 DATABASE_OID = 2**30  # the same in every clone, so that the shared catalogs compare equal
 TEMPLATE = "pgrig_template"
 MAX_USES = 100  # of one clone: DDL that was rolled back leaves dead rows, which slow later borrowers
-_LONGEST_PRECHECK = 12_000  # characters; it must also fit in a pipe
+_LONGEST_PRECHECK = 12_000  # characters
 FIRST_REUSED = 15  # before, statistics arrive late or never, and so cannot show that nothing happened
+# The end of the part of shared memory that is in use.
+MEMORY_IN_USE = "select off from pg_get_shmem_allocations() where name is null"
 _LINGER = 0.2  # seconds that a session may take to end
 # A session's counts are otherwise stored up to a second later, which would be after a reset.
 _STORE_COUNTS = "select pg_stat_force_next_flush();"
@@ -59,7 +61,7 @@ def activity(wire: Wire, since_transaction: int = 2**62) -> Activity:
 
 
 def _activity_query(since_transaction: int) -> str:
-    return packaged(__file__, "activity.sql").format(since=since_transaction)
+    return packaged(__file__, "activity.sql").format(since=since_transaction, memory=MEMORY_IN_USE)
 
 
 def cluster_state(wire: Wire) -> str:

@@ -62,9 +62,10 @@ class Standby:
 
     def take(self, build: Build) -> Cluster | None:
         """A cluster that sees the Build's files, with none of the project's steps run."""
-        is_compiled = any(name.startswith("lib/") for name in build.staged)
         # A server reads files of these two kinds only when it is asked for them.
-        if not is_compiled or not all(it.startswith(("lib/", "share/extension/")) for it in build.staged):
+        if not build.has_library or not all(
+            it.startswith(("lib/", "share/extension/")) for it in build.staged
+        ):
             return None
         if "shared_preload_libraries" in build.settings:  # it would only start the old library in vain
             return None

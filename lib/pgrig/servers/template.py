@@ -16,11 +16,9 @@ from pgrig.extension.install import install, role_statement, run_step
 from pgrig.extension.stage import stage
 from pgrig.postgres.cluster import SUPERUSER, Cluster
 from pgrig.postgres.database import Database
-from pgrig.postgres.datadir import ARCHIVE, pack
+from pgrig.postgres.datadir import ARCHIVE, pack, remove_maps
 from pgrig.postgres.wire import Wire
-from pgrig.servers.reuse import create_database
-
-_MEMORY_IN_USE = "select off from pg_get_shmem_allocations() where name is null"
+from pgrig.servers.reuse import MEMORY_IN_USE, create_database
 
 
 def set_up(cluster: Cluster, build: Build) -> Callable[[], bool]:
@@ -57,7 +55,7 @@ def _until_restart(cluster: Cluster, wire: Wire) -> list[object]:
     """What a restart would drop, and what it would read."""
     settings = wire.value("select array_agg(it) from pg_show_all_file_settings() it")
     access = [it.read_bytes() for it in sorted(cluster.data.glob("pg_*.conf"))]
-    return [wire.value(_MEMORY_IN_USE), sorted(os.listdir(cluster.data / "pg_dynshmem")), settings, access]
+    return [wire.value(MEMORY_IN_USE), sorted(os.listdir(cluster.data / "pg_dynshmem")), settings, access]
 
 
 def _restart_from(cluster: Cluster, bindir: Path) -> None:
@@ -92,6 +90,7 @@ def starting_point(build: Build) -> Path:
             install(base, Database.of(cluster))
             # A clean stop saves the statistics. With none, autovacuum starts whenever its launcher is woken.
             cluster.stop(cleanly=True)
+            remove_maps(cluster.data)
             pack(cluster.data, folder / ARCHIVE)
 
     return (

@@ -8,7 +8,7 @@ from pathlib import Path
 from pgrig import processors
 from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.extension import find
-from pgrig.extension.build import Builder
+from pgrig.extension.builder import Builder
 from pgrig.extension.sync import plan_sync
 from pgrig.files import write_atomically
 from pgrig.postgres.installation import locate_postgres

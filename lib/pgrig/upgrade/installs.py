@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pgrig.extension.build import Build, Builder, Step
+from pgrig.extension.build import Build, Step
+from pgrig.extension.builder import Builder
 from pgrig.extension.install import run_step
 from pgrig.extension.releases import is_own
 from pgrig.postgres.database import Database

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from pgrig.errors import InstallError, PgrigError, locate
-from pgrig.extension.build import Builder
+from pgrig.extension.builder import Builder
 from pgrig.extension.builds.systems import PGXS
 from pgrig.extension.control import script_folder
 from pgrig.extension.model import Extension

@@ -18,7 +18,8 @@ from pgrig.contracts.capabilities import FORMAT_VERSION, Capabilities, Document,
 from pgrig.contracts.finding import Finding, add_findings, compare
 from pgrig.contracts.verification import Verification
 from pgrig.errors import PgrigError, SourceError, locate
-from pgrig.extension.build import Build, Builder
+from pgrig.extension.build import Build
+from pgrig.extension.builder import Builder
 from pgrig.files import require_replaceable, write_atomically
 from pgrig.postgres.database import Database
 from pgrig.postgres.session import Address, connected

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pgrig.errors import PgrigError, SourceError, locate
 from pgrig.extension import find
-from pgrig.extension.build import Builder
+from pgrig.extension.builder import Builder
 from pgrig.extension.builds.systems import PGRX, PGXS
 from pgrig.extension.model import version_key
 from pgrig.files import write_atomically

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pgrig.errors import PgrigError, SourceError
-from pgrig.extension.build import Builder
+from pgrig.extension.builder import Builder
 from pgrig.extension.control import script_folder
 from pgrig.extension.model import Extension
 from pgrig.extension.releases import files_for

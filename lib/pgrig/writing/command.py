@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pgrig.errors import PgrigError, SourceError, locate
-from pgrig.extension.build import Builder
+from pgrig.extension.builder import Builder
 from pgrig.extension.builds.systems import PGXS, BuildFile
 from pgrig.extension.control import script_folder
 from pgrig.extension.model import Extension

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from pgrig.errors import InstallError
-from pgrig.extension.build import Builder
+from pgrig.extension.builder import Builder
 from pgrig.extension.model import Extension
 from pgrig.extension.releases import Releases
 from pgrig.redact import redact

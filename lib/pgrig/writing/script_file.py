@@ -9,7 +9,7 @@ from typing import Self
 
 from pgrig import git
 from pgrig.errors import PgrigError, SourceError, locate
-from pgrig.extension.build import Builder
+from pgrig.extension.builder import Builder
 from pgrig.extension.builds.systems import PGRX
 from pgrig.extension.control import codec
 from pgrig.extension.model import Extension, version_key

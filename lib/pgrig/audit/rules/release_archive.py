@@ -9,7 +9,7 @@ from pgrig.audit.auditor import Auditor
 from pgrig.audit.defects import Defect, DoesNotApply, Outcome, Trial
 from pgrig.calls.caller import Caller
 from pgrig.errors import PgrigError
-from pgrig.extension.build import Builder
+from pgrig.extension.builder import Builder
 from pgrig.extension.builds.place import renamed
 from pgrig.project import Project
 from pgrig.scratch import Scratch

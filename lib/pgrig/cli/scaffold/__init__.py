@@ -10,7 +10,7 @@ from pgrig import git
 from pgrig.cases.spec.file import Spec
 from pgrig.errors import PgrigError, locate
 from pgrig.extension import find
-from pgrig.extension.build import Builder
+from pgrig.extension.builder import Builder
 from pgrig.extension.builds.makefile import Makefile
 from pgrig.extension.builds.systems import build_file
 from pgrig.extension.model import MAKEFILES
