@@ -80,10 +80,14 @@ def lend_history(top: Path, copy: Path) -> None:
         return
     (copy / ".git/objects/info").mkdir(parents=True)
     (copy / ".git/objects/info/alternates").write_bytes(os.fsencode(common.resolve() / "objects"))
-    for name in ("HEAD", "index", "sharedindex.*", "config", "packed-refs", "shallow", "refs", "reftable"):
-        for path in [*own.glob(name)] if name in ("HEAD", "index", "sharedindex.*") else common.glob(name):
-            with suppress(OSError):  # git may be changing it just now
-                (shutil.copytree if path.is_dir() else shutil.copy2)(path, copy / ".git" / path.name)
+    paths = [it for name in ("HEAD", "index", "sharedindex.*") for it in own.glob(name)]
+    paths += [common / name for name in ("config", "packed-refs", "shallow", "refs", "reftable")]
+    for path in paths:
+        with suppress(OSError):  # it may be absent, or git may be changing it just now
+            if path.is_dir():
+                shutil.copytree(path, copy / ".git" / path.name)
+            else:
+                shutil.copy2(path, copy / ".git" / path.name)
     with (copy / ".git/config").open("a") as config:
         config.write("\n[core]\nworktree = ..\nbare = false\nfsmonitor = false\nhooksPath = /dev/null\n")
 

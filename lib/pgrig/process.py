@@ -85,7 +85,10 @@ class _Reaper:
                 )
                 atexit.register(self.close)
             if isinstance(subject, subprocess.Popen):
-                (self._children.discard if verb == "forget" else self._children.add)(subject)
+                if verb == "forget":
+                    self._children.discard(subject)
+                else:
+                    self._children.add(subject)
             name = subject if isinstance(subject, Path) else subject.pid
             assert self._shell.stdin
             os.write(self._shell.stdin.fileno(), os.fsencode(f"{verb} {name}\n"))

@@ -74,9 +74,10 @@ def _measure(workload: Workload, installation: Installation, repeats: int, size:
         peers = shutil.copytree(Path(__file__).with_name("peers"), scratch.path / "peers")
         files = workload.files(size)
         for name, text in files.items():
-            # Debian's extension_destdir lets the peers load the extension without installing it.
-            staged = [Path(f"{destdir}{installation.sharedir}/extension/{name}")] * name.startswith("probe")
-            for path in (project / name, *staged):
+            paths = [project / name]
+            if name.startswith("probe"):  # with Debian's extension_destdir, the peers need not install it
+                paths.append(Path(f"{destdir}{installation.sharedir}/extension/{name}"))
+            for path in paths:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text)
         variables = {

@@ -7,8 +7,10 @@ from pgrig.audit.auditor import Auditor
 from pgrig.audit.defects import Defect, Outcome, Trial, Untested
 from pgrig.audit.replaying import Replayed, shortest
 from pgrig.calls.caller import USER, Caller, Died, Ending
+from pgrig.calls.members import Member
 from pgrig.calls.survey import CallLog, Death, attempt
 from pgrig.calls.values import AS_BINARY, AS_TEXT, Assembly, Constant, RoutineCall, is_null, quoted
+from pgrig.results import Cause
 
 _STUCK_CURE = "call CHECK_FOR_INTERRUPTS() in the loop, or refuse arguments that make it so long"
 _SWALLOWED_CURE = "let query_canceled pass: raise it again from the handler that catches it"
@@ -25,9 +27,7 @@ def crashes(auditor: Auditor, caller: Caller, survey: CallLog) -> Iterator[Outco
             script = [sql for call in calls for sql in call.script(printing=printing)]
             role = None if calls[-1].form == AS_BINARY else survey.role  # COPY FROM PROGRAM takes a superuser
             if shown := auditor.show(script, lambda it: it.ended_by(Ending.CRASH), role, _SECONDS):
-                yield Defect.of(
-                    survey.callee, "crashes the server", shown.lines(), _cure(calls), _place(shown)
-                )
+                yield _crash(survey.callee, shown, _cure(calls))
                 return
         yield Untested(survey.callee.label, _NOT_AGAIN)
 
@@ -54,13 +54,15 @@ def of_trial(auditor: Auditor, trial: Trial, died: Died) -> Outcome:
         return Untested(trial.label, "a query took too long, or too much memory")
     for role in (USER, None):
         if shown := auditor.show(died.script, lambda it: it.ended_by(died.ending), role):
-            problem, cure = "crashes the server", "mend the function that the stack names"
             if died.ignored_cancel:
-                problem, cure = "ignores a cancel", _STUCK_CURE
-            if isinstance(trial.subject, str):
-                return Defect(trial.subject, problem, shown.lines(), cure, family=_place(shown))
-            return Defect.of(trial.subject, problem, shown.lines(), cure, _place(shown))
+                return Defect.of(trial.subject, "ignores a cancel", shown.lines(), _STUCK_CURE, _place(shown))
+            return _crash(trial.subject, shown, "mend the function that the stack names")
     return Untested(trial.label, _NOT_AGAIN)
+
+
+def _crash(subject: Member | str, shown: Replayed, cure: str) -> Defect:
+    defect = Defect.of(subject, "crashes the server", shown.lines(), cure, _place(shown))
+    return replace(defect, cause=Cause.CRASH)
 
 
 def _shrunk(auditor: Auditor, caller: Caller, survey: CallLog, death: Death) -> list[RoutineCall]:

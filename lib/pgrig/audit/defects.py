@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from pgrig.calls.caller import Caller
 from pgrig.calls.members import Callee, DataType, Member, Operator
 from pgrig.calls.survey import CallLog
+from pgrig.results import Cause
 from pgrig.snapshot.catalog import ObjectAddress
 
 M = TypeVar("M", bound=Member | CallLog)
@@ -24,11 +25,14 @@ class Defect:
     cure: str
     origin: ObjectAddress | Operator | tuple[Path, int | None] | None = None
     family: str | None = None  # those of one rule that have the same are shown as one
+    cause: Cause = Cause.ASSERTION
 
     @classmethod
     def of(
-        cls, member: Member, problem: str, shown: list[str], cure: str, family: str | None = None
+        cls, member: Member | str, problem: str, shown: list[str], cure: str, family: str | None = None
     ) -> "Defect":
+        if isinstance(member, str):
+            return cls(member, problem, shown, cure, None, family)
         return cls(member.label, problem, shown, cure, _address(member), family)
 
 

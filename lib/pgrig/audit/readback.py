@@ -52,5 +52,5 @@ def read_in(auditor: Auditor, kind: DataType, text: str) -> str | None:
     """A call of the input function on an expression. A cast from text may be another function."""
     if not (reader := auditor.members.functions.get(kind.input)):
         return None
-    more = f", {quoted(kind.sql)}::regtype, -1" * (len(reader.arguments) > 1)
+    more = f", {quoted(kind.sql)}::regtype, -1" if len(reader.arguments) > 1 else ""
     return f"{reader.sql}({text}::cstring{more})"

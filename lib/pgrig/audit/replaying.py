@@ -43,7 +43,8 @@ class Replayed:
         """SQL to paste into psql. The answers are comments."""
         remarks = [list(_remarks(sql, it)) for sql, it in zip(self.script, self.answers, strict=False)]
         if self.died:
-            remarks += [[]] * (len(remarks) < len(self.script))
+            if len(remarks) < len(self.script):  # the statement that it died in has no answer
+                remarks.append([])
             remarks[-1] = [*remarks[-1], *_death(self.died)]
         pairs = [(f"{sql};", said) for sql, said in zip(self.script, remarks, strict=False)]
         beside = [sql for sql, said in pairs if len(said) == 1 and len(sql) + len(said[0]) < _WIDEST]

@@ -91,8 +91,7 @@ class Judge:
 
     def _check(self, rule: str, defect: Defect) -> Check:
         details = [*defect.shown, f"cure: {defect.cure}"]
-        cause = Cause.CRASH if defect.problem.startswith("crashes") else Cause.ASSERTION
-        check = Check(f"{defect.object} {defect.problem}", Status.FAIL, details=details, cause=cause)
+        check = Check(f"{defect.object} {defect.problem}", Status.FAIL, details=details, cause=defect.cause)
         build, origin = self._auditor.callers.build, defect.origin
         scripts = [it for step in build.steps for it in step.scripts]
         if isinstance(origin, Operator):

@@ -115,4 +115,6 @@ def revision(root: Path) -> str | None:
     """The commit, with a mark if more than benchmark results has changed since."""
     changed = git.ask(root, "status", "--porcelain", "-uno", ".", ":!bench/baselines")
     commit = git.ask(root, "rev-parse", "--short", "HEAD")
-    return commit + "+" * bool(changed) if commit else None
+    if not commit:
+        return None
+    return f"{commit}+" if changed else commit

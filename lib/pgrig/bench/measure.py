@@ -160,7 +160,8 @@ def interleave(ours: Series, theirs: Series, pace: Pace, tolerance: float) -> Co
     ratios: list[float] = []
     while True:
         each = min(ours.count_for(seconds), theirs.count_for(seconds))
-        for series in (ours, theirs) if len(ratios) % 2 else (theirs, ours):
+        order = (ours, theirs) if len(ratios) % 2 else (theirs, ours)
+        for series in order:
             series.take(each)
         ratios.append(stats.paired_ratio(ours.samples[-1], theirs.samples[-1]))
         if len(ratios) % _FEWEST_PAIRS == 0:

@@ -143,7 +143,8 @@ class _Reader:
         for text in texts:
             if len(found) < most and text not in self._offered:
                 self._offered.add(text)
-                found += [text] * self._accepts(Constant(quoted(text), self._kind, True, text=text))
+                if self._accepts(Constant(quoted(text), self._kind, True, text=text)):
+                    found.append(text)
         return found
 
     def _accepts(self, value: Constant) -> bool:

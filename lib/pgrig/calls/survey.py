@@ -176,7 +176,7 @@ class Surveyor:
             near = (int(it) + step for it in self._hints if it.isdecimal() for step in (0, 1, -1))
             values += [Constant(f"'{it}'", kind) for it in near]
         takes_null = not (self._callee.is_strict and values) or self._callee.kind != "f"
-        return values + [Constant("null", kind, True)] * takes_null
+        return [*values, Constant("null", kind, True)] if takes_null else values
 
     def _guesses_for_result(self) -> list[str]:
         """A function that makes an own type of a text may parse it. A project's literal is never a text."""

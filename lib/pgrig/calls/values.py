@@ -98,9 +98,12 @@ class RoutineCall:
             return f"{name}({direct}) within group (order by {ordered})"
         if callee.is_variadic and self.arguments[-1].type.kind == "a":
             words[-1] = f"variadic {words[-1]}"
-        for place in callee.outputs if callee.kind == "p" else ():
-            words.insert(place, "null")
-        call = f"{name}({', '.join(words) or '*' * (callee.kind == 'a')})"
+        if callee.kind == "p":
+            for place in callee.outputs:
+                words.insert(place, "null")
+        if callee.kind == "a" and not words:
+            words = ["*"]
+        call = f"{name}({', '.join(words)})"
         # Only a comparison's sign counts, and the size of memcmp's result depends on where the values lie.
         return f"sign({call})" if callee.is_comparison else call
 

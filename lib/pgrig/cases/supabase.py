@@ -62,7 +62,8 @@ class AfterSetUp(Case):
 
         for result in run_specs(self.specs, replace(context, inspect=inspect)):
             if result.name != self.name:
-                failed += [result.name] * result.failed
+                if result.failed:
+                    failed.append(result.name)
                 continue
             if result.failed:
                 result.notices += [f"{name} runs before it, and failed" for name in failed]

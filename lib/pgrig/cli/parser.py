@@ -84,7 +84,7 @@ def _print_help() -> None:
 
 
 def _print_task_help(task: Task) -> None:
-    patterns = " VERSION" * (task.name == "bump")
+    patterns = " VERSION" if task.name == "bump" else ""
     if any(it.name == "only" for it in task.fields):
         patterns = " [RULE...]" if task.name == "audit" else " [PATTERN...]"
     print(f"Usage: pgrig {task.name}{patterns} [OPTIONS]\n\n{task.summary}\n")

@@ -50,7 +50,8 @@ class _InvokeTask(invoke.tasks.Task[Callable[..., None]]):
         for field in self._task.fields:
             about: About = field.metadata["about"]
             names = [flag_of(field.name)[2:], *filter(None, [about.short])]
-            kind = bool if field.type is bool else list if get_origin(field.type) is list else str
+            declared = get_origin(field.type) or field.type
+            kind = declared if declared in (bool, list) else str
             renamed = field.name if field.name != names[0] else None  # invoke loops on an alias of itself
             arguments.append(Argument(names=names, kind=kind, help=about.help, attr_name=renamed))
         skipping = set(filter(self._task.skipped_by, sys.argv)) - {"--no-dedupe"}

@@ -165,8 +165,10 @@ class Privilege(Table):
 
     def __post_init__(self) -> None:
         self.privilege = self.privilege.strip().upper()
-        if self.column or self.privilege not in PRIVILEGES["schema"]:
-            (relation_name if self.column else function_name)(self.object)
+        if self.column:
+            relation_name(self.object)
+        elif self.privilege not in PRIVILEGES["schema"]:
+            function_name(self.object)
         _one_of(self.privilege, PRIVILEGES[self.on], f"a privilege on a {self.on}")
 
 

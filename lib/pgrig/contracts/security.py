@@ -50,7 +50,7 @@ def check_security(lookup: Lookup, want: Security, subject: str | None) -> Itera
         for oid, name, facts in functions
         if facts["public"] and oid not in allowed and (facts["definer"] or not only_definers)
     ]
-    target = f"PUBLIC executes only the listed {'definer ' * only_definers}functions"
+    target = f"PUBLIC executes only the listed {'definer functions' if only_definers else 'functions'}"
     yield Finding("security", target, unlisted + stale)
 
 

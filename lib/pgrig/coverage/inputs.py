@@ -105,5 +105,6 @@ class Inputs:
         reads = case.reads(self._root)
         files = dict.fromkeys(reads.others, False)
         for path in reads.scripts:
-            files |= (_cached_files_of if path.is_relative_to(cache.root()) else _files_of)(path, reads.cwd)
+            files_of = _cached_files_of if path.is_relative_to(cache.root()) else _files_of
+            files |= files_of(path, reads.cwd)
         return files

@@ -67,9 +67,10 @@ class Probes:
                         self._plpgsql(unit, routine.block)
                     else:
                         self._sql(unit)
-            for statement in source.statements if policies else ():
-                for tokens in filter(None, policy_conditions(statement)):
-                    self._condition(source, tokens)
+            if policies:
+                for statement in source.statements:
+                    for tokens in filter(None, policy_conditions(statement)):
+                        self._condition(source, tokens)
 
     def _condition(self, source: Source, tokens: Tokens) -> None:
         is_constant = [token.word for token in tokens] in (["true"], ["false"])

@@ -67,7 +67,7 @@ def plan_sync(extension: Extension, *, remarks: bool = True) -> Sync:
     sources = source_sections(install)
     for upgrade in (Script.read(path) for path in marked if path != install_path):
         targets = target_sections(upgrade)
-        for name in [name for name in targets if name not in sources]:
+        if name := next((it for it in targets if it not in sources), None):
             problem = f"section {name!r} is not in {install_name}; mark it there, or remove these markers"
             raise SourceError(upgrade.path, targets[name].line, problem)
         wanted = copy_sections(install, sources, upgrade, targets)

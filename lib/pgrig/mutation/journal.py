@@ -26,10 +26,11 @@ class Journal:
         self._closed = False
         self._entries: dict[str, Entry] = {}
         lines = self._path.read_bytes().splitlines()[-MAX_ENTRIES:] if self._path.exists() else []
-        for line in lines if resume else ():
-            with suppress(msgspec.DecodeError):
-                entry = msgspec.json.decode(line, type=Entry)
-                self._entries[entry.key] = entry
+        if resume:
+            for line in lines:
+                with suppress(msgspec.DecodeError):
+                    entry = msgspec.json.decode(line, type=Entry)
+                    self._entries[entry.key] = entry
         if len(lines) == MAX_ENTRIES:
             self._path.write_bytes(b"\n".join(lines[MAX_ENTRIES // 2 :]))
 

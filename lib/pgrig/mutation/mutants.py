@@ -89,10 +89,10 @@ def _faults(source: Source, tracer: Tracer) -> Iterator[tuple[str, Fault, InBody
         if unit and unit not in tracer.live:
             continue
         yield from ((routine.name, fault, None) for fault in option_faults(routine.options))
-        for offset, (kind, edit) in body_faults(routine, unit.body) if unit else ():
-            assert unit
-            probe = unit.entry if offset is None else unit.probe_at[offset]
-            yield routine.name, Fault(kind, unit.body.in_script(edit)), InBody(unit, edit, probe)
+        if unit:
+            for offset, (kind, edit) in body_faults(routine, unit.body):
+                probe = unit.entry if offset is None else unit.probe_at[offset]
+                yield routine.name, Fault(kind, unit.body.in_script(edit)), InBody(unit, edit, probe)
     routines = {routine.statement.start for routine in source.routines}
     for statement in source.statements:
         if statement.start not in routines:

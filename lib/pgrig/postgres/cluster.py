@@ -237,7 +237,11 @@ class Cluster:
             self._children.await_ends()
         with self.log_path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as log:
             is_going_down = log.find(_CRASH_ENDING, self._log_read) >= 0
-        if not self.await_crash(_CRASH_PATIENCE if is_going_down else 0.5 if lost else 0):
+        if is_going_down:
+            self.await_crash(_CRASH_PATIENCE)
+        elif lost:
+            self.await_crash()
+        if not self.crashed:
             return None
         with self.log_path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as log:
             return _crash_in(log, self._log_read)

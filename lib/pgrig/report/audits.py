@@ -34,7 +34,9 @@ class AuditReport(Report[AuditOptions]):
         )
         rules = count(sum(isinstance(it, RuleResult) for it in applied), noun)
         others = len(results) - len(applied)
-        remark = f"; {others} more did not apply" + ", and -v says why" * (not self.verbose) if others else ""
+        remark = f"; {others} more did not apply" if others else ""
+        if others and not self.verbose:
+            remark += ", and -v says why"
         verdict = count(found, "finding") if found else "no findings"
         self.say("", f"{rules} in {time.monotonic() - self.started:.2f}s{remark}")
         self.say(verdict + (f", {accepted} accepted" if accepted else ""))

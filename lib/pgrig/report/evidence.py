@@ -48,10 +48,11 @@ class VerifyReport(Report[VerifyOptions]):
 
     def _write(self, paths: list[Path], error: str | None) -> None:
         result = next((it for it in self.results if isinstance(it, ContractResult)), None)
+        findings = result.findings if result else []
         checks = [
             {"kind": kind, "target": target, "status": "FAIL" if problems else "PASS"}
             | ({"details": problems} if problems else {})
-            for kind, target, problems in (result.findings if result else [])
+            for kind, target, problems in findings
         ]
         document = {
             "schemaVersion": FORMAT_VERSION,

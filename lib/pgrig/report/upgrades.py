@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from pgrig.report.general import Report
 from pgrig.results import Cause, Check, Result, Status, count
 from pgrig.upgrade.options import CheckUpgradeOptions, RoundtripOptions, SyncOptions
-from pgrig.upgrade.routes import LeftOut
+from pgrig.upgrade.routes import LeftOut, PathResult
 
 _SMALLEST_GROUP = 3
 _NAMED_IN_A_GROUP = 8
@@ -27,11 +27,8 @@ class UpgradeReport(Report[CheckUpgradeOptions]):
         self.advise(result)
 
     def advise(self, result: Result) -> None:
-        """write-upgrade mends only the paths to the current version, and takes the same flags."""
-        if result.label == "DRIFT" and result.rerun and " --to " not in result.rerun:
-            flags = result.rerun.split(" ", 4)[4:]
-            first = "pgrig bump VERSION, then " * (" as released " in result.name)
-            self.say(" ".join([f"  mend: {first}pgrig write-upgrade", *flags]))
+        if isinstance(result, PathResult) and result.mend:
+            self.say(f"  mend: {result.mend}")
 
     def conclude(self) -> None:
         by_reason: dict[str | None, list[str]] = {}
@@ -104,9 +101,7 @@ def _grouped(result: Result) -> Result:
         names = ["  ".join(filter(None, [it.place, it.object])) for it in group[:_NAMED_IN_A_GROUP]]
         if rest := len(group) - len(names):
             names.append(f"... and {rest:,} more; -v shows them")
-        kind = first.kind or "object"
-        plural = f"{kind[:-1]}ies" if kind.endswith("y") else f"{kind}es" if kind[-1] in "sx" else f"{kind}s"
-        description = f"{len(group):,} {plural}: {first.attribute}"
+        description = f"{len(group):,} {_plural(first.kind or 'object')}: {first.attribute}"
         merged.append(
             replace(first, description=description, path=None, line=None, details=first.details + names)
         )
@@ -116,3 +111,9 @@ def _grouped(result: Result) -> Result:
 class SyncReport(Report[SyncOptions]):
     def show(self, result: Result) -> None:
         self.terminal.result(result, verbose=True)
+
+
+def _plural(kind: str) -> str:
+    if kind.endswith("y"):
+        return f"{kind[:-1]}ies"
+    return f"{kind}es" if kind.endswith(("s", "x")) else f"{kind}s"

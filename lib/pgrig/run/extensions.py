@@ -50,8 +50,10 @@ class OtherSubject(Case):
 
 def extension_folders(project: Project) -> dict[str, Path]:
     """By name, nearest first. It is empty if pgrig.toml chooses one."""
+    if project.config.extension:
+        return {}
     folders: dict[str, Path] = {}
-    for control in [] if project.config.extension else control_files(project.root):
+    for control in control_files(project.root):
         if project.ships(control):
             folders.setdefault(find.name_of(control), control.parent)
     return folders
@@ -68,7 +70,8 @@ def discover_all(subject: Subject, folders: dict[str, Path]) -> list[Case]:
         if not name and any(home == folder for home, _ in found):  # another Makefile runs this one
             continue
         prefix = f"{os.path.relpath(folder, root)}/"
-        builder = (Builder if name else _MakefileBuilder)(
+        kind = Builder if name else _MakefileBuilder
+        builder = kind(
             _project_in(folder, name, subject.project),
             installation,
             subject.builder.tree,

@@ -69,8 +69,10 @@ def on_each_major(entry: Entry, options: ServerOptions, recorder: Recorder) -> I
         if getattr(options, name, None):
             raise PgrigError(f"{flag_of(name)} works on one major, so it cannot go with --pg {options.pg}")
     words = str(options.pg).lower().split(",")
+    if words == ["all"]:
+        words = list(map(str, Project.find(options.root).config.majors))
     each: dict[int, Any] = {}
-    for word in Project.find(options.root).config.majors if words == ["all"] else words:
+    for word in words:
         own: Any = copy.copy(options)
         own.pg = word
         each[own.validated().pg] = own

@@ -135,9 +135,11 @@ def _copied_subject(node: _Node, created: dict[str, list[_Object]]) -> str | Non
         names = list(_names(subject))
         if kind in ("OBJECT_COLUMN", "OBJECT_TABCONSTRAINT"):
             names.pop()
+        if not names:
+            continue
         routine = subject.get("ObjectWithArgs", {})
         arguments = tuple(_type_name(a.get("TypeName", {})) for a in routine.get("objargs", []))
-        for made in created.get(names[-1], []) if names else []:
+        for made in created.get(names[-1], []):
             same_overload = made.arguments in (None, arguments) or routine.get("args_unspecified")
             if made.is_routine == (kind in _ROUTINES) and same_overload:
                 return made.name

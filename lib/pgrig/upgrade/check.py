@@ -23,7 +23,7 @@ from pgrig.upgrade.indexes import broken_indexes
 from pgrig.upgrade.installs import Install, Installs
 from pgrig.upgrade.intended import IntendedDifferences
 from pgrig.upgrade.origins import add_origin
-from pgrig.upgrade.routes import LeftOut, Route, Routes
+from pgrig.upgrade.routes import LeftOut, PathResult, Route, Routes
 from pgrig.upgrade.seeds import without_widened_views
 from pgrig.upgrade.updater import OldVersionError, SeedError, Updater
 from pgrig.upgrade.written import Written, let_the_clock_tick, read_exactly
@@ -95,7 +95,7 @@ class UpgradeCheck:
             return [LeftOut(route.name, Status.SKIP, reason=route.left_out, version=route.version)]
         to = f" --to {route.target}" if route.target != self._extension.version else ""
         rerun = f"pgrig check-upgrade --from {route.version}{to}"
-        result = Result(route.name, Status.PASS, label=SAME, rerun=rerun)
+        result = PathResult(route.name, Status.PASS, label=SAME, rerun=rerun)
         if route.steps is None:
             result.label = NO_PATH
             return [result.fail(*self._routes.explain_no_path(route))]
@@ -105,6 +105,11 @@ class UpgradeCheck:
         except SeedError as error:
             self.seed_errors.append(error)
             result.status, result.label, result.reason = Status.NOT_RUN, None, "a seed does not load"
+        if result.label == DRIFT and not to:  # write-upgrade mends only the paths to the current version
+            is_released = route.version == route.target
+            result.mend = (
+                "pgrig bump VERSION, then pgrig write-upgrade" if is_released else "pgrig write-upgrade"
+            )
         result.notices[:] = dict.fromkeys(result.notices)
         result.seconds = time.monotonic() - started
         return [result]

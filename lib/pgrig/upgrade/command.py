@@ -19,7 +19,7 @@ from pgrig.run.schedule import run_jobs
 from pgrig.scratch import Scratch
 from pgrig.upgrade.installs import Installs
 from pgrig.upgrade.options import CheckUpgradeOptions, ComparisonOptions, RoundtripOptions, SyncOptions
-from pgrig.upgrade.routes import Routes
+from pgrig.upgrade.routes import PathResult, Routes
 from pgrig.upgrade.sampling import sample_seeds
 
 MAX_WORKERS = 8
@@ -48,6 +48,8 @@ def check_upgrade(options: CheckUpgradeOptions, recorder: Recorder) -> Iterator[
         for result in run_jobs(check.jobs(chosen), workers, recorder):
             if result.rerun:
                 result.rerun += _flags(options)
+            if isinstance(result, PathResult) and result.mend:
+                result.mend += _flags(options)
             statuses.add(result.status)
             yield result
     # Other seeds than the configured ones, or another target, may not bring an intended difference about.

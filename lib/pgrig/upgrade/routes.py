@@ -35,6 +35,10 @@ class Route:
         return self.stops[-1]
 
 
+class PathResult(Result):
+    mend: str | None = None  # the commands that write what a path with drift lacks
+
+
 class LeftOut(Result, kw_only=True):
     version: str
 

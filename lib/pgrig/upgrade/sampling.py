@@ -54,7 +54,9 @@ def sample_seeds(
     texts: dict[str, str] = {}
     try:
         path, tables = _candidates(routes, recorder)
-        for version, tag in versions if tables else ():
+        if not tables:
+            return []
+        for version, tag in versions:
             with installs.borrow() as install:
                 Updater(routes, install, Result("", Status.PASS), seeded=True).create(version, tag)
                 caller = Caller(install.database, [path])

@@ -89,7 +89,8 @@ def _planted(options: VerifyOptions, recorder: Recorder) -> Iterator[Finding]:
         (result,) = apply_rules(chosen_rules(["privilege/planted"]), auditor, Judge(auditor))
     if not isinstance(result, Inapplicable):
         problems = [line for it in result.failures for line in (f"{it.place}: {it.description}", *it.details)]
-        problems += [f"it could not be tested: {result.reason}"] * (result.status is Status.SKIP)
+        if result.status is Status.SKIP:
+            problems.append(f"it could not be tested: {result.reason}")
         yield Finding("security", "no script uses an object that an ordinary user planted", problems)
 
 

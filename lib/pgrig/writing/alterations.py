@@ -45,7 +45,10 @@ def rebuilt(plan: RoundPlan, difference: Values) -> None:
 
 
 def view_or_rule(plan: RoundPlan, difference: Values) -> None:
-    (rebuilt if difference.address.type == "materialized view" else replaced)(plan, difference)
+    if difference.address.type == "materialized view":
+        rebuilt(plan, difference)
+    else:
+        replaced(plan, difference)
 
 
 def operator_link(plan: RoundPlan, difference: Values) -> None:
@@ -131,7 +134,8 @@ def constraint_triggers(plan: RoundPlan, difference: Values) -> None:
 
 
 def storage_options(plan: RoundPlan, difference: Values) -> None:
-    prefix, start = "toast." * (difference.attribute == "toast options"), altering(difference.address)
+    prefix = "toast." if difference.attribute == "toast options" else ""
+    start = altering(difference.address)
     new, old = dict(difference.left[0] or ()), dict(difference.right[0] or ())
     if any(isinstance(it, Secret) and old.get(key) != it for key, it in new.items()):
         plan.leave(finding(difference), SECRET)

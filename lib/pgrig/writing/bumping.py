@@ -105,11 +105,10 @@ def _edited_files(builder: Builder, new: str, scripts: list[Path]) -> _Edits:
             edit(*it, "DATA" if file.system is PGXS else "scripts")
         for it in version_edits(file, old, new):
             is_set |= edit(*it, "version") and extension.control_path != control
-    for path in {control, control.with_name(f"{name}.control.in")} if control else ():
-        if path.is_file():
-            is_set |= edit(
-                path, partial(with_version, name="default_version", old=old, new=new), "default_version"
-            )
+    if control:
+        for path in filter(Path.is_file, {control, control.with_name(f"{name}.control.in")}):
+            change = partial(with_version, name="default_version", old=old, new=new)
+            is_set |= edit(path, change, "default_version")
     if not is_set and "default_version" in extension.control:
         problem = f"found no default_version = '{old}' to change; start this version by hand"
         raise SourceError(control or (file.path if file else root), None, problem)

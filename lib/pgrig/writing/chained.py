@@ -21,7 +21,7 @@ def with_joined_install_script(builder: Builder, installs: Installs, folder: Pat
     """With all that a new install runs as one script, which says what an update must lead to."""
     extension = builder.extension
     path = folder / f"{extension.name}--{extension.version}.sql"
-    for meant in extension.folder.rglob(escape(path.name)):
+    if meant := next(extension.folder.rglob(escape(path.name)), None):
         raise SourceError(
             meant, None, "it is not installed with the extension; does DATA list it, or git ignore it?"
         )

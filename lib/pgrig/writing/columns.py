@@ -82,7 +82,9 @@ def change_type(plan: RoundPlan, difference: Values) -> None:
     old, new = (side.value(name, "type") or "" for side in (plan.present, plan.wanted))
     sql = f"{altering(address)} TYPE {new}{_collation(plan.wanted, name)}"
     if kind_of(address) != "TABLE":
-        plan.write(sql, cause, warning="Fails if a column has this type." * (kind_of(address) == "TYPE"))
+        plan.write(
+            sql, cause, warning="Fails if a column has this type." if kind_of(address) == "TYPE" else ""
+        )
         return
     base_old, base_new = _base_type(plan.present, old), _base_type(plan.wanted, new)
     if not keeps_every_value(base_old, base_new):
@@ -224,4 +226,4 @@ def _definition(plan: RoundPlan, name: str, column: str) -> str:
         text += f" GENERATED ALWAYS AS ({expression}) {stored}" if generated else f" DEFAULT {expression}"
     if identity := wanted.value(name, "identity"):
         text += f" GENERATED {_IDENTITY[identity]} AS IDENTITY"
-    return text + " NOT NULL" * (wanted.value(name, "not null") == "true")
+    return f"{text} NOT NULL" if wanted.value(name, "not null") == "true" else text

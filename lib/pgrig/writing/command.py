@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 
 def write_upgrade(options: WriteUpgradeOptions, recorder: Recorder) -> Iterator[Result]:
     project = Project.find(options.root)
-    for seed in (it for it in options.seed if not it.is_file()):
-        raise PgrigError(f"--seed: there is no file {seed}")
+    if missing := [it for it in options.seed if not it.is_file()]:
+        raise PgrigError(f"--seed: there is no file {missing[0]}")
     routes = Routes(Builder(project, locate_postgres(options.pg)))
     extension = routes.builder.extension
     main = _main_route(routes, options.from_)
@@ -94,9 +94,8 @@ class _Quiet(Recorder):
 def _main_route(routes: Routes, version: str | None) -> Route:
     extension = routes.builder.extension
     supported = [it for it, left_out in routes.versions.items() if not left_out]
-    older = [
-        routes.shortest(it) for it in ([version] if version else supported[:2]) if it != extension.version
-    ]
+    candidates = [version] if version else supported[:2]
+    older = [routes.shortest(it) for it in candidates if it != extension.version]
     if not older:
         raise PgrigError(
             f"{extension.name} has no version older than {extension.version} to write a script from; "

@@ -145,8 +145,10 @@ class Drafter:
     def _leave(
         self, draft: Draft, plan: RoundPlan, differences: list[Difference], failed: dict[Change, Refusal]
     ) -> None:
+        if not differences:
+            return
         errors = {change.cause: refusal.message for change, refusal in reversed(failed.items())}
-        for decision in plan.decisions if differences else ():
+        for decision in plan.decisions:
             draft.decisions.setdefault(decision.cause, decision)
         for difference in (it for it in differences if it.object not in plan.undecided):
             cause = finding(difference)

@@ -165,9 +165,11 @@ def _drop(
         is_key = (plan.present.value(name, "definition") or "").startswith(
             ("PRIMARY", "UNIQUE", "CREATE UNIQUE")
         )
-        warning = "Fails if a user's foreign key depends on it." * is_key
+        warning = "Fails if a user's foreign key depends on it." if is_key else ""
     elif address.catalog in _NOTHING_DEPENDS:
         warning = ""
+    elif plan.wanted.has(name):
+        warning = f"{MAY_BE_USED} Users' own grants on it are lost."
     else:
-        warning = MAY_BE_USED + " Users' own grants on it are lost." * plan.wanted.has(name)
+        warning = MAY_BE_USED
     plan.write(sql, cause, phase, warning=warning, has_alternative=has_alternative)

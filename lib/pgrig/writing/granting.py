@@ -82,9 +82,9 @@ def _target(address: ObjectAddress) -> tuple[str, str, str]:
     """What comes before GRANT, after ON, and after each privilege."""
     if address.catalog == "pg_default_acl" and (found := _DEFAULT_ACL.fullmatch(address.identity)):
         role = role_name(unquoted_name(found[1]))
-        scope = f"FOR ROLE {role} " * (role != "CURRENT_USER") + (
-            f"IN SCHEMA {found[2]} " if found[2] else ""
-        )
+        scope = "" if role == "CURRENT_USER" else f"FOR ROLE {role} "
+        if schema := found[2]:
+            scope += f"IN SCHEMA {schema} "
         return f"ALTER DEFAULT PRIVILEGES {scope}", found[3].upper(), ""
     if address.name == "this database":
         return "", f"DATABASE {THIS_DATABASE}", ""

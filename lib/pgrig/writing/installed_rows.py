@@ -99,7 +99,8 @@ class _RowWriter:
         pairs = [(row, by_key.pop(self._cells(row, self._key), None)) for row in missing]
         if not self._may_renumber(missing, [old for _, old in pairs if old]):
             return
-        for row in by_key.values() if self._key else extra:
+        unpaired = by_key.values() if self._key else extra
+        for row in unpaired:
             self._delete(row)
         for row, old in pairs:
             if old:

@@ -42,7 +42,10 @@ def fill(plan: RoundPlan) -> None:
     for kind in (Rows, Position):
         if all(it.sql in plan.tried for it in plan.changes):
             for difference in (it for it in plan.differences if isinstance(it, kind)):
-                (_change_rows if kind is Rows else _change_position)(plan, difference)
+                if isinstance(difference, Rows):
+                    _change_rows(plan, difference)
+                else:
+                    _change_position(plan, difference)
     plan.changes.sort(key=lambda it: it.order)
 
 
@@ -63,8 +66,9 @@ def _is_granted(plan: RoundPlan, difference: Difference) -> bool:
     if found := _MEMBERSHIP.fullmatch(difference.object):
         member, role = ("CURRENT_USER" if it == SUPERUSER else it for it in found.groups())
         sql = f"GRANT {role} TO {member}" if difference.left else f"REVOKE {role} FROM {member}"
-        admin = " WITH ADMIN OPTION" * (plan.wanted.value(difference.object, "admin option") == "true")
-        plan.write(sql + admin, finding(difference), ScriptPart.DESCRIBE)
+        if plan.wanted.value(difference.object, "admin option") == "true":
+            sql += " WITH ADMIN OPTION"
+        plan.write(sql, finding(difference), ScriptPart.DESCRIBE)
     return bool(found)
 
 

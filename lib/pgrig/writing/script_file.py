@@ -29,10 +29,12 @@ def place_for(builder: Builder, start: str, target: str) -> Path:
     upgrades = sorted(extension.upgrade_scripts.items(), key=lambda it: version_key(it[0][1]))
     installs = sorted(extension.install_scripts.items(), key=lambda it: version_key(it[0]))
     own = [path for _, path in (*installs, *upgrades) if path.is_relative_to(root)]
-    generated_from = extension.folder / "sql"
-    folder = own[-1].parent if own else generated_from if generated_from.is_dir() else extension.folder
-    if builder.build_file and builder.build_file.system is PGRX:  # it installs from nowhere else
-        folder = extension.folder / "sql"
+    folder = extension.folder / "sql"  # pgrx installs from nowhere else
+    if not (builder.build_file and builder.build_file.system is PGRX):
+        if own:
+            folder = own[-1].parent
+        elif not folder.is_dir():
+            folder = extension.folder
     return folder / f"{extension.name}--{start}--{target}.sql"
 
 

@@ -51,7 +51,9 @@ def dollar_quoted(text: str, tag: str = "") -> str:
 
 def role_name(name: str | None) -> str:
     """Whoever runs the update takes the place of the superuser who ran the trial."""
-    return "PUBLIC" if name is None else "CURRENT_USER" if name == SUPERUSER else quoted_name(name)
+    if name is None:
+        return "PUBLIC"
+    return "CURRENT_USER" if name == SUPERUSER else quoted_name(name)
 
 
 def is_column(address: ObjectAddress) -> bool:
@@ -81,7 +83,7 @@ def name_in_sql(address: ObjectAddress) -> str:
     identity = address.identity
     if address.catalog in ("pg_constraint", "pg_trigger", "pg_rewrite", "pg_policy"):
         name, on = split_on(address)
-        return f"{name} ON {'DOMAIN ' * (address.type == 'domain constraint')}{on}"
+        return f"{name} ON DOMAIN {on}" if address.type == "domain constraint" else f"{name} ON {on}"
     if address.catalog == "pg_user_mapping":
         user, _, server = identity.rpartition(" on server ")
         return f"FOR {'CURRENT_USER' if user == SUPERUSER else user} SERVER {server}"

@@ -18,7 +18,9 @@ def surface(differences: list[Difference], shown: Callable[[str], str]) -> list[
     for it in differences:
         if it.address.catalog in _NOT_SURFACE:
             continue
-        change = "changed" if not isinstance(it, Existence) else "added" if it.left else "removed"
+        change = "changed"
+        if isinstance(it, Existence):
+            change = "added" if it.left else "removed"
         entry = entries.setdefault(it.object, SurfaceEntry(change, shown(it.object), [], []))
         if change == "changed":
             entry.attributes.append(it.attribute)

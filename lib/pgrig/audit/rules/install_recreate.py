@@ -39,7 +39,8 @@ def _check(auditor: Auditor, _: Caller) -> Iterator[Outcome]:
         )
         yield Defect(extension.name, problem, shown.lines(), cure, line_of_error(extension, shown.last.error))
         return
-    create += [f"set search_path = {auditor.members.search_path}"] * auditor.members.needs_path
+    if auditor.members.needs_path:
+        create.append(f"set search_path = {auditor.members.search_path}")
     for survey, call in _stale(auditor, create, again):
         shown = auditor.replay([*create, *call.script(), *again, *call.script()], build=auditor.empty)
         twice = [*create, *call.script() * 2]  # a function may refuse any second call
@@ -69,6 +70,6 @@ def _stale(auditor: Auditor, create: list[str], again: list[str]) -> Iterator[tu
 
 
 def _only_the_last_fails(replayed: Replayed) -> bool:
-    *earlier, _ = replayed.answers + [None] * bool(replayed.died)
-    is_last = len(earlier) == len(replayed.script) - 1 and not any(it and it.error for it in earlier)
+    earlier = replayed.answers if replayed.died else replayed.answers[:-1]
+    is_last = len(earlier) == len(replayed.script) - 1 and not any(it.error for it in earlier)
     return is_last and bool(replayed.died or replayed.last.error)

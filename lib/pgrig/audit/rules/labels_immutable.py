@@ -94,7 +94,9 @@ def _check(auditor: Auditor, own: Settings, survey: CallLog, caller: Caller) -> 
         for (call, _), want, have in zip(calls, usual, answers, strict=True):
             if settings == _OTHER_PATH and (have.error or want.error):  # that is for install/schema
                 continue
-            for name, value in settings.items() if _is_other(have, want) else ():
+            if not _is_other(have, want):
+                continue
+            for name, value in settings.items():
                 if not _is_other(_ask_each(caller, [call], {name: value})[0], want):
                     continue
                 plain = [f"select {call.sql()}", _setting(name, value), f"select {call.sql()}"]

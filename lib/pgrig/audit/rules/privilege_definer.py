@@ -60,7 +60,8 @@ def _check(
             calls.append(call)
         uses |= used
     for hole in holes:
-        for schema in [hole.schema] if hole.schema else [_OWN_SCHEMA, "pg_temp"]:
+        schemas = [hole.schema] if hole.schema else [_OWN_SCHEMA, "pg_temp"]
+        for schema in schemas:
             if defect := _captured(auditor, caller, callee, calls, hole, schema, creators, list(uses)):
                 yield defect
                 return
@@ -95,7 +96,9 @@ def _captured(
         ]
     elif schema != "pg_temp" and "PUBLIC" not in creators[schema]:
         opening.append(f"grant {identifier(creators[schema][0])} to {PLANTER}")
-    path = f"{name}, pg_catalog, " * (schema == _OWN_SCHEMA) + auditor.members.search_path
+    path = auditor.members.search_path
+    if schema == _OWN_SCHEMA:
+        path = f"{name}, pg_catalog, {path}"
     setting = [f"set search_path = {path}"] if not hole.schema or auditor.members.needs_path else []
 
     def script(call: RoutineCall, statements: list[str]) -> list[str]:
@@ -110,10 +113,10 @@ def _captured(
             " where not has_schema_privilege('public', schema::regnamespace, 'usage')"
         )
         own = f"insert on {it.identity}" if it.kind == "r" else f"execute on routine {it.identity}"
-        return [
-            f"grant {what} to {PLANTER}"
-            for what in [f"usage on schema {s}" for s in closed] + [own] * (not it.is_public)
-        ]
+        needed = [f"usage on schema {schema}" for schema in closed]
+        if not it.is_public:
+            needed.append(own)
+        return [f"grant {what} to {PLANTER}" for what in needed]
 
     def ask(call: RoutineCall, statements: list[str]) -> Answer:
         caller.renew()  # a session remembers what a name led to
@@ -121,7 +124,9 @@ def _captured(
         return caller.ask(";".join([_NO_TRIGGERS, *script(call, [*statements, _TRIGGERS])]), _SECONDS)
 
     plants = plants_for(caller, uses, name)
-    for call in calls if plants else ():
+    if not plants:
+        return None
+    for call in calls:
         usual = ask(call, [])
 
         def is_disturbed(group: list[Plant]) -> bool:

@@ -126,7 +126,7 @@ def _check(auditor: Auditor, scene: _Scene, _: Caller) -> Iterator[Outcome]:
         if runs := any(map(ran_with_powers, shown.answers)):
             del shown.script[-1]
         if runs or (shown.last.values and not any(it.error for it in shown.answers)):
-            call = r"\s*\(" * (plant.kind == "function")
+            call = r"\s*\(" if plant.kind == "function" else ""
             origin = first_line(
                 scene.scripts, rf"(?<!pg_catalog\.)(?<!function )(?<!\w){re.escape(plant.name)}{call}"
             )

@@ -32,7 +32,9 @@ def trials(auditor: Auditor) -> list[Trial]:
         raise DoesNotApply("no library")
     older = [version for version, left_out in releases.older_than(extension).items() if not left_out]
     tagged = [it for it in older if it in releases.tags]
-    versions = (tagged or older)[-1:] + [extension.version] * (extension.version in releases.tags)
+    versions = (tagged or older)[-1:]
+    if extension.version in releases.tags:
+        versions.append(extension.version)
     if not versions:
         raise DoesNotApply("no earlier release")
     file = find_build_file(auditor.builder.project)
@@ -71,7 +73,9 @@ def _old_calls(new: Auditor, old: Auditor, version: str) -> Iterator[Outcome]:
         it for it in old.members.callees if it.is_native and _declaration(old.members, it) not in current
     ]
     changed = [it for it in changed if old.members.may_call(it.oid)]
-    for survey in old.survey(changed) if changed else ():
+    if not changed:
+        return
+    for survey in old.survey(changed):
         with old.callers.take() as caller:
             for it in deaths.crashes(old, caller, survey):
                 if isinstance(it, Defect):

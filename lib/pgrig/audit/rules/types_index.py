@@ -32,12 +32,14 @@ class _Table:
         """A small index is built from its rows, and a large one gets them one by one."""
         opclass, rows = self.opclass, ", ".join(f"({it.sql()})" for it in self.values)
         index = f"create index i on t using {opclass.method} (v {opclass.sql})"
-        index += " with (pages_per_range = 1)" * (opclass.method == "brin")
+        if opclass.method == "brin":
+            index += " with (pages_per_range = 1)"
         steps = [f"insert into t values {rows}", index] if rows else [index]
         if self.is_large:
             copies = _MANY_ROWS // len(self.values) + 1
             steps = [index, f"insert into t select v from (values {rows}) x(v), generate_series(1, {copies})"]
-            steps += ["reindex index i"] * (opclass.method == "brin")
+            if opclass.method == "brin":  # new rows are not summarised until then
+                steps.append("reindex index i")
         table = f"create temp table t (v {self.kind.sql}{self.modifier})"
         return [table, *steps, "set enable_seqscan = off", f"set enable_{self.scan} = off"]
 

@@ -81,19 +81,19 @@ class GoldenSuite(Case):
         build = context.subject.build
         if build.migrations:
             return build
-        steps: tuple[Step, ...] = tuple(
-            it for it in build.steps if isinstance(it, Registration | PlatformStep)
-        )
-        if self.invocation.use_existing:  # its database is the user's to prepare
-            steps = (
-                build.steps if context.project.config.setup else build.preparation if build.subject else ()
-            )
-        return replace(build, steps=steps)
+        if not self.invocation.use_existing:
+            hosting = (it for it in build.steps if isinstance(it, Registration | PlatformStep))
+            return replace(build, steps=tuple(hosting))
+        # With --use-existing, the database is the user's to prepare.
+        if context.project.config.setup:
+            return build
+        return replace(build, steps=build.preparation if build.subject else ())
 
     def build(self, context: Context) -> Build:
         build, invocation = self.start(context), self.invocation
         conf = ["log_connections = on"]  # it tells whose backend crashed
-        conf += ["max_prepared_transactions = 2"] * invocation.temp_instance
+        if invocation.temp_instance:
+            conf.append("max_prepared_transactions = 2")
         conf += map(read_text, invocation.temp_configs)
         if (ours := build.settings.get("shared_preload_libraries")) and (
             theirs := _PRELOADS.findall("\n".join(conf))
@@ -181,7 +181,9 @@ class GoldenSuite(Case):
                     wire.values(statement)
         elif statements:
             database.query(*statements)
-        for loaded in () if it.use_existing else it.extensions:
+        if it.use_existing:
+            return it
+        for loaded in it.extensions:
             step = Step(f"create extension if not exists {identifier(loaded)}")
             if own and own.name == loaded:  # so that an error names its script and line
                 step = replace(step, scripts=tuple(own.install_path()), extension=own)

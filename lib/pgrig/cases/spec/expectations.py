@@ -42,7 +42,9 @@ class SentinelWatch:
 
     def judge(self, result: Result, *, complete: bool) -> None:
         result.assertions += self._count
-        for text in sorted(self._unseen) if complete else []:
+        if not complete:
+            return
+        for text in sorted(self._unseen):
             result.fail(
                 f"never printed the expected output: {text}" if text else "expect-output names no text"
             )

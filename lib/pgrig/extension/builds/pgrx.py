@@ -125,8 +125,8 @@ def _warnings(messages: list[dict[str, Any]]) -> list[str]:
 
 def _library(place: BuildPlace, messages: list[dict[str, Any]]) -> Path:
     own = (it for it in messages if "filenames" in it and Path(it["manifest_path"]).parent == place.cwd)
-    for name in (name for it in own for name in it["filenames"] if name.endswith((".so", ".dylib"))):
-        return Path(name)
+    if libraries := [name for it in own for name in it["filenames"] if name.endswith((".so", ".dylib"))]:
+        return Path(libraries[0])
     raise BuildFailed('it builds no shared library; set crate-type = ["cdylib"] under [lib]')
 
 

@@ -79,7 +79,8 @@ class BuildRequest:
 
     def run(self) -> Extension:
         """Nothing tells what a build reads, so its tool always runs."""
-        for tool, cure in self.file.missing_tools().items():
+        if missing := list(self.file.missing_tools().items()):
+            tool, cure = missing[0]
             raise PgrigError(f"{locate(self.file.path)} needs {tool}, which is not on PATH; {cure}")
         try:
             built: Extension = import_module(f"{__package__}.{self.file.system.module}").build(self)

@@ -52,11 +52,16 @@ def write_tools(installation: Installation, folder: Path, tree: Path, cached: bo
     """Returns arguments for make. `cached` says that the project has files to compile."""
     own = installation.compiler.split()[0]
     wrappers = _Wrappers(installation, folder, [str(tree)], cached)
-    for language, names in _COMPILERS.items() if cached else ():
-        for name in filter(shutil.which, (*names, *([own] if language == "c" and "/" not in own else []))):
-            wrappers.write(name, name, language)
+    if cached:
+        for language, names in _COMPILERS.items():
+            for name in filter(shutil.which, names):
+                wrappers.write(name, name, language)
+        if "/" not in own and shutil.which(own):
+            wrappers.write(own, own, "c")
+    if not wrappers.is_foreign:
+        return []
     arguments = []
-    for variable, (named, rest) in _missing_tools(installation).items() if wrappers.is_foreign else ():
+    for variable, (named, rest) in _missing_tools(installation).items():
         kind = {"CC": "c", "CPP": "c", "CXX": "c++"}.get(variable)
         command = _users_compiler(kind) if kind and variable != "CPP" else _TOOLS[variable]
         # A program of the same name, unlike an argument, leaves a Makefile free to choose another.
