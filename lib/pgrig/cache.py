@@ -148,7 +148,10 @@ def entry(kind: str | Path, name: str, fill: Callable[[Path], object], keep: int
 def revised_entry(
     kind: str | Path, family: str, name: str, fill: Callable[[Path], object], change: Callable[[Path], object]
 ) -> Path:
-    """Like `entry`, for one that `change` makes of another of its family sooner than `fill` of nothing."""
+    """Like `entry`, but it takes over an idle entry of the same `family` if there is one.
+
+    `change` then brings that up to date, which is quicker than `fill`.
+    """
 
     def fill_and_name(folder: Path) -> None:
         fill(folder)
@@ -172,7 +175,10 @@ def reserve(kind: str | Path, family: str) -> Path | None:
 
 
 def revise(folder: Path, name: str, change: Callable[[Path], object]) -> None:
-    """Only for an entry that was reserved. If this is cut short, the entry counts as damaged."""
+    """Change an entry that was reserved, and give it a new name.
+
+    If this is cut short, the entry counts as damaged.
+    """
     (folder / _CONTENTS).unlink()
     change(folder)
     _mark_complete(folder)

@@ -34,7 +34,7 @@ def flag_of(name: str) -> str:
 
 @dataclass_transform(kw_only_default=True)
 class Options:
-    """Each subclass is a dataclass. It takes its values as text too."""
+    """A command's options. Each subclass is a dataclass, which takes its values as text too."""
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(kw_only=True, repr=False, eq=False)(cls)

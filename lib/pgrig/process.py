@@ -117,7 +117,7 @@ def remove_at_exit(folder: Path) -> None:
 
 @contextmanager
 def stopping_servers(folder: Path) -> Iterator[None]:
-    """For a child that starts Postgres servers under a folder, and may leave them running."""
+    """Afterwards, stop any Postgres server that a child has left running under this folder."""
     _reaper.tell("servers", watched := folder / "*")  # the folder itself is there to be removed
     try:
         yield
@@ -255,7 +255,7 @@ def output(argv: Argv, *, failure: str | None = None, **options: Any) -> str:
 
 
 def captured(argv: Argv, **options: Any) -> tuple[int, bytes, bytes]:
-    """Its exit status and its two outputs, whole: for a trusted program whose lines have any length."""
+    """Run a trusted program whose lines may have any length. Returns its exit status and both outputs."""
     child = spawn(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
     said, complained = child.communicate()
     release(child)

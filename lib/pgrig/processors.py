@@ -19,7 +19,7 @@ def share() -> int:
 
 @contextmanager
 def sharing() -> Iterator[None]:
-    """For each of several runs that go on side by side."""
+    """Count this run among those that go on side by side."""
     _sharers.append(None)
     try:
         yield

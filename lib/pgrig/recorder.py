@@ -15,13 +15,13 @@ class Recorder:
         """How far the work is. It may come from any thread."""
 
     def add_names(self, names: list[str]) -> None:
-        """Those of the tests that were found."""
+        """Note the names of the tests that were found."""
 
     def add_inputs(self, files: Iterable[Path], staged: Mapping[str, bytes] | None = None) -> None:
         """What the verdicts rest on."""
 
     def add_versions(self, versions: Mapping[str, str]) -> None:
-        """Those of other programs that take part."""
+        """Note the versions of other programs that take part."""
 
     def add_warnings(self, warnings: list[str]) -> None:
         """The compiler's."""

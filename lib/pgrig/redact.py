@@ -103,7 +103,7 @@ def _pattern(*, shapes: bool) -> re.Pattern[str] | None:
 
 
 def _spellings(secret: str) -> set[str]:
-    """As it is, and as it would stand in a URL, JSON, SQL, a connection string or a traceback."""
+    """A secret as it is, and as it would stand in a URL, JSON, SQL, a connection string or a traceback."""
     raw = os.fsencode(secret)
     return {
         *(secret, quote(raw), quote(raw, safe=""), quote_plus(raw), repr(secret)[1:-1]),

@@ -121,7 +121,7 @@ class Auditor:
 
     @contextmanager
     def new_database(self, build: Build | None = None) -> Iterator[Caller]:
-        """Its Caller starts as the superuser, with the default search path."""
+        """A Caller on a database of its own, as the superuser and with the default search path."""
         with self.callers.server.lend(build or self.callers.build) as database:
             caller = Caller(database)
             try:

@@ -61,7 +61,7 @@ def uses_in(tree: str) -> Iterator[Use]:
 
 
 def _nodes(tree: str) -> Iterator[Fields]:
-    """Each `{NAME :field value ...}`, after those inside it."""
+    """The fields of each `{NAME :field value ...}` in a stored parse tree, inner nodes first."""
     open_ones: list[Fields | list[Any]] = [[]]
     fields = [""]  # the field that each is waiting for a value of
     for token in _TOKEN.findall(tree):

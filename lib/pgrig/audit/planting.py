@@ -97,7 +97,7 @@ def _guarded(kind: str, schema: str, name: str, definition: str) -> Plant:
 
 
 def planting(plants: Iterable[Plant]) -> list[str]:
-    """For several at once. One that cannot be made is left out."""
+    """Statements that create all these plants. One that cannot be created is left out."""
     return [
         f"do {literal(f'begin {chr(59).join(it.statements)}; exception when others then null; end')}"
         for it in plants
@@ -109,7 +109,7 @@ def ran_with_powers(answer: Answer) -> bool:
 
 
 def culprits(plants: list[Plant], is_disturbed: Callable[[list[Plant]], bool]) -> Iterator[Plant]:
-    """Those that make a difference alone. A group that makes none is cleared in one try."""
+    """The plants that disturb a run each by itself. A group that does not is cleared in one try."""
     pending, found = [plants], 0
     while pending and found < _MOST_FOUND:
         if not (group := pending.pop()) or not is_disturbed(group):

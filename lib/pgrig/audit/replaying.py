@@ -58,7 +58,7 @@ class Replayed:
 
 
 def play(caller: Caller, script: Sequence[str], seconds: float) -> Replayed:
-    """Each statement commits, so the caller's database is of no use afterwards."""
+    """Run a script. Each statement commits, so the caller's database is of no use afterwards."""
     replayed = Replayed(list(script))
     try:
         for sql in script:

@@ -156,7 +156,7 @@ def _runnable(suite: BenchFolder, design: str, selected: set[str]) -> set[str]:
 def _testbed(
     suite: BenchFolder, run: Run, who: Contender, options: BenchOptions, recorder: Recorder
 ) -> Iterator[Testbed]:
-    """On disk, where a large data set has room."""
+    """A Testbed whose server keeps its data on disk, where a large data set has room."""
     build = (
         who.build if options.external else replace(who.build, settings={**_SETTINGS, **who.build.settings})
     )

@@ -157,7 +157,10 @@ class BenchFolder:
         return cache.key(texts, sorted(self.variables(scale, shape).items()), asked, questions)
 
     def select(self, words: list[str]) -> set[str]:
-        """Each word is a phase, a workload, or else a part of workloads' names."""
+        """The workloads that the words choose.
+
+        A word is a phase, a workload, or a part of workloads' names.
+        """
         phases = {phase.name: phase.all_workloads for phase in self.config.phase}
         chosen: set[str] = set()
         for word in words:

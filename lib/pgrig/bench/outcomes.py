@@ -20,7 +20,7 @@ class WorkloadResult(Result, kw_only=True):
 
 
 class RunResult(Result, kw_only=True):
-    """It fails for the faults that belong to no workload."""
+    """The Result of a whole benchmark run. It fails for the faults that belong to no workload."""
 
     run: Run
     folder: BenchFolder

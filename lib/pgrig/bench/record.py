@@ -58,7 +58,7 @@ class QueryPlan(Struct):
 
 
 class Workload(Struct, omit_defaults=True):
-    """It has figures, an error or a reason for being skipped."""
+    """One workload of a stored run: its figures, its error, or why it was skipped."""
 
     name: str
     figures: Figures | None = None

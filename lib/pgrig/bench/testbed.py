@@ -94,7 +94,9 @@ class Testbed:
 
     @contextmanager
     def on_one_cpu(self) -> Iterator[None]:
-        """For one client and its backend, which take turns anyway. Waking across CPUs is slow and erratic."""
+        """Pin pgbench and the server to one CPU. One client and its backend take turns anyway, and waking
+        across CPUs is slow and erratic.
+        """
         with ExitStack() as stack:
             cluster = self.database.cluster
             if sys.platform == "linux" and self.suite.config.pin and cluster:

@@ -76,7 +76,7 @@ class Died(Exception):
 
 
 class Caller:
-    """It has a lent database. It connects when first asked, and starts the server again after a crash."""
+    """A session on a lent database. It connects when first asked, and restarts the server after a crash."""
 
     def __init__(self, database: Database, opening: Sequence[str] = ()) -> None:
         assert database.cluster
@@ -89,7 +89,7 @@ class Caller:
         self.count = 0  # of the statements that it was asked
 
     def become(self, role: str | None) -> None:
-        """For all that follows. None is the superuser."""
+        """Run all later statements as this role. None is the superuser."""
         if role != self._role:
             self._role = role
             if self._connection:
@@ -147,7 +147,10 @@ class Caller:
         *,
         shown: str | Sequence[str] = (),
     ) -> Answer:
-        """As psql would. It is cancelled after `seconds`, and killed after `grace` more."""
+        """Run statements and keep their effects.
+
+        They are cancelled after `seconds`, and killed after `grace` more.
+        """
         with suppress(psycopg.OperationalError):  # the wait finds out what became of the server
             self._connect().pgconn.send_query(sql.encode())
         return self._answer([shown] if isinstance(shown, str) else list(shown), seconds, grace)
@@ -161,7 +164,7 @@ class Caller:
                 raise Died(Ending.CRASH, crash, [])
 
     def renew(self) -> None:
-        """Like `close`, for one who does not ask what became of the last backend."""
+        """Like `close`, but a crash of the old backend is ignored."""
         with suppress(Died):
             self.close()
 

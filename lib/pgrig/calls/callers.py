@@ -33,7 +33,7 @@ def with_user(build: Build) -> Build:
 
 
 class Callers:
-    """Their sessions have the extension's schemas on the search path, as its users are likely to."""
+    """A pool of Callers. Each has the extension's schemas on its search path, as users are likely to."""
 
     def __init__(self, server: Server, build: Build, workers: int, recorder: Recorder) -> None:
         self.server, self.build, self.workers, self.recorder = server, with_user(build), workers, recorder
@@ -61,7 +61,7 @@ class Callers:
 
     @contextmanager
     def take(self) -> Iterator[Caller]:
-        """It starts as the unprivileged role."""
+        """Borrow a Caller, which starts as the unprivileged role."""
         try:
             caller = self._idle.get_nowait()
         except queue.Empty:

@@ -22,7 +22,10 @@ _ODD_CHARACTERS = "é😀\\\"' ,.:;-+*(){}[]<>%0\n"
 
 
 class Literals:
-    """They are only candidates: a type's input function says which are its values."""
+    """The string constants in a project's files.
+
+    A type's input function says which of them are its values.
+    """
 
     def __init__(self, root: Path) -> None:
         self.all: dict[str, None] = {}
@@ -48,7 +51,7 @@ def project_files(root: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def strings_in(sql: str) -> Iterator[str]:
-    """Also those in function bodies, in strings that hold SQL, and in the rows of a COPY."""
+    """The string constants in SQL, also in function bodies, in SQL within strings, and in a COPY's rows."""
     for kind, token in _whole_tokens(sql):
         if kind == "dollar":
             tag = token[: token.index("$", 1) + 1]

@@ -17,9 +17,10 @@ _TIMEOUT = 300
 
 
 class DataType(Struct, eq=False):
-    """In each of these structs, `sql` is the name to write, and `label` the name to show.
+    """A type.
 
-    A label leaves out the extension's own schema, so it is the same wherever the extension is installed.
+    In each of these structs, `sql` is the name to write, and `label` the name to show. A label leaves out the
+    extension's own schema, so it is the same wherever the extension is installed.
     """
 
     oid: int
@@ -71,7 +72,7 @@ class Callee(Struct, eq=False):
 
     @property
     def qualified(self) -> str:
-        """Its name, whatever the search path."""
+        """The name with its schema, and without arguments."""
         return self.identity if self.kind == "r" else self.identity[: self.identity.rindex("(")]
 
     @property
@@ -110,7 +111,7 @@ class Support(NamedTuple):
 
 
 class OperatorClass(Struct, eq=False):
-    """With all that its family holds."""
+    """An operator class, with all the operators and support functions of its family."""
 
     oid: int
     sql: str
@@ -156,7 +157,10 @@ class Members:
 
     @classmethod
     def read(cls, database: Database, extension: str | None, others: Sequence[str] = ()) -> "Members":
-        """With no `extension`: all that belongs to none, but for the identities in `others`."""
+        """Read an extension's objects.
+
+        With no `extension`, read those that belong to none, except the identities in `others`.
+        """
         scope = {"extension": extension, "others": list(others)}
         with connected(database.connect, _TIMEOUT) as session, session.answering():
             [(text,)] = session.connection.execute(packaged(__file__, "members.sql"), scope)
@@ -184,13 +188,15 @@ class Members:
 
     @property
     def base_types(self) -> list[DataType]:
-        """Its own, with input and output functions of their own."""
+        """The extension's base types whose input and output functions may be called."""
         own = [it for it in self.types.values() if it.is_own and it.kind == "b"]
         return [it for it in own if self.may_call(it.input, it.output)]
 
     @property
     def spelling(self) -> dict[str, str]:
-        """For writing here a call that was made up for another install."""
+        """The SQL name for each label, so that a call that was made up for another install can be written
+        here.
+        """
         named: list[DataType | Callee] = [*self.types.values(), *self.callees]
         return {it.label: it.sql for it in named}
 

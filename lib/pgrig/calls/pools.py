@@ -33,7 +33,7 @@ class Pools:
         return [it for it in self.of(kind) if not it.is_long][:most]
 
     def signatures(self, callee: Callee) -> list[list[DataType]]:
-        """Its argument types: once, or for each of a few choices if it is polymorphic."""
+        """A routine's argument types: one list, or one for each of a few choices if it is polymorphic."""
         found = self.resolved(callee.arguments)
         if callee.is_variadic and self.members.types[callee.arguments[-1]].builtin == "any":
             texts = self.members.builtin("_text")

@@ -95,7 +95,9 @@ def _makers(members: Members, kind: DataType) -> list[Callee]:
 
 
 def _unknown_types(members: Members) -> Iterator[DataType]:
-    """Those that must be read from literals: base types that pgrig has no list for, and its own domains."""
+    """The types whose values must come from literals: base types that pgrig has no list for, and the
+    extension's domains.
+    """
     pending = [it.oid for it in members.base_types] + [oid for it in members.callees for oid in it.arguments]
     seen = {0}
     while pending:
@@ -110,7 +112,7 @@ def _unknown_types(members: Members) -> Iterator[DataType]:
 
 
 class _Reader:
-    """It offers texts to one type."""
+    """Finds values of one type by offering texts to its input function."""
 
     def __init__(self, caller: Caller, kind: DataType) -> None:
         self._caller, self._kind = caller, kind

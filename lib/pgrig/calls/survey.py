@@ -68,7 +68,10 @@ def attempt(caller: Caller, call: RoutineCall, seconds: float, grace: float = _G
 
 
 class Surveyor:
-    """It makes up to a few times `budget` calls. One that `is_deep` makes up values of its own too."""
+    """Calls one routine with many arguments, up to a few times `budget`.
+
+    With `is_deep`, it also makes up values of its own.
+    """
 
     def __init__(
         self, caller: Caller, pools: Pools, callee: Callee, seed: str, budget: int, *, is_deep: bool = False
@@ -116,7 +119,9 @@ class Surveyor:
                 yield from self._with_types(kinds, self._budget // len(signatures))
 
     def _with_types(self, kinds: list[DataType], budget: int) -> Iterator[RoutineCall]:
-        """One that works; then each value in each place; then several odd ones at once."""
+        """Calls with these argument types: one that works, then each value in each place, then several odd
+        values at once.
+        """
         callee, random = self._callee, self._random
         pools = [self._values(it) for it in kinds]
         result = self._pools.members.types.get(callee.returns) or kinds[0]

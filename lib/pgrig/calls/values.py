@@ -28,7 +28,7 @@ def quoted(text: str) -> str:
 
 
 def printed(expression: str) -> str:
-    """Its value as a constant, through its type's output function, and cut short if it is long."""
+    """SQL that prints an expression's value as a constant, cut short if it is long."""
     return f"pg_catalog.left(pg_catalog.format('%L', {expression}), {LONGEST_RESULT})"
 
 

@@ -70,9 +70,10 @@ class Subject:
         return self._derived[key]
 
     def _with(self, build: Build, assertions: Step, own_way: re.Pattern[str]) -> Build:
-        """They go before the extension, whose default privileges and event triggers are not meant for them.
+        """The Build with the assertions installed.
 
-        A set-up script that seems to install them in its `own_way` gets to do that first.
+        They go before the extension, whose default privileges and event triggers are not meant for them. A
+        set-up script that matches `own_way` seems to install them itself, and gets to do that first.
         """
         steps = build.steps
         own = (n for n, step in enumerate(steps) if step.extension or step.source == self.impl_path)

@@ -11,7 +11,10 @@ from pgrig.results import Result, Status
 
 
 class ContractCase(Case):
-    """It always checks the lent database: the variable that `urlEnv` names leads its migration there."""
+    """A contract among the tests.
+
+    It always checks the lent database, where the variable that `urlEnv` names leads its migration.
+    """
 
     def __init__(self, name: str, path: Path) -> None:
         super().__init__({name: path})

@@ -192,7 +192,10 @@ class _RustRun:
         return "\n".join([_said(error), *notices])
 
     def _build(self, conf: str) -> Build:
-        """With the crate's postgresql_conf_options. A backtrace gives the whole path of a panic's file."""
+        """The Build with the crate's postgresql_conf_options.
+
+        Backtraces are on, since only they give the whole path of a panic's file.
+        """
         lines = parse_assignments(conf.encode(), Path("postgresql_conf_options()"))
         settings = {name.lower(): value for _, name, value in lines}
         return replace(self.context.subject.build.with_settings(settings), env={"RUST_BACKTRACE": "1"})

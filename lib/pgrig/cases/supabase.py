@@ -35,7 +35,7 @@ def in_supabase_order(specs: list[Spec]) -> list[Case]:
 
 
 def _rolls_back(spec: Spec) -> bool:
-    """In doubt it says no, which only costs time."""
+    """Whether the file is one transaction that rolls back. In doubt it says no, which only costs time."""
     texts = (it.text.lower() for it in script.statements(spec.path, spec.cwd))
     match [it for it in texts if not _HARMLESS.match(it)]:
         case [first, *within, last] if _BEGINS.match(first) and _ROLLS_BACK.fullmatch(last):

@@ -16,7 +16,7 @@ _ANY = "any"  # in the place of versions that only a build can tell
 
 
 def register() -> None:
-    """For a project's noxfile.py."""
+    """Add pgrig's sessions to nox. A project's noxfile.py calls this."""
     try:
         project = Project.find()
         _register_tests(project)
@@ -117,7 +117,9 @@ def _register_others(project: Project) -> None:
 
 
 def _versions(project: Project) -> list[str]:
-    """From tags and the names of files alone, so that listing sessions needs no Postgres and no make."""
+    """The older versions, from tags and file names alone, so that listing sessions needs no Postgres and no
+    make.
+    """
     if not control_files(project.root):
         file = build_file(project.root, project.root, project.config)
         # A build may generate the control file. Otherwise the project tests plain SQL files, or a module.

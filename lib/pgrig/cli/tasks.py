@@ -16,7 +16,7 @@ from pgrig.options import About, flag_of
 
 
 def collection() -> Collection:
-    """For a project's tasks.py: `namespace = collection()`."""
+    """pgrig's tasks, for a project's tasks.py: `namespace = collection()`."""
     add_tasks(namespace := Collection(), TASKS.values())
     return namespace
 

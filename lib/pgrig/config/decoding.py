@@ -29,7 +29,7 @@ _MEANINGS: dict[str, str] = {}
 
 
 def shaped(pattern: str, meaning: str) -> msgspec.Meta:
-    """For text that must match a pattern. An error gives the `meaning` in its place."""
+    """A constraint that text must match a pattern. An error shows the `meaning` instead of the pattern."""
     _MEANINGS[f"`str` matching regex {pattern!r}"] = meaning
     return msgspec.Meta(pattern=pattern)
 
@@ -42,7 +42,7 @@ class Table(msgspec.Struct, forbid_unknown_fields=True, rename="kebab"):
 
 
 def matches(pattern: str, text: str) -> bool:
-    """In a configured name, `*` stands for any text, and all else for itself."""
+    """Whether a text matches a configured name, in which `*` stands for any text."""
     return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), text, re.DOTALL))
 
 

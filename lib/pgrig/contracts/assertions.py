@@ -208,7 +208,10 @@ class Security(Table):
 
 
 class BuiltinSecurity(Security):
-    """That of `verify --security`. PUBLIC may execute whatever runs with its caller's own privileges."""
+    """The contract of `verify --security`.
+
+    PUBLIC may execute whatever runs with its caller's own privileges.
+    """
 
 
 class Assertions(Table):

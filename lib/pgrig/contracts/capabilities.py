@@ -45,7 +45,10 @@ class Enforcement(Struct):
 
 
 class Document(Struct):
-    """It names no server, time or message, so it changes only when a verdict does."""
+    """The stored capabilities.
+
+    They name no server, time or message, so they change only when a verdict does.
+    """
 
     version: int
     capabilities: dict[str, Enforcement]

@@ -95,7 +95,7 @@ class Lookup:
                 self._types[text] = int(found.get_value(0, 0) or 0), -1 if is_domain else cast.fmod(0)
 
     def _prefetch(self, wanted: Assertions) -> None:
-        """In a few exchanges, what the checks would otherwise ask one by one."""
+        """Ask in a few exchanges what the checks would otherwise ask one by one."""
         self._read_types(column.type for table in wanted.tables for column in table.columns if column.type)
         asked = [(it.table, "indexes", it.name, "predicate", it.predicate) for it in wanted.indexes]
         for it in wanted.policies:

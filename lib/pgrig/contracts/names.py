@@ -32,7 +32,7 @@ def split_list(text: str) -> list[str]:
 
 
 def _split(text: str, separator: str) -> list[str]:
-    """At each separator outside quotes and brackets."""
+    """Split at each separator that is outside quotes and brackets."""
     items, depth = [""], 0
     for _, token in tokens(text):
         if token == separator and not depth:
@@ -52,7 +52,10 @@ def relation_name(text: str) -> Name:
 
 @cache
 def function_name(text: str) -> tuple[Name, list[str] | None]:
-    """With its argument types, or None if it has no brackets and so stands for every overload."""
+    """Parse a function's name and its argument types.
+
+    With no brackets the types are None, which stands for every overload.
+    """
     head, *brackets = _split(text, "(")
     parts = _split(head, ".")
     is_closed = not brackets or (len(brackets) == 1 and brackets[0].endswith(")"))

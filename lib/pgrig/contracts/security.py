@@ -14,7 +14,10 @@ from pgrig.postgres.session import Session
 
 
 def check_security(lookup: Lookup, want: Security, subject: str | None) -> Iterator[Finding]:
-    """It covers the contract's extension and schemas, else the `subject`, else all that is no extension's."""
+    """Check the contract's extension and schemas.
+
+    If it names none, check the `subject`, or else all that belongs to no extension.
+    """
     session = lookup.session
     name = want.extension or (None if want.schemas else subject)  # a subject may be loaded as plain SQL
     try:

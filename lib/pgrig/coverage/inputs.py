@@ -93,7 +93,7 @@ class Inputs:
         self._this_run = secrets.token_hex()
 
     def key(self, case: Case) -> str:
-        """It changes with anything that the prepared case may read; if that is unknown, with each run."""
+        """A hash of all that a prepared case may read. If that is unknown, the key differs in each run."""
         files = self._files(case)
         may_read_more = any(files.values()) or (files and self._setup_reads_more)
         if may_read_more or not (reads := case.reads(self._root)).is_complete:

@@ -51,7 +51,7 @@ class _GcovReport(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Counters:
-    """Each backend adds its counts to the files in `folder` as it exits."""
+    """gcov's counters. Each backend adds its counts to the files in `folder` as it exits."""
 
     extension: Extension
     root: Path
@@ -62,7 +62,10 @@ class Counters:
         return replace(subject, build=subject.build.with_files(libraries))
 
     def functions(self) -> list[Measured]:
-        """Those in the working tree. One in a header is counted over all the objects that include it."""
+        """The C functions of the working tree.
+
+        One in a header is counted over all the objects that include it.
+        """
         found: dict[tuple[Place, str], Measured] = {}
         for file in (
             file for name in self.extension.sources if name.endswith(".gcno") for file in self._read(name)

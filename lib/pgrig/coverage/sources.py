@@ -51,7 +51,9 @@ class Source:
 
     @cached_property
     def _origins(self) -> dict[int, tuple[Path, int]]:
-        """For each statement that make copied unchanged, its file and how far its line moved."""
+        """For each statement that make copied unchanged: the file that it came from, and how far its line
+        moved.
+        """
         scripts = [Script.read(path) for path in self.originals]
         scripts.sort(key=lambda it: it.text != self.script.text)
         origins, position = {}, 0
@@ -69,7 +71,7 @@ Changes = Mapping[Source, list[Edit]]
 
 
 def sources_of(subject: Subject) -> list[Source]:
-    """In the order that they run."""
+    """The scripts that install the subject, in the order that they run."""
     if migrations := subject.build.migrations:
         return [Source(Script.read(path), []) for path in migrations.scripts]
     steps = [step for step in subject.build.steps if step.extension]

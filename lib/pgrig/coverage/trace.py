@@ -72,7 +72,10 @@ class Trace:
 
 
 class Tracer:
-    """With `reads`, it also sees what a case plans, and whether it reads source or files."""
+    """Records which probes each case reaches.
+
+    With `reads`, it also sees what a case plans, and whether it reads source or files.
+    """
 
     def __init__(self, subject: Subject, probes: Probes, probed: Subject, *, reads: bool) -> None:
         self.subject, self.probes, self.probed = subject, probes, probed
@@ -80,7 +83,10 @@ class Tracer:
         self._equipment = Step(_HERE / ("with_reads.sql" if reads else "everywhere.sql"), cacheable=True)
 
     def trace(self, cases: list[Case], context: Context) -> dict[str, Trace]:
-        """By the case's name. Those of the repository's other extensions are left out."""
+        """Run the cases, and return each one's Trace by its name.
+
+        Cases of the repository's other extensions are left out.
+        """
         traced = [_Traced(case, self) for case in cases if case.tests_the_subject]
         for _ in run_cases([*traced], context):
             pass

@@ -106,7 +106,7 @@ class Build:
 
     @property
     def staged_extensions(self) -> list[str]:
-        """Those that take the place of any installed copy."""
+        """The names of the extensions whose files take the place of any installed copy."""
         return [Path(it).stem for it in self.files if it.endswith(".control") and it not in self.amended]
 
     @cached_property

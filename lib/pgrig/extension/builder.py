@@ -60,7 +60,10 @@ class Builder:
 
     @classmethod
     def on_postgres(cls, project: Project, major: int | None) -> "Builder":
-        """Unless the user chooses a Postgres, a Supabase project gets the one that its config.toml names."""
+        """A Builder for this major.
+
+        If the user chooses none, a Supabase project gets the one in its config.toml.
+        """
         if not (major or os.environ.get("PGBIN")) and (folder := _supabase_folder(project)):
             major = folder.major
         return cls(project, locate_postgres(major))
@@ -80,7 +83,10 @@ class Builder:
 
     @property
     def extension(self) -> Extension:
-        """Not a cached_property, whose one lock in Python 3.11 would have the majors build in turn."""
+        """The extension, built once.
+
+        cached_property has one lock for all instances in Python 3.11, so the majors would build in turn.
+        """
         if not self._built:
             self.project.require_extension()
             arguments = self.tree, self.installation, self.project.config.extension, self.project.config

@@ -76,7 +76,10 @@ class Circumstances:
     def hints(
         self, lines: Sequence[str], sqlstate: str | None = None, kinds: Sequence[str] | None = None
     ) -> list[str]:
-        """For the first object that the lines say is missing. Golden output has no SQLSTATE to go by."""
+        """Advice on the first object that the lines say is missing.
+
+        Golden output has no SQLSTATE to go by.
+        """
         if self.build.has_platform and (absent := absence_hints(lines)):
             return absent
         for found in filter(None, map(_MISSING.search, lines)):

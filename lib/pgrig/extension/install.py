@@ -27,7 +27,7 @@ def role_statement(name: str, options: str) -> str:
 
 @dataclass(frozen=True)
 class PlainStep(Step):
-    """Its scripts are loaded as plain SQL. `source` is the CREATE EXTENSION that they stand in for."""
+    """A Step whose scripts are loaded as plain SQL. `source` is the CREATE EXTENSION that they replace."""
 
 
 class StepError(InstallError):
@@ -141,7 +141,10 @@ def _plain_sql(step: Step, database: Database, build: Build) -> str:
 
 
 def _culprit(step: Step, error: psql.Message, database: Database, build: Build) -> str:
-    """Before 18 the server names no line. Replay the scripts with psql, which does, and roll back."""
+    """The script and line at which an install failed.
+
+    Before 18 the server names no line, so psql replays the scripts and rolls back.
+    """
     from pgrig.extension.plain import plain_scripts
 
     try:
@@ -163,5 +166,5 @@ def _culprit(step: Step, error: psql.Message, database: Database, build: Build) 
 
 
 def _replayable(text: str) -> str:
-    """With no psql command, and nothing that would commit."""
+    """A script without its psql commands, and without anything that would commit."""
     return re.sub(r"(?im)^(\\.*|commit\s*;)", "", text)

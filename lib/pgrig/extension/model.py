@@ -71,7 +71,7 @@ class Extension:
 
     @property
     def is_module(self) -> bool:
-        """Only a library, such as an output plugin."""
+        """Whether it is only a library with no control file, such as an output plugin."""
         return f"share/extension/{self.name}.control" not in self.files
 
     @property
@@ -97,7 +97,7 @@ class Extension:
         return Control(self.files).read(self.control_path, f"share/extension/{self.name}.control").settings
 
     def control_of(self, version: str) -> dict[str, str]:
-        """With the settings of that version's secondary control file."""
+        """The control file's settings, overridden by that version's secondary control file."""
         name = f"{script_folder(self.control_path, self.control)}/{self.name}--{version}.control"
         if name not in self.files:
             return self.control

@@ -42,12 +42,12 @@ class Tag:
 
 
 def is_placeholder(version: str) -> bool:
-    """As in a template of a control file, where make fills the version in."""
+    """Whether it is no real version, but a variable in a template that make fills in."""
     return bool(re.search(r"[@$%{]|VERSION", version))
 
 
 def files_for(extension: Extension, scripts: list[Path]) -> dict[str, Path]:
-    """Those scripts with the extension's control files, by the names under which they are installed."""
+    """The given scripts and the extension's control files, by the names under which they are installed."""
     wanted = set(scripts)
     return {
         name: path
@@ -78,7 +78,10 @@ class Releases:
         return in_order(known, extension, self._released_before(extension.version))
 
     def older_than(self, extension: Extension, target: str | None = None) -> dict[str, str | None]:
-        """Those before `target`, by default the current version. One that is given up has the reason."""
+        """The versions before `target`, by default the current one.
+
+        Each maps to why it is given up, or to None.
+        """
         ordered = self.ordered(extension)
         older = ordered[: ordered.index(target or extension.version)]
         return {version: self._why_given_up(version, extension, ordered) for version in older}
@@ -95,7 +98,10 @@ class Releases:
         return config.skip.get(version)
 
     def _released_before(self, current: str) -> dict[str, set[str]]:
-        """For each tagged version, those in its history. A current version without a tag stands at HEAD."""
+        """For each tagged version, the versions in its history.
+
+        A current version without a tag stands at HEAD.
+        """
         commits = {version: tag.commit for version, tag in self.tags.items()}
         if not commits:
             return {}
@@ -245,7 +251,7 @@ class Releases:
 
     @cached_property
     def _build_file(self) -> BuildFile | None:
-        """That of the working tree."""
+        """The working tree's build file, or None if it has none or cannot be read."""
         with suppress(PgrigError):
             return find.find_build_file(self.project)
         return None
@@ -262,13 +268,18 @@ class Releases:
         return {it.partition(":")[0]: (path, "@VERSION@") for it in listed.split("\0") if it}
 
     def _read_version(self, tag: Tag) -> str:
-        """For a control file that includes others or has no default. Failing that, the tag's name tells."""
+        """A tag's version, if its control file includes others or has no default.
+
+        Failing that, the tag's name tells.
+        """
         with Scratch(on_disk=True) as scratch, suppress(PgrigError):
             return self._as_committed(tag, scratch.path / "scripts").version
         return _version_in(tag.name)
 
     def _as_committed(self, tag: Tag, tree: Path) -> Extension:
-        """With no make, unless only make knows where a file that a control file includes is installed."""
+        """A tag's scripts as they were committed. make runs only if a control file includes another file,
+        since only make knows where that is installed.
+        """
         self._check_out(tag, tree, f":(glob)**/{self.name}[-.]*")
         if any(_INCLUDE.search(it.read_text("latin-1")) for it in tree.rglob("*.control") if it.is_file()):
             tree = self._check_out(tag, tree.with_name("whole"), ".")

@@ -107,7 +107,7 @@ def _installed(build: Build) -> dict[Path, bytes]:
 
 
 def _revise(tree: Path, build: Build) -> None:
-    """Of a stage with files of the same names."""
+    """Update a stage that has files of the same names as the Build's."""
     for real, data in _installed(build).items():
         if (path := _staged_path(tree, build.installation, real)).read_bytes() != data:
             path.unlink()

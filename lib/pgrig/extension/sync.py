@@ -44,7 +44,10 @@ class Sync:
 
 
 def marked_scripts(extension: Extension) -> list[Path]:
-    """Those that sync concerns and that have a marker. Older scripts are released, and are left alone."""
+    """The current version's scripts that have a section marker.
+
+    Older scripts are released, and are left alone.
+    """
     version = extension.version
     scripts = [path for (_, new), path in sorted(extension.upgrade_scripts.items()) if new == version]
     scripts += [extension.install_scripts[version]] if version in extension.install_scripts else []

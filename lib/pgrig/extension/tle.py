@@ -40,7 +40,7 @@ def tle_build(builder: Builder, upgrade_from: str | None = None) -> Build:
 
 
 def _pg_tle(builder: Builder) -> dict[str, Path]:
-    """Its files, unless the installation or the project's other requirements have them already."""
+    """pg_tle's files, unless the installation or the project's other requirements have them already."""
     if folder := os.environ.get(SOURCE_VARIABLE):
         if not (source := Path(folder).expanduser().resolve()).is_dir():
             raise PgrigError(f"{SOURCE_VARIABLE} is {folder}, which is no folder; name a checkout of pg_tle")

@@ -63,7 +63,7 @@ def _lines(text: str, edit: Edit) -> tuple[list[str], list[str]]:
 
 
 def mutants_of(tracer: Tracer) -> list[Mutant]:
-    """In the order of the scripts."""
+    """Every mutant of the traced scripts, in the order of those."""
     mutants = []
     twins: Counter[str] = Counter()
     for source in tracer.probes.sources:

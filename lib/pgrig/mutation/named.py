@@ -41,7 +41,7 @@ def change_of(mutant: NamedMutant, sources: list[Source], file: Path) -> Changes
 
 
 def try_named(name: str, change: Changes, cases: list[Case], context: Context) -> Result:
-    """It passes if a test fails."""
+    """Run the cases on a named mutant. The Result passes if one of them fails."""
     result = Result(name, Status.PASS)
     with rewritten(context.subject, change) as subject, Throwaway(private_stages=True) as server:
         try:

@@ -145,7 +145,7 @@ class _Trial:
 
     @cached_property
     def _staged(self) -> Context:
-        """With the mutant in the scripts, and a server that keeps nothing of it."""
+        """A Context with the mutant in the scripts, on a server that caches nothing of it."""
         context = self.trials.context
         subject = self.stack.enter_context(
             rewritten(context.subject, {self.mutant.source: [self.mutant.edit]})

@@ -33,7 +33,7 @@ _PROGRESS_SECONDS = 15
 
 
 def checked_postgres(major: int | None) -> Installation:
-    """It is built once for each source and compiler."""
+    """A Postgres with assertions and sanitizers. It is built once for each source and compiler."""
     if major is None:
         major, named = usual_major(), source.named_sources()
         major = major if major in named or not named else max(named)

@@ -9,7 +9,10 @@ _PATIENCE = 3  # for one that is known to be ending
 
 
 class Children:
-    """Those of a postmaster that has just become ready are its own, and are never waited for."""
+    """The child processes of a postmaster.
+
+    Those that it has when it becomes ready are its own, and are never waited for.
+    """
 
     def __init__(self, postmaster: int, socket: Path) -> None:
         self._pid, self._socket = postmaster, os.fsencode(socket)

@@ -12,7 +12,10 @@ _NO_NETWORK = ("unshare", "--map-current-user", "--net")
 
 @cache
 def can_cut_network() -> bool:
-    """It takes Linux, where an ordinary account may make a namespace."""
+    """Whether a server can be started with no network.
+
+    That takes a Linux on which an ordinary account may make a namespace.
+    """
     return bool(which("unshare")) and not process.stream(
         [*_NO_NETWORK, "true"], process.ignore, cwd="/", **server_account()
     )

@@ -88,7 +88,7 @@ class Database:
 
     @property
     def for_tests(self) -> "Database":
-        """As the user's own code gets it: as `postgres`, even where that is not the superuser."""
+        """This database as the user's code gets it: as `postgres`, even where that is not the superuser."""
         if not self.cluster or self.cluster.superuser == SUPERUSER:
             return self
         return replace(self, variables={**self.variables, "PGUSER": SUPERUSER})

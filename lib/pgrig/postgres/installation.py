@@ -48,7 +48,10 @@ class Installation:
 
     @property
     def is_sanitized(self) -> bool:
-        """Its programs reserve terabytes of address space, and print their own stack at a crash."""
+        """Whether it was built with AddressSanitizer.
+
+        Its programs then reserve terabytes of address space, and print their own stack at a crash.
+        """
         return "-fsanitize=address" in self.flags
 
     @cached_property
@@ -119,7 +122,7 @@ def locate_postgres(major: int | None = None) -> Installation:
 
 
 def usual_major() -> int:
-    """That of `locate_postgres()`, without fetching anything."""
+    """The major that `locate_postgres()` would give, without fetching anything."""
     is_pinned = os.environ.get("PGRIG_PINNED", "") not in ("", "0")
     has_local = not is_pinned and (os.environ.get("PGBIN") or any(local_installations()))
     return locate_postgres().major if has_local else max(PINNED)

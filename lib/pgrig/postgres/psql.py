@@ -80,7 +80,7 @@ def _start_of_message(line: str) -> tuple[re.Match[str] | None, str]:
 
 
 def _in_english(line: str, severities: Mapping[str, str]) -> str:
-    """Only its severity. An unknown one stays, and so counts as an error."""
+    """The line with its severity in English. An unknown severity stays, and so counts as an error."""
     text = _start_of_message(line)[1]
     severity = _SEVERITY.match(text)
     if not severity or severity[1] in _SEVERITIES:

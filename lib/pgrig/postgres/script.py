@@ -82,7 +82,7 @@ def copies_on_the_server(text: str) -> bool:
 
 
 def statements(path: Path, cwd: Path, within: tuple[Path, ...] = ()) -> Iterator[PsqlStatement]:
-    """In the order that psql meets them, with those of included files in their place."""
+    """A script's statements in the order that psql meets them, with included files in their place."""
     for statement in split(read(path), path):
         yield statement
         if not statement.text.startswith("\\"):

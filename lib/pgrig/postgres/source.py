@@ -24,7 +24,7 @@ _TARBALL = re.compile(r"postgresql-((\d+)[\w.]*)\.tar\.(?:bz2|gz|xz)")
 
 
 def named_sources() -> dict[int, Path]:
-    """By major: the newest tarballs in the folder that PGRIG_PG_SOURCE names, or that source tree."""
+    """What PGRIG_PG_SOURCE offers for each major: the newest tarball in that folder, or that source tree."""
     if not (named := os.environ.get(VARIABLE)):
         return {}
     folder = Path(named).resolve()
@@ -70,7 +70,7 @@ def source_of(major: int) -> Path:
 
 
 def identity(source: Path) -> str:
-    """It changes with any file of a tree."""
+    """A hash that changes with a tarball, or with any file of a source tree."""
     if source.is_file():
         return cache.digest(source)
     stats = {it: it.lstat() for it in sorted(source.rglob("*")) if ".git" not in it.parts}

@@ -101,7 +101,7 @@ def _shown(text: str) -> str:
 
 
 def _sanitizer_frames(log: list[str]) -> list[Frame]:
-    """Of its first stack. Later ones tell where the memory was allocated."""
+    """The frames of a sanitizer's first stack. Later stacks tell where the memory was allocated."""
     frames: list[Frame] = []
     for found in filter(None, map(_SANITIZER_FRAME.match, log)):
         if int(found[1]) < len(frames):

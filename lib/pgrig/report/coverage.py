@@ -69,7 +69,7 @@ def write_html(path: Path, coverage: Coverage, title: str) -> None:
 
 
 def _least_covered(part: Coverage) -> tuple[float, float, int]:
-    """By the share of lines, then of branches, and then the larger gap first."""
+    """A sort key: the share of lines that ran, then that of branches, and then the larger gap first."""
     lines, branches = part.lines, part.branches
     shares = [it.part / it.whole if it.whole else 1 for it in (lines, branches)]
     return shares[0], shares[1], lines.part - lines.whole

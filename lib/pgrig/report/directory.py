@@ -22,7 +22,10 @@ _STATUSES = {0: "pass", 1: "fail", 2: "error"}
 
 
 class ReportFolder:
-    """It says "unfinished" from the start, so that not even a killed run leaves an earlier verdict."""
+    """The folder of `--report`.
+
+    It says "unfinished" from the start, so that not even a killed run leaves an earlier verdict.
+    """
 
     def __init__(self, path: Path, task: str) -> None:
         self.path = Path(os.path.realpath(path))

@@ -124,7 +124,7 @@ class Report(Recorder, Generic[T]):
         self.terminal.result(result, verbose=self.verbose)
 
     def conclude(self) -> None:
-        """After the last Result."""
+        """Summarise and write the report files, after the last Result."""
         if self.noun and self.results:
             self.summarise(self.results, self.noun)
         if path := self.outputs().get("junit"):
@@ -141,7 +141,7 @@ class Report(Recorder, Generic[T]):
         return {}
 
     def abort(self, error: BaseException) -> None:
-        """In the place of `conclude`, if the command could not do its job."""
+        """Called in the place of `conclude`, if the command could not do its job."""
 
     def summarise(self, results: list[Result], noun: str) -> None:
         sizes = count(len(results), noun)

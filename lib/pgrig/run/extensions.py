@@ -49,7 +49,7 @@ class OtherSubject(Case):
 
 
 def extension_folders(project: Project) -> dict[str, Path]:
-    """By name, nearest first. It is empty if pgrig.toml chooses one."""
+    """The folder of each extension by its name, nearest first. Empty if pgrig.toml chooses one."""
     if project.config.extension:
         return {}
     folders: dict[str, Path] = {}
@@ -92,7 +92,7 @@ def discover_all(subject: Subject, folders: dict[str, Path]) -> list[Case]:
 
 
 class _MakefileBuilder(Builder):
-    """For a folder with no control file in it: only make can tell what it holds."""
+    """A Builder for a folder with no control file in it, where only make can tell what it holds."""
 
     @cached_property
     def extension(self) -> Extension:
@@ -103,13 +103,19 @@ class _MakefileBuilder(Builder):
 
 
 def _runs(case: Case) -> set[tuple[Path | None, Path | str]]:
-    """Each file, with the Makefile's folder: two Makefiles may run one file, each for its own extension."""
+    """What identifies a case's runs: each file with its Makefile's folder.
+
+    Two Makefiles may run one file, each for its own extension.
+    """
     case = case.case if isinstance(case, OtherSubject) else case
     return {(case.makefile_folder, path or name) for name, path in case.members.items()}
 
 
 def _other_folders(subject: Subject, folders: dict[str, Path]) -> dict[Path, str | None]:
-    """Those with tests that are at or above a control file, with its name, or that have a PGXS Makefile."""
+    """The other folders with tests.
+
+    One at or above a control file maps to that extension's name, and one with only a PGXS Makefile to None.
+    """
     root = subject.project.root
     others: dict[Path, str | None] = {}
     for name, folder in folders.items():
@@ -156,7 +162,10 @@ def _has_own_tests(folder: Path, root: Path) -> bool:
 
 
 def _project_in(folder: Path, name: str | None, top: Project) -> Project:
-    """With no pgrig.toml of its own, it has what the top one says about the server."""
+    """The Project in a subfolder.
+
+    With no pgrig.toml of its own, it has what the top one says about the server.
+    """
     if (folder / CONFIG_NAME).exists():
         own = Project.at(folder).config
         return Project(folder, msgspec.structs.replace(own, extension=own.extension or name))

@@ -19,7 +19,7 @@ _FOR_ONE_MAJOR = ("accept", "external", "keep", "list_", "to_pg", "watch")
 
 
 class _MajorRun(Recorder):
-    """It holds back what one major has to say, so that the report has each major in one piece."""
+    """Runs one major, and holds back what it has to say, so that the report has each major in one piece."""
 
     def __init__(self, major: int, recorder: Recorder) -> None:
         self.major, self.recorder = major, recorder

@@ -90,7 +90,7 @@ def design_of(project: Project, target: Target) -> str:
 
 
 def found_cases(project: Project, target: Target) -> tuple[Subject, list[Case]]:
-    """Those of every design."""
+    """The subject, and the cases of every design."""
     is_extension = not (_with_impl_of_design(project, target).impl or project.supabase_folder)
     folders = extension_folders(project) if is_extension else {}
     subject = _first_subject(project, target, folders)

@@ -40,7 +40,10 @@ def run_jobs(
     fail_fast: bool = False,
     durations: Mapping[str, float] | None = None,
 ) -> Iterator[Result]:
-    """With `durations` from an earlier run, the long jobs start first, so that none is left running alone."""
+    """Run jobs on that many threads, and yield their Results in order.
+
+    With `durations` from an earlier run, the long jobs start first, so that none is left running alone.
+    """
     pending = deque(_longest_first(jobs, durations) if durations and not fail_fast else jobs)
     events: queue.SimpleQueue[Job | Result | BaseException | None] = queue.SimpleQueue()
     stopping = threading.Event()

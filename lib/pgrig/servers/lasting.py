@@ -24,7 +24,10 @@ def discard_kept(project: Project) -> None:
 
 
 class Lasting:
-    """Its data lives in the cache folder, and is never evicted. Its socket is in a kept scratch folder."""
+    """A project's cluster that lasts between runs.
+
+    Its data is in the cache folder and is never evicted. Its socket is in a kept scratch folder.
+    """
 
     def __init__(self, project: Project) -> None:
         self.project = project

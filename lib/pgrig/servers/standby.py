@@ -39,7 +39,10 @@ class _Recipe(msgspec.Struct):
 
 
 class Standby:
-    """It serves only a Build of the very same recipe. `scope` keeps apart the runs of one project."""
+    """A server that is started early, for a Build of the very same recipe as in the last run.
+
+    `scope` keeps apart the runs of one project.
+    """
 
     def __init__(self, root: Path, scope: list[str]) -> None:
         folder = cache.entry("standby", cache.key(root, scope), lambda _: None, _KEPT_RECIPES)

@@ -66,7 +66,10 @@ def _restart_from(cluster: Cluster, bindir: Path) -> None:
 
 
 def _cacheable_steps(build: Build) -> tuple[Step, ...]:
-    """They run under the default settings, so none may where the project chooses the schema to create in."""
+    """The first steps, whose effect may be cached.
+
+    They run under the default settings, so there are none if the project sets the search path.
+    """
     if "search_path" in f"{list(build.settings)} {build.conf}".lower():
         return ()
     return tuple(takewhile(lambda step: step.cacheable, build.steps))

@@ -229,7 +229,11 @@ class Throwaway:
         return reusable
 
     def _install(self, cluster: Cluster, build: Build) -> bool:
-        """It stops the cluster, to start just as each copy does, unless that is shown to change nothing."""
+        """Install the Build and store it as a template.
+
+        Returns whether a copy may be lent twice. The cluster is left stopped, to start just as each copy
+        does, unless that is shown to change nothing.
+        """
         needs_no_restart = set_up(cluster, build)
         reusable = finish_template(cluster, template_of(build))
         if self._once and build.key not in self._installed:
@@ -258,7 +262,7 @@ def _environment(build: Build, *, is_measured: bool) -> Mapping[str, str]:
 
 
 def _refuse(crash: Crash | None) -> None:
-    """Its borrower has been judged already, but the run must not pass."""
+    """Raise for a crash that came after its test was judged, since the run must not pass."""
     if crash:
         raise ServerError(
             "\n  ".join(

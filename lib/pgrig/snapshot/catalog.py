@@ -37,7 +37,10 @@ class ObjectAddress:
 
 @dataclass
 class Catalog:
-    """For each reader, the rows of each object. `originals` has initdb's rows for objects since changed."""
+    """A database's objects: for each reader, the rows of each.
+
+    `originals` has initdb's rows for objects since changed.
+    """
 
     facts: dict[Reader, Facts] = field(default_factory=dict)
     originals: dict[Reader, Facts] = field(default_factory=dict)
@@ -48,7 +51,10 @@ class Catalog:
     def address(
         self, name: str, other: "Catalog | None" = None, below: tuple[str, ...] = ()
     ) -> ObjectAddress:
-        """From `other` if only that has the object. Two objects can be each other's parents."""
+        """An object's address, from `other` if only that has the object.
+
+        `below` ends the circle of two objects that are each other's parents.
+        """
         if other and name not in self.addresses:
             return other.address(name)
         catalog, record = self.addresses.get(name, "(,)").split("(", 1)

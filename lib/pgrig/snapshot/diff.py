@@ -49,7 +49,10 @@ class Snapshot:
         views: bool,
         exact: Period | None = None,
     ) -> "Snapshot":
-        """It outlives the database. Its rows are a file in `folder`, which the caller removes."""
+        """A Snapshot that outlives the database.
+
+        Its rows are a file in `folder`, which the caller removes.
+        """
         with reading(database) as connection:
             catalog = source.read(connection, database.named("template1").connect)
             return cls(catalog, read_data(connection, folder, since=since, views=views, exact=exact))
@@ -94,7 +97,9 @@ def _by_place(found: list[Difference]) -> _Places:
 
 
 def _is_chance(found: Difference, ours: _Places, theirs: _Places) -> bool:
-    """Each word in which the two sides differ must vary on both."""
+    """Whether a difference is mere chance: each word in which the two sides differ also varies between two
+    installs of each.
+    """
     place = found.object, found.attribute
     if not (found.may_be_chance and place in ours and place in theirs):
         return False
@@ -150,7 +155,7 @@ def compare_data(
 
 @contextmanager
 def _comparing_sql(database: Database | None) -> Iterator[SameSql]:
-    """It imports the parser, and connects, only once each is needed."""
+    """A comparison of SQL texts. It imports the parser, and connects, only once each is needed."""
     with ExitStack() as stack:
 
         @cache
@@ -181,7 +186,7 @@ def _objects(side: Catalog, other: Catalog) -> set[str]:
 
 
 def _privileges(name: str, catalog: Catalog) -> Privileges | None:
-    """Those of an object that has no other attribute."""
+    """The privileges of an object that has no other attribute."""
     for reader, facts in catalog.facts.items():
         if list(reader.attributes) == ["privileges"] and facts.get(name):
             return Privileges.read(str(facts[name][0][0]))

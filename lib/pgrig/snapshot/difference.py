@@ -77,7 +77,10 @@ class Existence(Difference):
 
 @dataclass(frozen=True)
 class Values(Difference):
-    """Each side has a value for each catalog row, as its form reads it: one, or several for enum labels."""
+    """An attribute that differs.
+
+    Each side has a value for each catalog row: one, or several for enum labels.
+    """
 
     left: tuple[Any, ...]
     right: tuple[Any, ...]

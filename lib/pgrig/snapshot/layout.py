@@ -121,7 +121,9 @@ class Layout:
 
     @property
     def census(self) -> str:
-        """For each catalog: whether it has rows to read, and a stamp that changes with initdb's rows."""
+        """A query that tells of each catalog whether it has rows to read, with a stamp that changes with
+        initdb's rows.
+        """
         keys = {r.part.catalog: None if r.part.whole else r.part.key for r in self.readers}
         return " union all ".join(
             f"select '{catalog}', bool_or({key} >= {FIRST_USER_OID}), "

@@ -88,7 +88,7 @@ class SampleRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Surplus:
-    """Of one side's `total` rows, how many the other side lacks, and the first few of those."""
+    """The rows that only one side has: how many of its `total`, and the first few."""
 
     total: int
     count: int = 0

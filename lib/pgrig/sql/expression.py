@@ -26,9 +26,10 @@ class Expressions:
         self._plans: dict[str, list[bytes]] = {}
 
     def same(self, left: str, right: str) -> bool:
-        """For two statements that Postgres printed. Only constants may differ, if they fold to one value.
+        """Whether two statements that Postgres printed are the same.
 
-        A function call is never folded away, since a later version may change what the function returns.
+        Only constants may differ, if they fold to one value. A function call is never folded away, since a
+        later version may change what the function returns.
         """
         try:
             pairs = list(_differing_constants(tree(left), tree(right)))
@@ -38,7 +39,9 @@ class Expressions:
         return all(self._plans[one] and self._plans[one] == self._plans[other] for one, other in pairs)
 
     def same_on(self, table: tuple[str, str], printed: str, written: str) -> bool:
-        """For an expression that Postgres printed and one that a user wrote, which lacks implicit casts."""
+        """Whether an expression that Postgres printed equals one that a user wrote, which lacks the implicit
+        casts.
+        """
         ours, theirs = expression_tree(printed), expression_tree(written)
         if ours == theirs:
             return True
@@ -59,7 +62,10 @@ class Expressions:
 
 
 def tree(sql: str) -> Tree:
-    """Its statements, without layout, letter case and needless brackets. Raises ValueError if invalid."""
+    """The parse tree, without layout, letter case and needless brackets.
+
+    Raises ValueError for invalid SQL.
+    """
     try:
         return json.loads(parser.parse_sql_json(sql), object_hook=_normal)["stmts"]
     except parser.ParseError as error:
@@ -179,6 +185,6 @@ def _collations(node: Tree) -> list[Tree]:
 
 
 def _query_on(table: tuple[str, str], expression: str) -> str:
-    """It reads rows of the table's type, which needs no privilege on the table."""
+    """A query of the expression over rows of the table's type, which needs no privilege on the table."""
     rows, alias = Identifier(*table).as_string(), Identifier(table[1]).as_string()
     return f"select (\n{expression}\n) from unnest(null::{rows}[]) {alias}"

@@ -40,7 +40,7 @@ _Item = Token | _Group
 
 
 def expression_faults(tokens: Tokens) -> Iterator[Fault]:
-    """For an expression, a query, or a data-changing statement."""
+    """Faults to put in an expression, a query, or a data-changing statement."""
     pending = [("", _nested(tokens))]
     while pending:
         opener, items = pending.pop()
@@ -57,7 +57,7 @@ def expression_faults(tokens: Tokens) -> Iterator[Fault]:
 
 
 def condition_faults(tokens: Tokens) -> Iterator[Fault]:
-    """For a condition of IF, WHILE or EXIT."""
+    """Faults to put in the condition of an IF, WHILE or EXIT."""
     words = _words(_nested(tokens))
     faults = list(expression_faults(tokens))
     yield from faults
@@ -70,7 +70,7 @@ def condition_faults(tokens: Tokens) -> Iterator[Fault]:
 
 
 def result_faults(tokens: Tokens) -> Iterator[Fault]:
-    """For the expression that a boolean function returns."""
+    """Faults to put in the expression that a boolean function returns."""
     if tokens and [token.word for token in tokens] not in (["true"], ["false"], ["null"]):
         for constant in ("true", "false"):
             yield Fault(f"always {constant}", replacement(tokens, constant))

@@ -30,7 +30,7 @@ def object_name(statement: Statement) -> str:
 
 
 def option_faults(options: Tokens, *, altering: bool = False) -> Iterator[Fault]:
-    """For the options of CREATE or ALTER FUNCTION."""
+    """Faults to put in the options of a CREATE or ALTER FUNCTION."""
     words = [*_words(options), "", "", ""]
     for index, token in enumerate(options):
         if words[index : index + 2] == ["security", "definer"]:
@@ -44,7 +44,7 @@ def option_faults(options: Tokens, *, altering: bool = False) -> Iterator[Fault]
 
 
 def guard_faults(statement: Statement) -> Iterator[Fault]:
-    """For any statement but CREATE FUNCTION."""
+    """Faults that weaken any statement but CREATE FUNCTION, such as a policy or a constraint."""
     tokens = statement.tokens[: -1 if statement.is_terminated else None]
     outer = list(outermost(tokens))
     words = _words(outer)
@@ -83,7 +83,10 @@ def policy_conditions(statement: Statement) -> list[Tokens]:
 
 
 def audience_faults(statement: Statement) -> Iterator[Fault]:
-    """For a policy whose roles are all that limits it, and for one that limits the others."""
+    """Faults in whom a policy applies to.
+
+    They are for one that only its roles limit, and for a restrictive one.
+    """
     conditions, outer = policy_conditions(statement), list(outermost(statement.tokens))
     words = _words(outer[: next((n for n, it in enumerate(outer) if it.text == "("), 0)])
     if conditions and "restrictive" in words[4:]:
@@ -153,7 +156,10 @@ def _alteration_faults(action: Tokens) -> Iterator[Fault]:
 
 
 def _constraint_faults(element: Tokens, *, never_null: bool) -> Iterator[Fault]:
-    """For a column or a table's constraint. CHECK (true) can stand wherever another constraint does."""
+    """Faults to put in a column or a table's constraint.
+
+    CHECK (true) can stand wherever another constraint does.
+    """
     outer = list(outermost(element))
     words = [*_words(outer), ""]
     starts = [

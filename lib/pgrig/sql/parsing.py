@@ -59,7 +59,7 @@ class Token(NamedTuple):
 
 @dataclass(frozen=True)
 class Statement:
-    """From its first token through its semicolon, if it has one. `tokens` leaves out comments."""
+    """A statement from its first token through its semicolon, if it has one. `tokens` leaves out comments."""
 
     start: int
     end: int
@@ -110,7 +110,10 @@ class Script:
         return self._slices is not None
 
     def statements_with(self, names: Iterable[str], within: Callable[[int], bool]) -> Iterator[Statement]:
-        """At least those that mention one of the names and start `within`. The others are not scanned."""
+        """At least the statements that mention one of the names and start `within`.
+
+        The others are not scanned.
+        """
         words = {word for name in names for word in _WORD.findall(name.lower())[-1:] or ["create"]}
 
         def is_wanted(start: int, end: int) -> bool:
@@ -162,7 +165,7 @@ class Script:
 
     @cached_property
     def _slices(self) -> tuple[slice, ...] | None:
-        """Each statement up to its semicolon; None unless all parse and have one."""
+        """Where each statement lies, up to its semicolon. None unless all parse and have one."""
         try:
             # A last statement with no semicolon runs into this one, and so fails to parse.
             return tuple(parser.split(self._ascii + "\ndo ''", only_slices=True))[:-1]

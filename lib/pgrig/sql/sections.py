@@ -25,7 +25,7 @@ class Section:
     end: int
 
     def text_in(self, script: Script) -> str:
-        """With plain line ends, which two scripts need not share."""
+        """The section's text with plain line ends, since two scripts may differ in those."""
         return script.text[self.start : self.end].replace("\r\n", "\n")
 
 

@@ -109,7 +109,9 @@ class Rounds:
 
 
 def _is_same(one: Subject, other: Subject) -> bool:
-    """With the same paths, since only those of the latest plan are safe from eviction."""
+    """Whether two subjects are the same, down to their paths: only the latest plan's files are safe from
+    eviction.
+    """
     is_same_build = one.build.key == other.build.key and one.build.files == other.build.files
     return is_same_build and one.project == other.project
 

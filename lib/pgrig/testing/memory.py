@@ -43,7 +43,7 @@ class Code:
 
     @cached_property
     def files(self) -> set[Path]:
-        """In the working tree."""
+        """The files of the working tree that the traced statements come from."""
         sources = self.tracer.probes.sources
         return {source.place(it.start).path for source in sources for it in source.statements}
 

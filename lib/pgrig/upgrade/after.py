@@ -25,7 +25,10 @@ class AfterScripts:
         return found
 
     def run(self, install: Install, version: str, unfit: Collection[Path] = ()) -> list[Check]:
-        """Those that are `unfit` raise in a fresh install of this earlier version too."""
+        """Run the `after` scripts.
+
+        One that is `unfit` raises in a fresh install of this earlier version too, and is a skip.
+        """
         return [
             Check(locate(path), Status.SKIP, reason="it raises in a fresh install of that version too")
             if path in unfit

@@ -326,5 +326,5 @@ def _blaming_the_library(updater: Updater) -> Iterator[None]:
 
 
 def _wait_a_second(since: float) -> None:
-    """So that a clock of whole seconds ticks between two installs."""
+    """Wait until a second after `since`, so that a clock of whole seconds ticks between two installs."""
     time.sleep(max(0, since + 1 - time.monotonic()))

@@ -38,7 +38,7 @@ class IntendedDifferences:
         return self._judged(check, version)
 
     def error(self, object: str, message: str, version: str) -> Check:
-        """For a script or program that raised. An entry excuses it by the attribute `error`."""
+        """The Check for a script or program that raised. An entry excuses it by the attribute `error`."""
         headline, *details = (line.strip() for line in message.splitlines())
         check = DifferenceCheck(
             headline,

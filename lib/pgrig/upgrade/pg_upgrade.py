@@ -97,7 +97,7 @@ def _pg_upgrade(old: Cluster, new: Cluster, timeout: float | None) -> None:
 
 
 def _pg_upgrade_report(new: Cluster, output: str) -> str:
-    """It gives its reasons in files, which go with the cluster."""
+    """Why pg_upgrade failed. It gives its reasons in files, which are removed with the cluster."""
 
     def lines(pattern: str) -> list[str]:
         paths = new.data.glob(f"pg_upgrade_output.d/*/{pattern}")

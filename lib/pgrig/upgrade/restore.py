@@ -30,7 +30,10 @@ def dump(source: Database, folder: Path) -> None:
 
 
 def restore(target: Database, folder: Path, only_roles: set[str] | None = None) -> None:
-    """With `only_roles`, just those come first, and the others are left to the extension's script."""
+    """Restore the dump in a folder.
+
+    With `only_roles`, just those roles are created first, and the others are left to the extension's script.
+    """
     maintenance = target.named("postgres")
     maintenance.query(f"drop database {DATABASE} with (force)")
     if only_roles is None:

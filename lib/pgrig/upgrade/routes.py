@@ -69,7 +69,10 @@ class Routes:
 
     @cached_property
     def versions(self) -> dict[str, str | None]:
-        """As from `older_than`, but newest first, and with the current one if it was edited since release."""
+        """The versions to start from, as `older_than` gives them but newest first.
+
+        The current one is among them if it was edited since its release.
+        """
         if self.target not in self.ordered:
             raise PgrigError(
                 f"--to: '{self.to}' is not a version of {self.builder.extension.name}; "
@@ -165,7 +168,7 @@ class Routes:
 
     @cached_property
     def uninstalled(self) -> dict[str, Path]:
-        """By name, the scripts in the tree that the build does not install."""
+        """The scripts in the tree that the build does not install, by name."""
         extension = self.builder.extension
         installed = {name.rpartition("/")[2] for name in extension.files}
         return {
@@ -211,7 +214,7 @@ class Routes:
         return self._edits(route.tag, old.files) if route.tag else iter(())
 
     def edited_on_the_way(self, route: Route) -> Iterator[EditedScript]:
-        """Those among the route's upgrade scripts, each as the version that it leads to released it."""
+        """The route's upgrade scripts that were edited since the version that they lead to was released."""
         for step in self.builder.extension.upgrade_scripts:
             if step in (route.steps or ()) and (tag := self.releases.tags.get(step[1])):
                 with suppress(PgrigError):  # that version's own route says what is wrong with its tag

@@ -83,7 +83,10 @@ class Updater:
         return missing_symbols(self._install.database)
 
     def update(self, route: Route, released: Mapping[str, Path] | None = None) -> None:
-        """Each update has a session of its own. `released` are scripts to run in the place of the tree's."""
+        """Follow the route, with a new session for each update.
+
+        `released` are scripts to run in the place of the tree's.
+        """
         extension, needed = self._extension, set(self._required)
         for start, target in pairwise(route.stops):
             step = self._builder.update_step(start, target)
@@ -135,7 +138,9 @@ class Updater:
         return {}
 
     def _create_old(self, create: Step, files: Mapping[str, Path], version: str, tag: str | None) -> None:
-        """On the current library if that will do, since the old one would have to be built."""
+        """Create the old version, on the current library if that will do, since the old one would have to be
+        built.
+        """
         try:
             self._install.run(create)
             return

@@ -108,7 +108,7 @@ def state(plan: RoundPlan, difference: Values) -> None:
 
 
 def constraint_triggers(plan: RoundPlan, difference: Values) -> None:
-    """Their names hold OIDs, so the script must look them up."""
+    """Enable or disable a constraint's triggers. Their names hold OIDs, so the script must look them up."""
     name, table = split_on(difference.address)
     new, old = (dict(it.rsplit(": ", 1) for it in side if it) for side in (difference.left, difference.right))
     words = {

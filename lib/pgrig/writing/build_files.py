@@ -69,7 +69,10 @@ def _crate_edits(manifest: Path, old: str, new: str) -> Iterator[Edit]:
 
 
 def _with_script(text: str, file: BuildFile, script: Path) -> str:
-    """After the last script of its kind, or else of any kind, that a list spells out in the same folder."""
+    """A build file's text with the script added to a list that spells out scripts of the same folder.
+
+    It goes after the last one of its kind, or else of any kind.
+    """
     name, folder = re.escape(script.name.partition("--")[0]), relpath(script.parent, file.path.parent)
     word = rf"""(?<![^\s(\[,])(['"]?)((?:[^\s'"(]*/)?)({name}--[^\s'"()/*]+\.sql)\1(?![^\s)\],])"""
     listed = [

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 
 def with_joined_install_script(builder: Builder, installs: Installs, folder: Path) -> Extension:
-    """With all that a new install runs as one script, which says what an update must lead to."""
+    """The extension with all that a new install runs joined in one script, which says what an update must
+    lead to.
+    """
     extension = builder.extension
     path = folder / f"{extension.name}--{extension.version}.sql"
     if meant := next(extension.folder.rglob(escape(path.name)), None):
@@ -37,7 +39,10 @@ def with_joined_install_script(builder: Builder, installs: Installs, folder: Pat
 def refuse_to_change_new_installs(
     extension: Extension, for_new_installs: list[Path], proposals: list["Proposal"]
 ) -> None:
-    """Only what is for older versions alone is written so that it does nothing where it is not needed."""
+    """Raise if statements would be added to a script that new installs run too.
+
+    Those for older versions alone are allowed, since they do nothing where they are not needed.
+    """
     for it in proposals:
         if it.script.path in for_new_installs and len(it.statements) > it.for_older:
             raise PgrigError(

@@ -33,7 +33,7 @@ select exists (
 
 
 def add_columns(plan: RoundPlan, names: list[str]) -> None:
-    """One that the author must add by hand holds back those after it, or the order would be wrong."""
+    """Add the columns in order. One that the author must add by hand holds back those after it."""
     for table in {plan.wanted.snapshot.catalog.parents[name]: None for name in names}:
         waiting_for = None
         for name in (it for it in plan.wanted.columns(table) if it in names):
@@ -77,7 +77,7 @@ def _add_column(plan: RoundPlan, name: str) -> None:
 
 
 def change_type(plan: RoundPlan, difference: Values) -> None:
-    """For a new type, a new collation, or both."""
+    """Give a column a new type, a new collation, or both."""
     name, address, cause = difference.object, difference.address, finding(difference)
     old, new = (side.value(name, "type") or "" for side in (plan.present, plan.wanted))
     sql = f"{altering(address)} TYPE {new}{_collation(plan.wanted, name)}"
@@ -157,7 +157,10 @@ def change_identity(plan: RoundPlan, difference: Values) -> None:
 
 
 def keeps_every_value(old: str, new: str) -> bool:
-    """For two types as format_type prints them. Whatever is not known to be exact counts as a loss."""
+    """Whether a cast between two types, as format_type prints them, loses nothing.
+
+    Whatever is not known to be exact counts as a loss.
+    """
     if old == new or new in ("text", "character varying"):
         return True
     if old.endswith("[]") or new.endswith("[]"):

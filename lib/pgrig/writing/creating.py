@@ -21,7 +21,7 @@ _WITH_OPTIONS = ("pg_user_mapping", "pg_foreign_server", "pg_foreign_data_wrappe
 
 
 def create_all(plan: RoundPlan) -> None:
-    """In the install script's order, so that each statement finds what it needs."""
+    """Create the new objects in the install script's order, so that each statement finds what it needs."""
     wanted = plan.wanted
     for name, cause in list(plan.to_create.items()):
         for part in wanted.dependencies.parts(name):
@@ -68,7 +68,9 @@ def replace_definition(plan: RoundPlan, name: str, cause: Finding) -> None:
 
 
 def _own_statements(plan: RoundPlan, name: str) -> list[Origin]:
-    """Those that make and alter it, and touch nothing that users have already."""
+    """The install script's statements that make and alter an object, and touch nothing that users have
+    already.
+    """
     origins, catalog = plan.wanted.origins, plan.wanted.address(name).catalog
     if catalog in _UNREPORTED and not origins.of(name):
         maker = origins.maker(name)
@@ -117,7 +119,7 @@ def _create_from_catalog(plan: RoundPlan, name: str, cause: Finding) -> None:
 
 
 def _warning(plan: RoundPlan, name: str) -> str:
-    """For what checks the rows that users have."""
+    """The warning for a new constraint or unique index, which checks the rows that users have."""
     address, definition = plan.wanted.address(name), plan.wanted.value(name, "definition") or ""
     checks = address.catalog == "pg_constraint" and not definition.endswith("NOT VALID")
     if not (checks or (address.type == "index" and definition.startswith("CREATE UNIQUE"))):

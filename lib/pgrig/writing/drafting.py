@@ -42,7 +42,10 @@ class Drafter:
     allow_loss: bool
 
     def draft(self, script: ScriptFile, starts: list[Starting]) -> Draft:
-        """For all these users at once. Failing that, for the first; the proof then names the rest."""
+        """Draft one script that serves all the `starts`.
+
+        Failing that, it serves the first, and the proof names the rest.
+        """
         main = Draft(script)
         self._converge(main, starts[0], guarded=False)
         draft, order, done = Draft(script, [*main.changes], {**main.decisions}, main.first), starts, 1

@@ -21,7 +21,7 @@ def or_replace(sql: str) -> str:
 
 
 def unless_present(sql: str) -> str:
-    """For a statement that creates or adds something which the users of some paths have already."""
+    """Guard a statement that creates or adds something which the users of some paths have already."""
     tokens = [it for it in Script(sql).tokens if not it.is_comment]
     words = [it.word for it in tokens]
     if words[0] == "create":
@@ -43,7 +43,7 @@ def ignoring(conditions: str, sql: str) -> str:
 
 
 def in_this_database(sql: str) -> str:
-    """For a statement that has THIS_DATABASE in the place of a name, which only the server knows."""
+    """Fill in THIS_DATABASE as the statement runs, since only the server knows that name."""
     before, after = map(quoted_text, sql.split(THIS_DATABASE, 1))
     return "DO " + dollar_quoted(
         f" BEGIN EXECUTE {before} || quote_ident(current_database()) || {after}; END "

@@ -24,7 +24,9 @@ def as_bytes(text: str) -> bytes:
 
 
 def with_version(text: str, name: str, old: str, new: str) -> str:
-    """For a control file or a Makefile: each assignment of exactly the old version to a matching name."""
+    """A control file or Makefile with the new version in each assignment of exactly the old one to a matching
+    name.
+    """
     start = rf"(?m)^(\ufeff?[ \t]*(?:{name})[ \t]*[:?]?=?[ \t]*'?)"
     return re.sub(rf"{start}{re.escape(old)}(?=['\s#]|$)", lambda it: it[1] + new, text)
 
@@ -56,7 +58,10 @@ def with_data(makefile: str, folder: Path, scripts: list[Path]) -> str:
 
 
 def _place_for_data(makefile: str) -> int | None:
-    """For a project's first upgrade script. None if make may find that by itself, and would list it twice."""
+    """Where to add DATA for a project's first upgrade script.
+
+    None if make may find that script by itself, and would list it twice.
+    """
     is_computed = any(re.search(r"\$[({]\w+[\s:]", it[0]) for it in _data_lists(makefile))
     if is_computed or _OTHER_SOURCE.search(makefile):
         return None

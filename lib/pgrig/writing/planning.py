@@ -50,7 +50,7 @@ def fill(plan: RoundPlan) -> None:
 
 
 def _stands_alone(plan: RoundPlan, difference: Difference) -> bool:
-    """Not so for what comes and goes with something else, such as an identity column's sequence."""
+    """False for an object that comes and goes with another, such as an identity column's sequence."""
     side, other = (plan.wanted, plan.present) if difference.left else (plan.present, plan.wanted)
     address = difference.address
     if is_column(address):

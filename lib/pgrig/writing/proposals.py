@@ -35,7 +35,7 @@ class Proposal:
 
 @dataclass(frozen=True, kw_only=True)
 class DraftBuilder(Builder):
-    """For the project as it will be once it has the new script."""
+    """A Builder for the project as it will be once it has the new script."""
 
     original: Builder
     draft: Extension

@@ -129,14 +129,14 @@ class Rehearsal:
             return self._compare(wanted, install, start)
 
     def old_texts(self, start: Starting) -> list[str]:
-        """Of each script that these users will have run."""
+        """The text of each script that users of this start will have run."""
         old = self._routes.package(start.route.version, start.route.tag)
         scripts = [(old, it) for it in old.install_path(start.route.version)]
         scripts += [(self.extension, it) for it in self._routes.scripts(start.route)]
         return [ScriptFile.of(*it).text for it in scripts]
 
     def shown(self, text: str) -> str:
-        """With the schema that check-upgrade uses."""
+        """The text with the schema that check-upgrade uses in the place of the one used for planning."""
         return text.replace(PLANNING_SCHEMA, self._usual_schema)
 
     def _placeholders(self, origins: Origins, connection: psycopg.Connection[Any]) -> Placeholders:

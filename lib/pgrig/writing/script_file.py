@@ -19,7 +19,7 @@ _NOTES = re.compile(rf"(?:^\r?\n)?(?:^{NOTE}.*\n)+", re.MULTILINE)
 
 
 def header(name: str, version: str) -> str:
-    """It stops psql, and Postgres skips it."""
+    """The first line of an upgrade script. It stops psql, and Postgres skips it."""
     return f"\\echo Use \"ALTER EXTENSION {name} UPDATE TO '{version}'\" to load this file. \\quit\n"
 
 
@@ -71,7 +71,9 @@ class ScriptFile:
         return _NOTES.sub(lambda it: "" if it.start() + it[0].index(NOTE) in comments else it[0], self.text)
 
     def extended(self, statements: list[tuple[str, str]], notes: list[list[str]]) -> str:
-        """With these statements, each under its comment, and these notes in the place of older ones."""
+        """The script with these statements added, each under its comment, and these notes in the place of
+        older ones.
+        """
         from pgrig.sql.parsing import Script
 
         newline = "\r\n" if "\r\n" in self.text else "\n"

@@ -43,7 +43,7 @@ class Side:
         return next(iter(self.values(name, attribute)), None)
 
     def columns(self, relation: str) -> list[str]:
-        """Their names as objects, in order."""
+        """The object names of a relation's columns, in order."""
         return self._relations.get(relation, [])
 
     @cached_property

@@ -61,7 +61,7 @@ def is_column(address: ObjectAddress) -> bool:
 
 
 def kind_of(address: ObjectAddress) -> str:
-    """As ALTER, DROP and COMMENT spell it. For a column, that of its relation."""
+    """An object's kind as ALTER, DROP and COMMENT spell it. A column has that of its relation."""
     kind = address.type.removesuffix(" column")
     return _KINDS.get(kind, kind.upper())
 

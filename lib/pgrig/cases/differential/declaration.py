@@ -60,7 +60,7 @@ class Declaration(Table):
 
 
 def load(path: Path) -> Declaration:
-    """With each query and call reduced to one statement that has no closing semicolon."""
+    """Read a declaration, and reduce each query and call to one statement with no closing semicolon."""
     declaration = load_toml(path, Declaration)
 
     def mistake(near: str, message: str) -> SourceError:

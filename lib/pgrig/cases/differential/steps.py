@@ -161,7 +161,7 @@ def well_formed(steps: Iterable[Action]) -> list[Action]:
 
 
 def terminated(sql: str) -> str:
-    """With a closing semicolon that no comment hides."""
+    """The statement with a closing semicolon that no comment hides."""
     return f"{sql}\n;" if "--" in sql.rpartition("\n")[2] else f"{sql.removesuffix(';')};"
 
 
@@ -188,6 +188,6 @@ def _matching(patterns: Iterable[Cells]) -> str:
 
 
 def _indented(query: str) -> str:
-    """Only its first line, if indenting the others could change a string."""
+    """The query, indented. Only its first line is, if indenting the others could change a string."""
     spans_lines = "$" in query or "\\" in query or any(line.count("'") % 2 for line in query.split("\n"))
     return f"    {query}" if spans_lines else indent(query, "    ")

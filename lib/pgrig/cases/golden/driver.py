@@ -67,7 +67,7 @@ class Driver:
         self._thread.start()
 
     def verdicts(self) -> Iterator[Ended]:
-        """As they come."""
+        """The driver's verdict on each file, as soon as it prints one."""
         while verdict := self._news.get():
             yield verdict
 

@@ -75,7 +75,10 @@ def is_in_suite_folder(path: Path) -> bool:
 
 
 class LooseSuite(GoldenSuite):
-    """It runs with the extension installed, unless its scripts create that themselves."""
+    """Golden files that no Makefile lists.
+
+    They run with the extension installed, unless they create it themselves.
+    """
 
     def __init__(self, scripts: list[Path], root: Path, names: Counter[str], schedule: Path | None) -> None:
         """A schedule chooses and orders the scripts."""

@@ -93,7 +93,7 @@ class Workspace:
         return [self.tree / script for script in self.invocation.scripts_of(test)] if echoed else []
 
     def _new_place(self, test: str) -> str:
-        """For a test with no expected file yet: beside the others, or else beside its script."""
+        """Where a test's first expected file goes: beside the others, or else beside its script."""
         it = self.invocation
         folders = {os.path.dirname(name) for name in self._sources if name.endswith(".out")}
         usual = it.inputdir if it.expecteddir == "." else it.expecteddir

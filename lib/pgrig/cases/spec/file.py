@@ -98,7 +98,9 @@ class Spec:
         return self.foreign and not self.sentinels and (self.uses_pgtap or not self.uses_our_tap)
 
     def actions_on(self, extension: str) -> list[str]:
-        """Each "create" and "drop" in the text that is of it, or of a name that only a run can tell."""
+        """The verb of each CREATE and DROP EXTENSION in the text that names this one, or whose name only a
+        run can tell.
+        """
         if "extension" not in self.code:
             return []
         found = _CREATES.finditer(script.LINE_COMMENT.sub("", "\n".join(self.sources.values())))
@@ -126,7 +128,7 @@ class Spec:
 
     @property
     def has_plan(self) -> bool:
-        """One that it can state alone, and not from a variable that its includer sets."""
+        """Whether it states a plan by itself, and not from a variable that an including file sets."""
         is_given = re.search(r"plan\s*\(\s*:", self.code) and not re.search(r"\\g?set\b", self.code)
         return bool(_OWN_PLAN.search(self.code)) and not is_given
 

@@ -67,7 +67,10 @@ def _place_echoes(points: list[Point], path: Path, cwd: Path) -> None:
 
 
 def _rows(query_log: Path, path: Path, cwd: Path) -> Iterator[tuple[str, script.PsqlStatement]]:
-    """Each logged row, after an empty one for its query, and the statement that it answers."""
+    """Each row in psql's query log, with the statement that it answers.
+
+    Each query first gives an empty row.
+    """
     source = script.statements(path, cwd)
     ahead: deque[script.PsqlStatement] = deque()
     current: script.PsqlStatement | None = None
@@ -84,7 +87,7 @@ def _rows(query_log: Path, path: Path, cwd: Path) -> Iterator[tuple[str, script.
 
 
 def _entries(query_log: Path) -> Iterator[tuple[str, str]]:
-    """Each query as (text, ""), and each line of output as ("", line)."""
+    """Read psql's query log: a query is (text, ""), and a line of output is ("", line)."""
     query: list[str] | None = None
     with query_log.open(encoding="utf-8", errors="replace", newline="\n") as log:
         while line := log.readline(MAX_LINE_BYTES):

@@ -62,7 +62,7 @@ class _CreatesItself(Exception):
 
 
 def run_specs(specs: list[Spec], context: Context, review: Review | None = None) -> Iterator[Result]:
-    """In order, in one database. `review` may add to each result, from what psql printed."""
+    """Run specs in order, in one database. `review` may add to each result, from what psql printed."""
     own = context.subject.build.subject
     absent = frozenset().union(*(spec.creates for spec in specs))
     while True:
@@ -190,7 +190,7 @@ def _run_spec(
 
 
 def _duplicates(spec: Spec, result: Result, outcome: psql.Outcome, extensions: set[str]) -> set[str]:
-    """Those that Postgres did not create, as it has them already."""
+    """Which of these extensions the spec tried to create, and Postgres refused as installed already."""
     # IF NOT EXISTS gives only a notice. Where the text shows the name, `Spec.creates` has decided.
     notices = outcome.messages.notices if "create" in spec.actions_on("") else ()
     refusals = [it.text for it in (*outcome.messages.errors, *notices) if it.sqlstate == _DUPLICATE_OBJECT]

@@ -81,7 +81,7 @@ def scaffold(project: Project, say: Callable[[str], object]) -> None:
 
 
 def _needs_pgtap(project: Project) -> bool:
-    """In doubt it says yes, which costs CI some seconds."""
+    """Whether CI must install pgTAP. In doubt it says yes, which costs some seconds."""
     if "pgtap" in project.config.requires:
         return False
     named = [it for suite in project.config.suites if suite.kind == "pgtap" for it in suite.files]
@@ -94,7 +94,10 @@ def _needs_pgtap(project: Project) -> bool:
 
 
 def _subject(project: Project) -> tuple[str, bool]:
-    """Its name, and whether it is a module. Only without a control file does that take a build."""
+    """The extension's name, and whether it is only a module.
+
+    That takes a build only if there is no control file.
+    """
     try:
         return find.name_of(find.find_control(project.root, project.config.extension)), False
     except PgrigError:

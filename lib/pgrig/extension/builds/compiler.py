@@ -77,7 +77,7 @@ class CompilerCall(NamedTuple):
 
 
 class ObjectCache:
-    """It serves one build, and keeps its records in `folder`."""
+    """Compiles or reuses the objects of one build, and keeps their records in `folder`."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -117,7 +117,10 @@ class ObjectCache:
 
 
 def _source_and_object(call: CompilerCall) -> tuple[str, str] | None:
-    """Only for a command that compiles one file to one object, and does nothing else."""
+    """The source and the target of a command that only compiles one file to one object.
+
+    None for any other.
+    """
     sources, target = [], None
     words = iter(call.command[1:])
     for word in words:
@@ -276,6 +279,6 @@ def _remember(
 
 
 def _last_change(path: str) -> int:
-    """Of a file, or of a link and the file that it leads to."""
+    """When a file last changed. For a link, its target counts too."""
     own = os.lstat(path)
     return max(own.st_ctime_ns, os.stat(path).st_ctime_ns) if S_ISLNK(own.st_mode) else own.st_ctime_ns

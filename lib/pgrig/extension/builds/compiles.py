@@ -29,7 +29,7 @@ fi"""
 
 
 def asking(folder: Path) -> str:
-    """That part of a compiler's script. `folder` needs no quoting."""
+    """The part of a compiler's wrapper script that asks pgrig for the object. `folder` needs no quoting."""
     return _ASK.format(folder=folder, requests=_REQUESTS)
 
 

@@ -60,7 +60,7 @@ class Crate(msgspec.Struct):
     version: str  # of pgrx
 
     def options(self, major: int, own: list[str], *, test_functions: bool) -> list[str]:
-        """For cargo and cargo-pgrx alike. `own` are those of pgrig.toml."""
+        """The feature options for cargo and cargo-pgrx. `own` are the options in pgrig.toml."""
         if f"pg{major}" not in self.features:
             known = ", ".join(it[2:] for it in self.features if _MAJOR.fullmatch(it)) or "none"
             raise BuildFailed(f"it has no feature pg{major}; choose with --pg from: {known}")
@@ -71,7 +71,10 @@ class Crate(msgspec.Struct):
         return ["--no-default-features", "--features", " ".join(features), *others]
 
     def cargo_pgrx(self, place: BuildPlace) -> Path:
-        """Only the version of the crate's own pgrx will do."""
+        """A cargo-pgrx of the same version as the crate's pgrx, since no other works.
+
+        It is installed if need be.
+        """
         with suppress(PgrigError):
             found = shutil.which("cargo-pgrx")
             if found and process.output([found, "pgrx", "--version"]).split()[1:] == [self.version]:
@@ -140,7 +143,7 @@ def _packages(place: BuildPlace) -> list[_Package]:
 
 
 def _git_origin(package: _Package) -> list[str]:
-    """Its repository and commit, if it has them."""
+    """A package's git repository and commit. Empty if it does not come from git."""
     found = re.fullmatch(r"git\+([^?#]+).*#(\w+)", package.source or "")
     return list(found.groups()) if found else []
 

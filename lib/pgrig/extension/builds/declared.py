@@ -27,7 +27,7 @@ class DeclaredTest(NamedTuple):
     variables: Mapping[str, str] = {}
 
     def calls(self) -> list[list[str]]:
-        """Each driver that it names, with its arguments, also behind a wrapper or in a shell's command."""
+        """Each test driver that it runs, with its arguments, also behind a wrapper or through a shell."""
         words = []
         for word in self.command:
             with suppress(ValueError):

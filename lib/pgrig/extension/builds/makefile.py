@@ -23,7 +23,7 @@ class Makefile:
 
     @cached_property
     def parts(self) -> dict[Path, str]:
-        """Its text without comments, and that of each file that it includes by a plain name."""
+        """The text, without comments, of the Makefile and of each file that it includes by a plain name."""
         parts: dict[Path, str] = {}
         pending = [self.path]
         while pending:

@@ -88,7 +88,7 @@ def _set_variables(place: BuildPlace) -> None:
 
 
 def _cargo(place: BuildPlace, *words: str) -> list[dict[str, Any]]:
-    """Its messages about the project's own crates."""
+    """Run cargo, and return its JSON messages about the project's own crates."""
     said: list[str] = []
     try:
         place.run("cargo", *words, "--message-format=json", errors=said, merged=True)
@@ -182,7 +182,7 @@ def _kept(program: Path) -> Path:
 
 
 def _regress_suite(place: BuildPlace, name: str) -> list[Golden]:
-    """As `cargo pgrx regress` runs it on a new database."""
+    """The crate's golden suite, as `cargo pgrx regress` runs it on a new database."""
     folder = os.path.normpath(os.path.join(place.workdir, _REGRESS))
     scripts = [
         Path(it) for it in place.sources if os.path.dirname(it) == f"{folder}/sql" and it.endswith(".sql")

@@ -129,7 +129,9 @@ class _Make:
         return True
 
     def _calls(self, driver: str) -> list[list[str]]:
-        """As a shell would take them: the variables that the Makefile exports, then the arguments."""
+        """Each recorded call of a driver, as shell words: the variables that the Makefile exports, then the
+        arguments.
+        """
         given = self.place.environment(installing=True)
         ours = {word.partition("=")[0] for word in self._ours}
         calls = []

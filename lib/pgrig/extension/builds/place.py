@@ -83,7 +83,10 @@ class BuildPlace:
         self._finish_copy()
 
     def update_sources(self, spared: str = "") -> None:
-        """For a copy that lasts. A file of the `spared` name is left to the build."""
+        """Bring a copy that lasts between runs up to date.
+
+        A file of the `spared` name is left to the build.
+        """
         within = self.tree.relative_to(self.home / "tree")
         remove_tree(self._copy / ".git")
         named = {str(within / name): path for name, path in self.sources.items()}
@@ -107,7 +110,7 @@ class BuildPlace:
         )
 
     def portable(self, text: bytes) -> bytes:
-        """With marks in the place of this build's folders, for tests that run when those are gone."""
+        """The text with marks in the place of this build's folders, which are gone when tests run."""
         places = {self.private / name: f"/{stand_in}" for name, stand_in in STAND_INS.items()}
         places |= {self.tools: f"/{STAND_INS['bin']}", self.output: f"/{OUTPUT}", self.tree: ""}
         for folder, within in places.items():
@@ -118,7 +121,9 @@ class BuildPlace:
         return os.fsdecode(self.portable(os.fsencode(word)))
 
     def export_tools(self) -> None:
-        """For a build that takes its pg_config, DESTDIR and compilers from the environment."""
+        """Put pg_config, DESTDIR and the compilers in the environment, for a build that takes them from
+        there.
+        """
         trees = [str(self.tree), os.path.relpath(self.tree, self.output)]
         self.variables |= write_compilers(
             self.installation, self.tools, trees, self.caches_objects, self.request.flags
@@ -177,7 +182,7 @@ class BuildPlace:
         return [parse_call(it) for it in os.fsdecode(record.read_bytes()).split("pgrig:end\0")[:-1]]
 
     def _shown(self, line: str) -> str:
-        """With the project's files named as from its build file."""
+        """A line of the build's output with no colours, and with paths relative to the build file."""
         line = _COLOUR.sub("", line)
         return line.replace(f"{self.cwd}/", "").replace(f"{os.path.relpath(self.cwd, self.output)}/", "")
 
@@ -237,7 +242,10 @@ def new_place(request: BuildRequest, root: Path, sources: Mapping[str, Path]) ->
 
 @contextmanager
 def lasting_place(request: BuildRequest, key: str | None) -> Iterator[BuildPlace]:
-    """For a tool that builds incrementally. Builds with one `key` take turns; None keeps nothing."""
+    """A place that lasts between runs, for a tool that builds incrementally.
+
+    Builds with one `key` take turns, and None keeps nothing.
+    """
     root = _root_to_copy(request)
     with ExitStack() as stack:
         scratch = stack.enter_context(Scratch(on_disk=True))

@@ -35,7 +35,7 @@ _LEFT_OUT = {
 
 
 def server_headers(installation: Installation) -> str:
-    """Their folder in the copy."""
+    """The folder of the server's headers, relative to the copy."""
     within = os.path.relpath(installation.includedir_server, installation.pkgincludedir)
     return os.path.normpath(f"pkgincludedir/{within}")
 

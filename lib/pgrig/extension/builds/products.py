@@ -54,7 +54,10 @@ def installed_extension(
 
 
 def _main_extension(place: BuildPlace, files: Mapping[str, Path]) -> str | None:
-    """Of several, the one that is named after the project, or that needs none of the others."""
+    """The name of the one installed extension.
+
+    Of several, it is the one that is named after the project, or that needs none of the others.
+    """
     found = (re.fullmatch(r"share/extension/((?!.*--)[^/]+)\.control", name) for name in files)
     names = [it[1] for it in found if it]
     if len(names) < 2:
@@ -153,7 +156,7 @@ def _relocated(place: BuildPlace, name: str, content: bytes) -> bytes:
 
 
 def _keep(files: dict[str, _File]) -> dict[str, Path]:
-    """In a cache entry that is named by their content. It only stores them: the build has run by now."""
+    """Store what a build made in a cache entry that is named by its content, and return the stored paths."""
     if not files:
         return {}
 

@@ -18,7 +18,7 @@ def stamp(stat: os.stat_result) -> Stamp:
 def stamps(
     folder: str | Path, prefix: str = "", *, follow_links: bool = False, without: Container[str] = ()
 ) -> dict[str, Stamp]:
-    """Of all that is under a folder, each folder before its content."""
+    """The Stamp of everything under a folder, by its relative name. A folder comes before its content."""
     found = {}
 
     def scan(folder: str | Path, prefix: str) -> None:

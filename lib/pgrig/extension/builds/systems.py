@@ -58,7 +58,7 @@ class BuildFile:
     path: Path
 
     def descriptions(self) -> list[Path]:
-        """With those in the folders below it."""
+        """Every file that says how to build, in this one's folder and below."""
         return [it for it in walk(self.path.parent) if self.system.describes(it.name) and it.is_file()]
 
     def missing_tools(self) -> dict[str, str]:
@@ -94,7 +94,7 @@ class BuildFailed(PgrigError):
 
 
 def build_file(folder: Path, root: Path, recipe: Recipe | None = None) -> BuildFile | None:
-    """That of the extension whose control file is in a folder. It lies there, or above within the root."""
+    """The build file for the control file in a folder. It lies there, or above it within the root."""
     upward = [it for it in (folder, *folder.parents) if it.is_relative_to(root)]
     if recipe and recipe.build:
         home = next((it for it in upward if (it / CONFIG_NAME).is_file()), root)

@@ -105,7 +105,10 @@ def _users_compiler(language: str) -> str:
 
 
 class _Wrappers:
-    """They add line tables, for the stack of a crash. `last` outranks a build's own flags."""
+    """Writes wrapper scripts for compilers.
+
+    They add line tables, for the stack of a crash. The flags in `last` outrank a build's own.
+    """
 
     def __init__(
         self, installation: Installation, folder: Path, trees: list[str], cached: bool, last: str = ""
@@ -140,14 +143,16 @@ def write_program(path: Path, text: str) -> None:
 
 
 def _missing_tools(installation: Installation) -> dict[str, tuple[str, str]]:
-    """For each variable that names a program which is not here: that program, and its options."""
+    """For each variable of Makefile.global that names a program which is not here: that program and its
+    options.
+    """
     text = (installation.pgxs.parent.parent / "Makefile.global").read_text(errors="replace")
     settings = re.findall(r"(?m)^(\w+)[ \t]*= *'?([\w./+-]+)'?(.*)", text)
     return {name: (it, rest) for name, it, rest in settings if name in _TOOLS and not shutil.which(it)}
 
 
 def _rejected(installation: Installation, compiler: str, language: str) -> list[str]:
-    """Those of the installation's flags that a local compiler does not know."""
+    """The installation's compiler flags that a local compiler does not know."""
     flags = [it for it in installation.flags.split() if it.startswith(("-W", "-f", "-m")) and "/" not in it]
     words = shlex.split(compiler)
     if not (programs := [os.stat(path) for path in map(shutil.which, words) if path]):

@@ -70,7 +70,10 @@ def _text(content: bytes, path: Path) -> str:
 
 
 def _permitted(text: str, path: Path, major: int) -> str:
-    """With the superuser running the statements that the platform would run as one. Lines stay in place."""
+    """A migration in which the superuser runs the statements that the platform would run as one.
+
+    Lines stay in place.
+    """
     pattern = re.compile(_PERMITTED + (_ROLE_BEFORE_16 if major < 16 else ""), re.IGNORECASE | re.VERBOSE)
     if not pattern.search(text):
         return text

@@ -65,7 +65,7 @@ class SupabaseFolder:
 
     @cached_property
     def migrations(self) -> list[Path]:
-        """In the order of their names as text, so 10_b.sql comes before 9_a.sql."""
+        """The migration files in the order of their names as text, so 10_b.sql comes before 9_a.sql."""
         by_version: dict[str, Path] = {}
         for path in (it for it in self._files if it not in self.skipped):
             if (first := by_version.setdefault(path.name.partition("_")[0], path)) != path:

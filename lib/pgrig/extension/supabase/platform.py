@@ -51,7 +51,10 @@ _CURE = "Define what your tests need of it in a script, and name that in pgrig.t
 
 
 def empty_extensions(installation: Installation, files: Mapping[str, object]) -> dict[str, bytes]:
-    """They can be created and hold nothing, so any use of one fails. A real one always comes first."""
+    """Files of empty stand-ins for the platform's extensions that are not installed.
+
+    They can be created and hold nothing, so any use of one fails.
+    """
     made: dict[str, bytes] = {}
     for name in _EMPTY:
         if not installation.has_extension(name) and f"share/extension/{name}.control" not in files:
@@ -89,7 +92,7 @@ def as_dbdev_installs(extension: Extension, name: str) -> Extension:
 
 
 def absence_hints(lines: Sequence[str]) -> list[str]:
-    """For errors that come of a part of the platform that is not here."""
+    """Advice for errors that come of a part of the platform that is not here."""
     if any(map(_NO_EXTENSION.search, lines)):
         return [
             "Of Supabase's extensions, pgrig supplies only those that this Postgres has.",
