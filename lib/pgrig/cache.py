@@ -49,7 +49,7 @@ def root() -> Path:
 
 
 def _create(folder: Path) -> None:
-    """Under another name at first, or another thread or run could find it before the server may enter it."""
+    """Create the cache under another name first, lest a run find it before the server may enter it."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(prefix=".pgrig-", dir=folder.parent))
     scratch.share_with_server(draft)

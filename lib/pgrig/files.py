@@ -51,13 +51,13 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def write_report(path: Path, content: bytes) -> None:
-    """Checks again, as someone may have saved a file there since the run began."""
+    """Write a report, after checking again that it replaces no file of the user's."""
     require_replaceable(path)
     write_atomically(path, content)
 
 
 def blank_reports(*paths: Path | None) -> None:
-    """A run that ends early must not leave an earlier run's verdict to be taken for its own."""
+    """Empty earlier reports, so that a run which ends early leaves no verdict to be taken for its own."""
     for path in filter(None, paths):
         if path.is_file() and not is_stream(path):
             write_report(path, b"")

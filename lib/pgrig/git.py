@@ -13,7 +13,7 @@ from pgrig.files import walk
 
 
 def run(folder: Path, *arguments: str | Path, failure: str = "git failed:", **variables: str) -> str:
-    """What it prints. If it fails, raise `failure` with its reason."""
+    """What git prints. If it fails, raise `failure` with its reason."""
     env = process.environment({"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **variables})
     status, said, complained = process.captured(["git", *arguments], cwd=folder, env=env)
     if status:
@@ -23,7 +23,7 @@ def run(folder: Path, *arguments: str | Path, failure: str = "git failed:", **va
 
 
 def ask(folder: Path, *arguments: str | Path) -> str:
-    """What it prints, or nothing where there is no git, no repository or no answer."""
+    """What git prints, or nothing where there is no git, no repository or no answer."""
     with suppress(PgrigError):
         return run(folder, *arguments)
     return ""
@@ -98,7 +98,10 @@ def commit(folder: Path, revision: str, failure: str) -> str:
 
 
 def check_out(repository: Path, commit: str, tree: Path, paths: str = ".") -> Path:
-    """Into the new folder `tree`, with an index of its own and no hooks. Export-ignore drops no file."""
+    """Check a commit out into the new folder `tree`, with an index of its own and no hooks.
+
+    Export-ignore drops no file.
+    """
     tree.mkdir()
     options = ("-c", "core.hooksPath=/dev/null", "-c", "core.sparseCheckout=false", f"--work-tree={tree}")
     restore = ("restore", f"--source={commit}", "--", paths)

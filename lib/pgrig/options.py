@@ -24,7 +24,10 @@ def option(
     least: float = 1,
     most: float = 1e9,
 ) -> Any:
-    """A flag is off and a list is empty unless `default` says otherwise. A number has its limits."""
+    """Declare an option.
+
+    A flag is off and a list is empty unless `default` says otherwise. A number has its limits.
+    """
     return dataclasses.field(default=default, metadata={"about": About(help, value, short, least, most)})
 
 

@@ -22,7 +22,8 @@ LineSink = Callable[[str], object]
 MAX_OUTPUT_BYTES = 256 * 2**20
 MAX_OUTPUT_LINES = 5_000_000
 MAX_LINE_BYTES = 2**20
-# Set by a make or a git hook that runs pgrig. The last would aim our own checkouts at the user's repository.
+# Variables that would change what our programs do. A git hook that runs pgrig sets the GIT_ ones, which
+# would make our own checkouts write to the user's repository.
 _STEERING = {
     *("LC_ALL", "LANGUAGE", "MAKEFLAGS", "MAKELEVEL", "TAR_OPTIONS"),
     *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"),
@@ -39,8 +40,8 @@ stop_servers() {
   done
 }
 """
-# No handler runs after SIGKILL, so clean-up belongs to a shell that outlives us. It keeps the last word
-# said of each process group or folder, and acts when its input closes, however that comes about.
+# No handler runs after SIGKILL, so clean-up belongs to a shell that outlives us. It reads lines of
+# `VERB SUBJECT`, keeps the last one for each process group or folder, and acts when its input closes.
 _REAPER = r"""
 left=$(awk '{ verb = $1; sub(/^[^ ]* /, ""); if (verb == "forget") delete of[$0]; else of[$0] = verb }
             END { for (it in of) print of[it], it }')

@@ -123,7 +123,7 @@ def _is_control(path: Path) -> bool:
 
 
 def _supabase_folders(root: Path) -> list[Path]:
-    """Nearest first."""
+    """The Supabase folders under a root, nearest first."""
     if _is_supabase_folder(root / "supabase"):
         return [root / "supabase"]
     parents = {

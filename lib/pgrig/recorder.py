@@ -18,13 +18,13 @@ class Recorder:
         """Note the names of the tests that were found."""
 
     def add_inputs(self, files: Iterable[Path], staged: Mapping[str, bytes] | None = None) -> None:
-        """What the verdicts rest on."""
+        """Note the files that the verdicts rest on."""
 
     def add_versions(self, versions: Mapping[str, str]) -> None:
         """Note the versions of other programs that take part."""
 
     def add_warnings(self, warnings: list[str]) -> None:
-        """The compiler's."""
+        """Note the compiler's warnings."""
 
     def add_log(self, name: str, source: Path) -> None:
         """A log that is about to be removed. It may come from any thread."""

@@ -53,7 +53,7 @@ def server_can_reach(folder: Path) -> bool:
 
 
 def remove_tree(folder: Path) -> None:
-    """Unlike rmtree, it does not hold up the other threads."""
+    """Remove a folder with `rm`, which unlike rmtree does not hold up the other threads."""
     if folder.exists():
         subprocess.run(["rm", "-rf", "--", folder], stderr=subprocess.DEVNULL, check=False)
 
@@ -86,7 +86,7 @@ class Scratch:
 
     @classmethod
     def for_programs(cls) -> Self:
-        """Shared memory is quicker, but may be mounted noexec."""
+        """A folder that programs can run from. Shared memory is quicker, but may be mounted noexec."""
         return cls(on_disk=bool(os.statvfs(_base(False)).f_flag & getattr(os, "ST_NOEXEC", 0)))
 
     def __enter__(self) -> Self:

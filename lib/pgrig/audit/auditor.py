@@ -28,7 +28,10 @@ _ALL_KEPT, _FEWEST_KEPT, _MOST_KEPT = 4000, 4, 24
 
 @dataclass
 class Auditor:
-    """`samples` and `surveys` take every worker to make, so they are made before any Trial runs."""
+    """What the rules work with.
+
+    `samples` and `surveys` take every worker to make, so they are made before any Trial runs.
+    """
 
     builder: Builder
     callers: Callers
@@ -45,7 +48,7 @@ class Auditor:
 
     @cached_property
     def empty(self) -> Build:
-        """All that comes before the extension."""
+        """The Build of all that comes before the extension."""
         return replace(self.callers.build, steps=self.callers.build.preparation)
 
     @cached_property

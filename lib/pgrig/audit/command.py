@@ -68,7 +68,7 @@ def auditing(
 
 
 def apply_rules(rules: list[Rule], auditor: Auditor, judge: Judge) -> Iterator[Result]:
-    """The trials of all of them share the workers."""
+    """Yield each rule's Result. The trials of all the rules share the workers."""
     plans: dict[Rule, list[Trial] | DoesNotApply] = {}
     seconds: dict[Rule, float] = {}
     auditor.members  # noqa: B018 - the install is no rule's time

@@ -49,7 +49,7 @@ def hangs(auditor: Auditor, survey: CallLog, _: Caller) -> Iterator[Outcome]:
 
 
 def of_trial(auditor: Auditor, trial: Trial, died: Died) -> Outcome:
-    """A backend died under a rule that was asking about something else."""
+    """What to report of a backend that died under a rule which was asking about something else."""
     if died.ignored_cancel and not died.place:
         return Untested(trial.label, "a query took too long, or too much memory")
     for role in (USER, None):

@@ -15,7 +15,7 @@ Pair = tuple[Value, Value]
 
 
 def grid(caller: Caller, expression: str, lefts: Sequence[Value], rights: Sequence[Value]) -> Grid:
-    """The expression is of `a` and `b`, and gives a boolean or a number."""
+    """Evaluate an expression of `a` and `b`, which gives a boolean or a number, for each pair of values."""
     cell = f"coalesce(({expression})::text, 'null')"
     sides = f"{_listed(lefts)} l(i, a), {_listed(rights)} r(j, b)"
     answer = caller.ask(f"select string_agg({cell}, ' ' order by i, j) from {sides}")

@@ -20,7 +20,10 @@ Fields = dict[str, Any]
 
 
 class Use(NamedTuple):
-    """`types` are those of the arguments as they were written, before Postgres cast them to suit."""
+    """A name that a parse tree uses.
+
+    `types` are those of the arguments as written, before Postgres cast them.
+    """
 
     kind: str  # function, operator, relation or type
     oid: int

@@ -34,7 +34,7 @@ class Plant(NamedTuple):
 
 @contextmanager
 def watching(caller: Caller) -> Iterator[dict[Use, None]]:
-    """Afterwards it has what was used by the statements that the caller ran under LOG_TREES."""
+    """Collect the names that are used by the statements which the caller runs under LOG_TREES."""
     assert caller.database.cluster
     log, uses = caller.database.cluster.log_path, dict[Use, None]()
     start = log.stat().st_size

@@ -15,7 +15,7 @@ _OVER_OTHER_BYTES = "concat(left(repeat(chr(33 + n), 800 - 16 * n), 0), {})"
 
 
 def all_values(auditor: Auditor, caller: Caller, kind: DataType) -> list[Value]:
-    """Shortest first. They include what the audit's calls returned."""
+    """A type's values, shortest first. They include what the audit's calls returned."""
     surveys = (it for it in auditor.surveys if it.callee.returns == kind.oid)
     made = [value for it in surveys for value in results_of(it)][:_MOST_VALUES]
     long = [it for it in auditor.samples.pools.of(kind) if it.is_long]

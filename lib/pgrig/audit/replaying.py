@@ -14,7 +14,7 @@ _WIDEST = 100  # a statement with its answer beside it
 
 @dataclass
 class Replayed:
-    """There is an answer for each statement, up to one that `died`."""
+    """A script that was run, with an answer for each statement up to one that `died`."""
 
     script: list[str]
     answers: list[Answer] = field(default_factory=list)

@@ -47,7 +47,10 @@ def contender(project: Project, suite: BenchFolder, target: Target) -> Contender
 def rival(
     project: Project, suite: BenchFolder, target: Target, design: str, reference: str
 ) -> Iterator[Contender]:
-    """`reference` is a SQL file, a design or a git revision. Each runs today's benchmark files."""
+    """The build to compare with.
+
+    `reference` is a SQL file, a design or a git revision. Each runs today's benchmark files.
+    """
     if (path := Path(reference)).is_file():
         implied = design_of(project, Target(impl=path))
         # A changed copy of the extension's script serves whichever of its designs is being measured.

@@ -112,7 +112,7 @@ class Series:
         return found.costliest()
 
     def _probe(self) -> None:
-        """One client and fixed random values, so that the count of buffers repeats exactly."""
+        """Run one client with fixed random values, so that the count of buffers repeats exactly."""
         before = self.testbed.buffers()
         sample = self._valid(self.pgbench.run(1, _PROBE_TRANSACTIONS, seed=1))
         self.buffers = round((self.testbed.buffers() - before) / _PROBE_TRANSACTIONS, 1)

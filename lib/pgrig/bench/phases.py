@@ -37,7 +37,7 @@ def missing_for(suite: BenchFolder, design: str, phase: PhaseConfig) -> str | No
 
 @dataclass
 class Phases:
-    """Fills in `run`."""
+    """Runs the phases of a benchmark, and fills in `run`."""
 
     run: Run
     method: Method

@@ -158,7 +158,7 @@ class Testbed:
         return tuple(row)
 
     def _await_clients(self) -> None:
-        """A backend reports its counts as it exits, which is just after pgbench does."""
+        """Wait for pgbench's backends to exit, since only then do they report their counts."""
         started = time.monotonic()
         # One whose pgbench timed out may still be in its query.
         while self.owner.execute(_CLIENTS_LEFT, [time.monotonic() - started > _EXIT_SECONDS]).rowcount:
@@ -177,7 +177,7 @@ class Testbed:
 
 
 def _pin(pid: int, cpus: set[int]) -> None:
-    """The children that a process starts from now on inherit its CPUs."""
+    """Keep a process, and the children that it starts from now on, on these CPUs."""
     if sys.platform == "linux":
         with suppress(OSError):  # it has crashed, or is not ours to move
             os.sched_setaffinity(pid, cpus)

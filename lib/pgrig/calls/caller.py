@@ -112,7 +112,7 @@ class Caller:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """What `do` does inside it lasts to its end."""
+        """A transaction that is rolled back at its end. What `do` does inside it lasts until then."""
         self.run("begin")
         self._script = []
         try:

@@ -73,7 +73,7 @@ class Callers:
             self._idle.put(caller)
 
     def each(self, doing: str, items: Mapping[str, T], work: Callable[[Caller, T], R]) -> dict[str, R]:
-        """Several at a time. What comes of each is returned in their order."""
+        """Work on several items at a time, and return the outcomes in their order."""
         done: dict[str, R] = {}
 
         def run(name: str) -> list[Result]:

@@ -142,7 +142,10 @@ class _Listing(Struct):
 
 @dataclass
 class Members:
-    """The mappings are by OID, and have others' objects too. Names are quoted where SQL needs that."""
+    """An extension's objects by OID, with those of others that they use.
+
+    Names are quoted where SQL needs that.
+    """
 
     types: dict[int, DataType]
     functions: dict[int, Callee]

@@ -16,7 +16,9 @@ _MOST_EDGES_INSIDE = 12
 
 @dataclass
 class Pools:
-    """`found` has those of the types that pgrig knows nothing of, by OID. No pool has NULL."""
+    """The values to try for each type, without NULL. `found` has those of the types that pgrig has no list
+    for, by OID.
+    """
 
     members: Members
     found: Mapping[int, list[Value]]
@@ -24,7 +26,7 @@ class Pools:
     _made: dict[int, list[Value]] = field(default_factory=dict)
 
     def of(self, kind: DataType) -> list[Value]:
-        """The everyday ones come first. Any part from the start is a varied choice."""
+        """A type's values, the everyday ones first. Any number from the start is a varied choice."""
         if kind.oid not in self._made:
             self._made[kind.oid] = [*self.found.get(kind.oid, ()), *self._make(kind)]
         return self._made[kind.oid]

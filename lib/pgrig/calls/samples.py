@@ -167,5 +167,5 @@ def _stretched(texts: list[str]) -> Iterator[str]:
 
 
 def _mixed(lists: Iterable[list[T]]) -> list[T]:
-    """One of each in turn."""
+    """The items of all the lists, taking one of each in turn."""
     return [it for it in chain.from_iterable(zip_longest(*lists)) if it is not None]

@@ -33,7 +33,7 @@ def printed(expression: str) -> str:
 
 
 class Constant(NamedTuple):
-    """`source` is a string constant, `null`, or an expression of Postgres's own functions."""
+    """A value. `source` is a string constant, `null`, or an expression of Postgres's own functions."""
 
     source: str
     type: DataType

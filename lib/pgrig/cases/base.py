@@ -41,7 +41,7 @@ class Subject:
 
     @property
     def extension(self) -> Extension | None:
-        """None for a plain SQL file, and for migrations."""
+        """The extension under test. None for a plain SQL file, and for migrations."""
         is_plain = any(step.source == self.impl_path for step in self.build.steps)
         return None if is_plain or self.build.migrations else self.builder.extension
 

@@ -39,7 +39,7 @@ class Task:
         return flag.removeprefix("--no-") if can_skip else None
 
     def run(self, values: dict[str, Any]) -> int:
-        """All that it prints is redacted."""
+        """Run the task, and redact all that it prints."""
         return _run(lambda: self.work(self.options(**values)))
 
 
@@ -76,7 +76,7 @@ def _run(work: Callable[[], int | None]) -> int:
 
 @contextmanager
 def without_libpq_defaults() -> Iterator[None]:
-    """No argument of libpq's can unsay these. They are put aside only while no other thread could notice."""
+    """Put aside the variables that no argument of libpq's can override, unless a thread could notice."""
     names = ("PGSERVICE", "PGTZ", "PGDATESTYLE", "PGGEQO") if threading.active_count() == 1 else ()
     aside = {name: os.environ.pop(name) for name in names if name in os.environ}
     try:

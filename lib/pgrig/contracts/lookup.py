@@ -19,7 +19,7 @@ Properties = dict[str, Any]
 
 
 class Lookup:
-    """Use it inside one of the session's transactions."""
+    """Finds objects by the names in a contract. Use it inside one of the session's transactions."""
 
     def __init__(self, session: Session, wanted: Assertions) -> None:
         self.session = session

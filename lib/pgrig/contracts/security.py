@@ -65,7 +65,7 @@ class PathHole(NamedTuple):
 
 
 def path_holes(path: str | None, owner: str, creators: Mapping[str, list[str]]) -> Iterator[PathHole]:
-    """`creators` is what creators.sql gives for the function's owner."""
+    """The unsafe places on a search path. `creators` is what creators.sql gives for the function's owner."""
     if path is None:
         yield PathHole(None, "it runs with its caller's search_path; set one, such as `pg_catalog, pg_temp`")
         return

@@ -68,7 +68,10 @@ _cached_files_of = lru_cache(maxsize=2**12)(_files_of)
 
 
 class Inputs:
-    """`scripts` are left out of every key that can do without them: the caller knows what a case reaches."""
+    """Makes a key of what each case reads.
+
+    `scripts` are left out where they can be, since the caller knows what a case reaches.
+    """
 
     def __init__(self, subject: Subject, tree: dict[Path, str], scripts: Iterable[Path]) -> None:
         self._root = subject.project.root

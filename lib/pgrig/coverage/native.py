@@ -76,7 +76,9 @@ class Counters:
         return [found[key] for key in sorted(found)]
 
     def _source(self, compiled: str) -> Path | None:
-        """make names a file from its own folder. Other builds name it by the whole way to the copy."""
+        """The working tree's file for a name in gcov's data. make names a file from its own folder, and other
+        builds by its whole path in the copy.
+        """
         parts = Path(os.path.normpath(os.path.join(self.extension.workdir, compiled))).parts
         starts = range(parts.index("tree") + 1, len(parts)) if "tree" in parts else ()
         names = ("/".join(parts[start:]) for start in (0, *starts))

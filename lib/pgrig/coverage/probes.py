@@ -131,5 +131,5 @@ class Probes:
 
 
 def _statement(probe: int) -> str:
-    """Unlike PERFORM, it leaves FOUND and ROW_COUNT alone."""
+    """A PL/pgSQL statement that calls a probe. Unlike PERFORM, it leaves FOUND and ROW_COUNT alone."""
     return f" if {PROBE_CALL.format(probe)} then end if; "

@@ -154,7 +154,7 @@ class _Listener:
             self.trace.borrowed = True
 
     def close(self) -> None:
-        """The server is not its own."""
+        """Leave the server open, since it belongs to the caller."""
 
 
 class _Traced(Case):

@@ -40,7 +40,7 @@ class Migrations(Step):
 
 @dataclass(frozen=True, eq=False)
 class Build:
-    """Derive one from another with `then`, `with_files`, `with_settings` or `dataclasses.replace`."""
+    """Files to stage and steps to run. Derive one with `then`, `with_files`, `with_settings` or `replace`."""
 
     name: str
     installation: Installation

@@ -70,7 +70,7 @@ class Builder:
 
     @cached_property
     def supabase(self) -> "SupabaseFolder | None":
-        """If its migrations are under test."""
+        """The project's Supabase folder, if its migrations are under test."""
         return _supabase_folder(self.project)
 
     @property

@@ -18,7 +18,10 @@ _NAME = r'\s*(?:"((?:[^"]|"")*)"|([^\s,"][^\s,]*))\s*'
 
 @dataclass
 class Control:
-    """`installed` says which files lie beside it once it is installed. Without that, those on disk do."""
+    """Reads control files with their includes.
+
+    `installed` says which files lie beside one once it is installed. Without that, those on disk do.
+    """
 
     installed: Mapping[str, Path] | None = None
     settings: dict[str, str] = field(default_factory=dict)
@@ -59,7 +62,7 @@ def read_control(path: Path) -> dict[str, str]:
 
 
 def parse_assignments(content: bytes, path: Path) -> list[tuple[int, str, str]]:
-    """The line, name and value of each. postgresql.conf has the same form."""
+    """The line, name and value of each setting in a control file or a postgresql.conf."""
     # Postgres takes any bytes in a comment, and Latin-1 maps every byte.
     text = content.removeprefix(b"\xef\xbb\xbf").decode("latin-1")
     if "\r" in text.strip() and "\n" not in text:

@@ -108,7 +108,7 @@ def find_extension(
 
 
 def find_build_file(project: Project) -> BuildFile | None:
-    """None for scripts that need no build."""
+    """The project's build file. None for scripts that need no build."""
     return _source(project.root, project.config.extension, project.config, candidates(project.root))[1]
 
 

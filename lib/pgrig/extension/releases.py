@@ -203,7 +203,10 @@ class Releases:
         return {str(path.relative_to(folder)): path for path in (folder / "lib").rglob("*") if path.is_file()}
 
     def _entry(self, kind: str, key: str, fill: Callable[[Path], None]) -> Path:
-        """A tag that does not build is tried once in a run, however many paths need it."""
+        """A cache entry for a tag.
+
+        One that does not build is tried once in a run, however many paths need it.
+        """
 
         def fill_once(folder: Path) -> None:
             if key not in self._failures:
@@ -294,7 +297,10 @@ class Releases:
         return root if (tree / tag.control).is_relative_to(root) else tree
 
     def _released(self, tag: Tag, version: str, scratch: Path) -> Extension:
-        """make may rewrite a committed script as it installs it. If it fails, that script must do."""
+        """A tag's extension as it was installed. make may rewrite a committed script as it installs it.
+
+        If make fails, that script must do.
+        """
         assert self._repository
         if not (committed := self._unbuilt(tag, version, scratch)):
             return self._built(tag, scratch, _SCRIPTS_ONLY)

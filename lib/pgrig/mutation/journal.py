@@ -18,7 +18,7 @@ class Entry(msgspec.Struct, array_like=True):
 
 
 class Journal:
-    """Lines are only appended, so an interrupted run loses one at most."""
+    """The verdicts so far, on disk. Lines are only appended, so an interrupted run loses one at most."""
 
     def __init__(self, root: Path, *, resume: bool) -> None:
         self._path = cache.entry("mutants", cache.key(str(root)), lambda folder: None) / "v1.jsonl"
@@ -43,6 +43,6 @@ class Journal:
                 stream.write(b"\n" + msgspec.json.encode(entry))
 
     def close(self) -> None:
-        """A test that fails after this does so because the run is ending."""
+        """Record nothing more: a test that fails after this does so because the run is ending."""
         with self._lock:
             self._closed = True

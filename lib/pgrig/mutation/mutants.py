@@ -41,7 +41,7 @@ class Mutant:
 
     @property
     def family(self) -> str:
-        """Shared by the mutants that one test is likely to catch."""
+        """A key that is shared by the mutants which one test is likely to catch."""
         return self.owner if self.in_body else self.kind
 
     @property

@@ -94,7 +94,7 @@ class Swapping:
             yield database
 
     def close(self) -> None:
-        """The server is not its own."""
+        """Leave the server open, since it belongs to the caller."""
 
 
 class Unswappable(Exception):

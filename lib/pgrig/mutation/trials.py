@@ -178,7 +178,7 @@ class _Trial:
 
 def _run(traced: TracedCase, context: Context, key: str) -> Entry:
     def end_loops(result: Result, database: Database) -> None:
-        """A backend goes on looping after its client is gone."""
+        """End a backend that goes on looping after its client is gone."""
         if result.was_stopped and database.cluster:
             database.cluster.stop()
 

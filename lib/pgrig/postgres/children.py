@@ -37,7 +37,10 @@ class Children:
         return set(map(int, _read(f"{self._pid}/task/{self._pid}/children").split()))
 
     def _is_quiet(self) -> bool:
-        """A postmaster that sleeps again has logged what became of each child that it reaped."""
+        """Whether no new child is left, and the postmaster sleeps again.
+
+        It has then logged what became of each.
+        """
         return self._all() <= self._staying and not _is_busy(self._pid)
 
     def _some_are_ending(self) -> bool:

@@ -93,7 +93,10 @@ def initdb(installation: Installation, superuser: str = SUPERUSER) -> Path:
 
 
 def _server_environment() -> dict[str, str]:
-    """The user's RUST_BACKTRACE would put a backtrace in each error of a pgrx extension."""
+    """The server's environment.
+
+    The user's RUST_BACKTRACE would put a backtrace in each error of a pgrx extension.
+    """
     return process.environment({"TZ": "UTC", "LANG": "C", "LC_ALL": "C", "RUST_BACKTRACE": "0"})
 
 
@@ -203,7 +206,10 @@ class Cluster:
         self.scratch.keep(owner)
 
     def wire(self, database: str = DATABASE, *, user: str = "", patience: float | None = None) -> Wire:
-        """A named `user` gets the settings that its role has, rather than pgrig's own."""
+        """A session of pgrig's own.
+
+        A named `user` gets the settings that its role has, rather than pgrig's.
+        """
         major = self.installation.major
         return Wire(self._socket_file, user or self.superuser, database, major, bool(user), patience)
 
@@ -228,11 +234,17 @@ class Cluster:
 
     @property
     def crashed(self) -> bool:
-        """A server that was told to stop, by pgrig or by a test, exits with 0."""
+        """Whether the server ended with an error.
+
+        One that was told to stop, by pgrig or by a test, exits with 0.
+        """
         return self._server is not None and bool(self._server.poll())
 
     def crash(self, *, lost: bool = False) -> "Crash | None":
-        """Call once the clients have ended, and before `take_log`. `lost` says that a connection broke."""
+        """The crash since the log was last taken, if any.
+
+        Call it once the clients have ended. `lost` says that a connection broke.
+        """
         if self._children and self.running:
             self._children.await_ends()
         with self.log_path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as log:

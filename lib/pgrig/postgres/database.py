@@ -136,7 +136,7 @@ class Database:
             if it.envvar and it.envvar.decode() in self.variables:
                 settings[keyword] = self.variables[it.envvar.decode()]
             elif it.val != it.compiled and keyword not in ("service", "servicefile"):
-                # The environment gives it, for some other server.
+                # This value comes from the user's environment, and so is meant for some other server.
                 settings[keyword] = (it.compiled or _UNSET.get(keyword, b"")).decode()
         settings |= {"autocommit": True, "client_encoding": "UTF8", **options}
         connection = psycopg.connect(**settings)

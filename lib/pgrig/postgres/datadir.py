@@ -25,6 +25,6 @@ def unpack(archive: Path, target: Path) -> None:
 
 
 def remove_maps(data: Path) -> None:
-    """Free space and visibility maps are a quarter of the files to copy, and are made again on demand."""
+    """Remove the free space and visibility maps: a quarter of the files to copy, and made again on demand."""
     for fork in (*data.glob("base/*/*_fsm"), *data.glob("base/*/*_vm")):
         fork.unlink()

@@ -56,7 +56,7 @@ class Installation:
 
     @cached_property
     def identity(self) -> tuple[object, ...]:
-        """Changes when the server, or any extension installed in it, does."""
+        """A key that changes when the server, or any extension installed in it, does."""
         entries = [*os.scandir(self.sharedir / "extension"), *os.scandir(self.pkglibdir)]
         stats = [os.stat(self.bindir / "postgres"), *(entry.stat() for entry in entries if entry.is_file())]
         return str(self.bindir), self.version, len(stats), sum(s.st_mtime_ns + s.st_size for s in stats)

@@ -133,7 +133,7 @@ def token_at(text: str, start: int) -> tuple[str | None, int]:
 
 
 def tokens(text: str) -> Iterator[tuple[str | None, str]]:
-    """The kind and text of each. Joined, they give the text back."""
+    """The kind and text of each token. Joined, they give the text back."""
     start = 0
     while start < len(text):
         kind, end = token_at(text, start)

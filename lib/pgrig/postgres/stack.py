@@ -91,7 +91,7 @@ def explain(log: list[str]) -> list[str]:
 
 
 def without_stacks(log: list[str]) -> list[str]:
-    """A sanitizer's report runs from a rule of `=` to its ABORTING."""
+    """The log without its stacks. A sanitizer's report runs from a rule of `=` to its ABORTING."""
     text = re.sub(r"(?ms)^(={20,}|AddressSanitizer:DEADLYSIGNAL)$.*?^==\d+==ABORTING$\n?", "", "\n".join(log))
     return [it for it in text.splitlines() if not any(pattern.fullmatch(it) for pattern in _FRAMES)]
 
@@ -120,7 +120,7 @@ def _handler_frames(log: list[str]) -> list[Frame]:
 
 
 def _lines_at(file: str, offset: str) -> list[Frame]:
-    """More than one where functions were inlined."""
+    """The frames at an address in a file: more than one where functions were inlined."""
     lines: list[str] = []
     if shutil.which("addr2line"):
         command = ["addr2line", "--functions", "--inlines", "--demangle", "-e", file, offset]

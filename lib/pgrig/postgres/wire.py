@@ -16,7 +16,7 @@ from pgrig.errors import ServerError
 
 _PROTOCOL = 3 << 16
 _PATIENCE = 120
-# They outrank whatever the project has configured for the server, the database or the role.
+# These settings outrank whatever the project has configured for the server, the database or the role.
 _SETTINGS = {
     "client_encoding": "UTF8",
     "search_path": "pg_catalog",
@@ -42,7 +42,7 @@ class QueryError(ServerError):
 
 
 class Wire:
-    """When its `with` block ends, the backend has gone, so no test can see it."""
+    """A session. When its `with` block ends, the backend has gone, so no test can see it."""
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class Wire:
             raise ServerError(f"lost the connection to Postgres: {error}") from error
 
     def value(self, statements: str) -> str:
-        """The last one."""
+        """The last value that the statements give."""
         return self.values(statements)[-1]
 
     def _close(self) -> None:

@@ -24,7 +24,10 @@ _SUMMARY = {Status.SKIP: "skipped", Status.XFAIL: "failed as expected", Status.N
 
 
 class Report(Recorder, Generic[T]):
-    """A command's own kind overrides `show`, `conclude` and `outputs`."""
+    """Shows a command's Results and writes its files.
+
+    A subclass overrides `show`, `conclude` and `outputs`.
+    """
 
     noun: str | None = None  # what the summary counts, if there is one
 
@@ -94,7 +97,7 @@ class Report(Recorder, Generic[T]):
             require_replaceable(path)
 
     def withdraw(self) -> None:
-        """A run that ends early must not leave an earlier run's verdict to be taken for its own."""
+        """Empty earlier reports, so that a run which ends early leaves no verdict to be taken for its own."""
         blank_reports(*self.outputs().values())
 
     def add(self, result: Result) -> None:

@@ -26,7 +26,7 @@ def write_json(path: Path, results: list[Result], postgres: str, **more: object)
 
 
 def _common_fields(result: Result) -> Result:
-    """A command's own kind of Result has more, which is for its own report."""
+    """A Result without the fields that a command's own kind adds for its own report."""
     return Result(**{name: getattr(result, name) for name in Result.__struct_fields__})
 
 

@@ -19,7 +19,7 @@ class WriteUpgradeReport(UpgradeReport):
             self.say("", *statement.splitlines())
 
     def advise(self, result: Result) -> None:
-        """What still differs is what this command could not mend."""
+        """Give no advice: what still differs is what this command could not mend."""
 
     def conclude(self) -> None:
         if script := self._main_script():

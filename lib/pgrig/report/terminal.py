@@ -28,7 +28,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Terminal:
-    """`copy` is given all that is printed, or would be if it were not `quiet`."""
+    """Prints a report. `copy` is given all that is printed, or would be if it were not `quiet`."""
 
     def __init__(self, *, quiet: bool = False) -> None:
         self.copy: Callable[[str], object] = process.ignore
@@ -105,5 +105,5 @@ def _section(title: str, lines: Iterable[str]) -> list[str]:
 
 
 def printable(line: str) -> str:
-    """What a test printed must not move the cursor or repaint the screen."""
+    """The line with nothing that could move the cursor or repaint the screen."""
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", line)

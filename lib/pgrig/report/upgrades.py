@@ -43,7 +43,10 @@ class UpgradeReport(Report[CheckUpgradeOptions]):
         super().conclude()
 
     def _first_alike(self, result: Result) -> Result | None:
-        """A broken or missing script stops every older version in the same way."""
+        """An earlier path with the same obstacle.
+
+        A broken or missing script stops every older version alike.
+        """
         if not result.failed or result.label not in ("UPGRADE FAILED", "NO PATH"):
             return None
         return next((it for it in self.results[:-1] if _obstacle(it) == _obstacle(result)), None)

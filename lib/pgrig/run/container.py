@@ -29,7 +29,10 @@ class Container:
         self.shell = ["/bin/sh", "-c", _ATTACH, self._name]  # it ends with the container's exit status
 
     def start(self, shell: "subprocess.Popen[bytes]", address: str, env: Mapping[str, str]) -> None:
-        """No value is an argument, which `ps` shows, and none such as PATH steers the client itself."""
+        """Start the container.
+
+        Its variables are no arguments, which `ps` shows, and none such as PATH steers the client itself.
+        """
         service = self._service
         several_lines = {
             name: it for name, it in env.items() if "\n" in it or "\r" in it
@@ -53,7 +56,10 @@ class Container:
             shell.stdin.write(b"\n")
 
     def kill(self) -> bool:
-        """False if it had ended. One that the engine has not yet seen to end keeps its own exit status."""
+        """Kill the container.
+
+        False if it had ended. One that the engine has not yet seen to end keeps its own exit status.
+        """
         try:
             process.output(["docker", "kill", self._name], env=process.environment(), timeout=REMOVAL_TIMEOUT)
         except PgrigError:

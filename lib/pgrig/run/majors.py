@@ -64,7 +64,7 @@ class _MajorRun(Recorder):
 
 
 def on_each_major(entry: Entry, options: ServerOptions, recorder: Recorder) -> Iterator[Result]:
-    """The name of each Result starts with its major, as in `pg14/tax`."""
+    """Run a command on each chosen major. The name of each Result starts with that, as in `pg14/tax`."""
     for name in _FOR_ONE_MAJOR:
         if getattr(options, name, None):
             raise PgrigError(f"{flag_of(name)} works on one major, so it cannot go with --pg {options.pg}")

@@ -99,7 +99,7 @@ def _take(pending: deque[Job]) -> Job | None:
 
 
 def _longest_first(jobs: Sequence[Job], durations: Mapping[str, float]) -> list[Job]:
-    """Quick jobs keep their order, so that the report still flows."""
+    """The long jobs, and then the quick ones in their own order, so that the report still flows."""
 
     def rank(job: Job) -> float:
         seconds = sum(durations.get(name, 0.02) for name in job.names)

@@ -50,7 +50,7 @@ def context_for(
     once: bool = False,
     standby: Standby | None = None,
 ) -> Iterator[Context]:
-    """`once` says that each case is to run only once."""
+    """Open the server and services for a plan. `once` says that each case is to run only once."""
     subject, config = plan.subject, plan.subject.project.config
     timeout = options.timeout or config.timeout
     build = replace(subject.build, timeout=timeout)

@@ -8,7 +8,7 @@ from pgrig.postgres.database import Database
 
 
 class Server(Protocol):
-    """Safe to use from several threads. Each lent database is the borrower's alone."""
+    """Lends databases, each the borrower's alone. Safe to use from several threads."""
 
     def lend(self, build: Build, *, to_psql: bool = False) -> AbstractContextManager[Database]:
         """A database just as the Build leaves it.

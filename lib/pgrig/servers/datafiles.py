@@ -14,7 +14,10 @@ _FIRST_USER_FILE = 16384
 
 
 class DataFiles:
-    """Files and folders are dated to 1970, so that any write shows, however coarse the clock is."""
+    """Watches a data directory.
+
+    Its files and folders are dated to 1970, so that any write shows, however coarse the clock is.
+    """
 
     def __init__(self, data: Path, database_oid: int) -> None:
         self._listings: dict[str, tuple[set[str], str]] = {}  # each folder's names, and its relative path
@@ -37,7 +40,7 @@ class DataFiles:
                 self._dated.append(entry.path)
 
     def are_untouched(self) -> bool:
-        """Apart from the files that hold Postgres's tables and logs."""
+        """Whether all is as it was, apart from the files that hold Postgres's tables and logs."""
         return not any(os.lstat(path).st_mtime for path in self._dated) and all(
             self._has_the_same_names(folder) for folder in self._listings if os.stat(folder).st_mtime
         )
@@ -59,5 +62,5 @@ class DataFiles:
         return True
 
     def tables_have_grown(self) -> bool:
-        """Rows that were rolled back still take room."""
+        """Whether a table's file has another size. Rows that were rolled back still take room."""
         return any(os.stat(path).st_size != size for path, size in self._sizes.items())

@@ -43,7 +43,7 @@ class Lasting:
         return Path((self.home / "bindir").read_text())
 
     def database(self) -> Database | None:
-        """None unless it is running."""
+        """Its database, or None unless it is running."""
         for folder in scratch.kept(self._owner):
             if self.exists and scratch.server_pid(folder):
                 return Database.at(describe(self.bindir), folder / "socket")

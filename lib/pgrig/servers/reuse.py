@@ -51,7 +51,7 @@ def create_database(cluster: Cluster, template: str = "template1") -> str:
 
 
 def activity(wire: Wire, since_transaction: int = 2**62) -> Activity:
-    """Waits a little for other sessions to end."""
+    """What has gone on in the cluster. It waits a little for other sessions to end."""
     deadline = time.monotonic() + _LINGER
     while (now := Activity.parse(wire.value(_activity_query(since_transaction)))).busy:
         if time.monotonic() > deadline:
@@ -69,7 +69,7 @@ def cluster_state(wire: Wire) -> str:
 
 
 def template_of(build: Build) -> str:
-    """A database in which nothing was installed is still a clone of template1."""
+    """The database to clone. One in which nothing was installed is still a clone of template1."""
     return TEMPLATE if build.steps else "template1"
 
 
@@ -174,7 +174,7 @@ class Restorer:
         self._expected = self._expected._replace(sessions_elsewhere=self._expected.sessions_elsewhere + 1)
 
     def _is_undisturbed(self, now: Activity) -> bool:
-        """Outside the lent database."""
+        """Whether nothing has happened outside the lent database."""
         return now._replace(next_transaction=0, committed=False) == self._expected._replace(
             next_transaction=0
         )

@@ -255,7 +255,10 @@ def installed(build: Build, recorder: Recorder | None = None) -> Iterator[Databa
 
 
 def _environment(build: Build, *, is_measured: bool) -> Mapping[str, str]:
-    """A benchmark must see the usual allocator. So must C code, whose faults another one could hide."""
+    """A server's own variables.
+
+    A benchmark must see the usual allocator, and so must C code, whose faults another one could hide.
+    """
     if is_measured or build.has_library or _LARGE_PAGES.keys() & os.environ.keys():
         return build.env
     return {**_LARGE_PAGES, **build.env}

@@ -23,9 +23,10 @@ _TEMPORARY = re.compile(r"\bpg_(?:toast_)?temp(?:_\d+)?\.")
 
 @dataclass(frozen=True)
 class ObjectAddress:
-    """`name` is what reports call it. `type` and `identity` are pg_identify_object's.
+    """Where an object is in the catalog.
 
-    Only `name` is set for what Postgres gives no address, such as a role's settings in one database.
+    `name` is what reports call it. `type` and `identity` are pg_identify_object's. Only `name` is set for
+    what Postgres gives no address, such as a role's settings in one database.
     """
 
     name: str

@@ -75,9 +75,10 @@ def compare(
     database: Database | None = None,
     right_again: Snapshot | None = None,
 ) -> list[Difference]:
-    """`again` is the left side made a second time: what differs between those two is chance, not drift.
+    """The differences between two snapshots.
 
-    With `right_again`, it must vary on the right side too, so that a constant cannot pass for a random value.
+    `again` is the left side made a second time: what differs between those two is chance, not drift. With
+    `right_again`, it must vary on the right side too, so that a constant cannot pass for a random value.
     `database` holds either side and folds constants. Without it, a constant in another spelling differs.
     """
     found = compare_catalogs(left.catalog, right.catalog, database)

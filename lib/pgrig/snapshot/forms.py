@@ -42,7 +42,10 @@ class Default(NamedTuple):
 
 @dataclass(frozen=True)
 class Form:
-    """`read` turns the text into a value. `same` is given values, with None for a side that has none."""
+    """How an attribute is read and compared.
+
+    `read` turns the text into a value. `same` is given values, with None for a side that has none.
+    """
 
     read: Callable[[str], Any] = str
     show: Callable[[Any], str] = str

@@ -249,7 +249,7 @@ def _ignoring_chance(
         steady = scratch.execute(f"select 1 from {name} where place = ? and value = ?", (place, value))
         if steady.fetchone() or value == _NULL:
             return value
-        # Rows share a time or a transaction's number whenever they are written together, but not a secret.
+        # Rows that are written together share a time or a transaction's number anyway, so those do not count.
         is_shared = place in shared and not (_TIMESTAMP.search(value) or _NUMBER.fullmatch(value))
         return _VARIES + (b"shared" if is_shared else _hours_after(first.since, value))
 

@@ -24,7 +24,10 @@ def replacement(tokens: Tokens, text: str) -> Edit:
 
 
 def applied(text: str, edits: Iterable[Edit]) -> str:
-    """Insertions at one offset keep their order. Error messages name lines, so removed line ends stay."""
+    """The text with the edits made.
+
+    Insertions at one offset keep their order. Error messages name lines, so removed line ends stay.
+    """
     parts, position = [], 0
     for edit in sorted(edits, key=lambda edit: edit[:2]):
         parts += [text[position : edit.start], edit.text, *re.findall(r"\r?\n", text[edit.start : edit.end])]

@@ -19,7 +19,10 @@ _BIGINT = [{"String": {"sval": "pg_catalog"}}, {"String": {"sval": "int8"}}]
 
 
 class Expressions:
-    """`run_each` gives the result of each statement, or None where Postgres refuses it."""
+    """Compares expressions with Postgres's help.
+
+    `run_each` gives the result of each statement, or None where Postgres refuses it.
+    """
 
     def __init__(self, run_each: RunEach) -> None:
         self._run_each = run_each
@@ -141,7 +144,10 @@ def _without_bigint_cast(node: Tree) -> Tree:
 
 
 def _differing_constants(left: Tree, right: Tree) -> Iterator[tuple[str, str]]:
-    """A query for each side of each. Raises ValueError if the trees differ in anything else."""
+    """A query for each side of each constant that differs.
+
+    Raises ValueError if the trees differ in anything else.
+    """
     if left == right:
         return
     with suppress(ValueError):

@@ -37,7 +37,10 @@ _PLAIN_STRING_PART = re.compile(r"--[^\r\n]*|'((?:[^']|'')*)'")
 
 
 class Token(NamedTuple):
-    """`text` is `source[start:end]`. `name` is the scanner's: SELECT, IDENT, SCONST, ASCII_59 and so on."""
+    """One token.
+
+    `text` is `source[start:end]`, and `name` is the scanner's: SELECT, IDENT, SCONST and so on.
+    """
 
     start: int
     end: int

@@ -117,7 +117,7 @@ def _is_same(one: Subject, other: Subject) -> bool:
 
 
 def _saves(root: Path) -> Iterator[None]:
-    """Once as soon as the watch stands, so that no save is missed, and then after each change."""
+    """Yields once as soon as the watch stands, so that no save is missed, and then after each change."""
     from watchfiles import DefaultFilter, watch
 
     events = watch(

@@ -76,7 +76,10 @@ class _State(msgspec.Struct):
 
 
 class Memory:
-    """Losing it only runs everything again. `scope` keeps apart the runs that cannot stand for each other."""
+    """What passed in earlier runs.
+
+    Losing it only runs everything again. `scope` keeps apart the runs that cannot stand for each other.
+    """
 
     def __init__(self, root: Path, scope: list[str]) -> None:
         self._path = (
@@ -88,7 +91,7 @@ class Memory:
             self._state = msgspec.json.decode(self._path.read_bytes(), type=_State)
 
     def has_frame_of(self, code: Code) -> bool:
-        """Otherwise more than the bodies of routines has changed, and every case has to run."""
+        """Whether at most the bodies of routines have changed. Otherwise every case has to run."""
         return self._state.frame == code.frame
 
     def survey(self, code: Code) -> bool:

@@ -14,7 +14,10 @@ from pgrig.testing.options import TestOptions
 
 
 def plan_tests(project: Project, options: TestOptions, recorder: Recorder) -> Plan:
-    """A complete run must find as many tests as `expected-tests` says, so that none is lost unnoticed."""
+    """Make the plan.
+
+    A complete run must find as many tests as `expected-tests` says, so that none is lost.
+    """
     plan = make_plan(project, options.target, options.selection)
     expected, found = project.config.expected_tests, len(plan.names)
     is_complete = options.selection == Selection() and not options.impl and not options.design

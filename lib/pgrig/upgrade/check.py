@@ -81,7 +81,7 @@ class UpgradeCheck:
             self._own_seeds[route] = _Fresh(route.target, seeds)
 
     def jobs(self, routes: list[Route]) -> list[Job]:
-        """The fresh installs come first, since every route waits for them."""
+        """The jobs for these routes. The fresh installs come first, since every route waits for them."""
         for target in dict.fromkeys(route.target for route in routes):
             self._fresh[target] = [_Fresh(target, self._seeds)] + (
                 [_Fresh(target, [])] if self._seeds else []
@@ -157,7 +157,7 @@ class UpgradeCheck:
             result.notices.append("the seed left nothing in the database; does it lack a COMMIT?")
 
     def _checks(self, found: list[Difference], route: Route, advice: tuple[str, ...] = ()) -> list[Check]:
-        """One for each object and attribute."""
+        """One Check for each object and attribute that differs."""
         checks = []
         for difference in sorted({(it.object, it.attribute): it for it in reversed(found)}.values()):
             checks.append(self.intended.check(difference, route.version, advice))

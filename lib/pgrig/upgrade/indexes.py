@@ -37,7 +37,9 @@ class _Index(NamedTuple):
 
 
 def broken_indexes(database: Database, result: Result) -> list[Difference]:
-    """amcheck judges a B-tree. Any other index must give the answers that a scan of its table gives."""
+    """The indexes that are wrong. amcheck judges a B-tree, and any other must give the answers that a scan of
+    its table gives.
+    """
     found: list[Difference] = []
     with reading(database) as connection, connection.transaction(force_rollback=True):
         # Names are read in full; the functions that an index calls then get their usual search path.

@@ -39,7 +39,7 @@ class Install:
 
 
 class Installs:
-    """`count` of them are started at once, while the caller imports what it needs to compare them."""
+    """Lends empty databases. `count` of them are started at once, while the caller imports what it needs."""
 
     def __init__(self, builder: Builder, recorder: Recorder, count: int) -> None:
         self.builder, extension, bare = builder, builder.extension, builder.bare()

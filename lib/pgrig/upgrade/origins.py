@@ -32,7 +32,10 @@ class _Words(NamedTuple):
 
 
 def add_origin(check: Check, address: ObjectAddress, scripts: Sequence[Path], root: Path) -> None:
-    """The last script that makes it counts. One that make generated, or a tag's, goes by its name alone."""
+    """Give a check the place where its object is made.
+
+    The last script that makes it counts. One that make generated, or a tag's, goes by its name alone.
+    """
     for path in reversed(scripts):
         if line := _line(_statements(script.read(path)), address):
             check.path, check.line = locate(path) if path.is_relative_to(root) else path.name, line

@@ -46,9 +46,10 @@ class _Member(NamedTuple):
 
 @dataclass
 class Roundtrip:
-    """`folder` takes the dump and the snapshots' rows.
+    """One dump and restore, or one pg_upgrade.
 
-    With `start`, that version gets the `seeds` and is updated; the `later_seeds` follow the update.
+    `folder` takes the dump and the snapshots' rows. With `start`, that version gets the `seeds` and is
+    updated; the `later_seeds` follow the update.
     """
 
     source: Installs

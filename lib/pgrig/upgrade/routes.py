@@ -84,7 +84,7 @@ class Routes:
         return older
 
     def choose(self, only: str | None) -> list[Route]:
-        """Between them they run every script. With `only`: those from that version, and back to it."""
+        """Routes that between them run every script. With `only`: those from that version, and back to it."""
         versions, extension = dict(self.versions), self.builder.extension
         if only is not None and only not in versions:
             if only == self.target or extension.upgrade_steps(only, self.target) is None:

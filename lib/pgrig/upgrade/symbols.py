@@ -33,7 +33,10 @@ def without_symbol_checks(database: Database) -> Iterator[None]:
 
 
 def missing_symbols(database: Database) -> list[Difference]:
-    """Postgres looks each one up, as it does when pg_upgrade creates the function."""
+    """The C symbols that the library lacks.
+
+    Postgres looks each one up, as when pg_upgrade creates the function.
+    """
     found: list[Difference] = []
     with reading(database) as connection:
         connection.execute("set search_path = pg_catalog")

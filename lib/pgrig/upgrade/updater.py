@@ -31,7 +31,11 @@ class SeedError(PgrigError):
 
 
 class Updater:
-    """`result` gets the notices, the locks and what could not be done. `seeded`: users' data will follow."""
+    """Installs an old version and updates it.
+
+    `result` gets the notices, the locks and what could not be done. `seeded` says that users' data will
+    follow.
+    """
 
     def __init__(self, routes: Routes, install: Install, result: Result, *, seeded: bool) -> None:
         self._routes, self._install, self._result, self._seeded = routes, install, result, seeded

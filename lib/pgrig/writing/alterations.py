@@ -307,7 +307,7 @@ def owned_by(plan: RoundPlan, difference: Values) -> None:
 
 
 def sequence_options(plan: RoundPlan, difference: Values) -> None:
-    """All in one statement, since each limit must agree with the others."""
+    """Change a sequence's options in one statement, since each limit must agree with the others."""
     words = {
         "type": "AS",
         "start": "START",
@@ -331,7 +331,7 @@ def sequence_options(plan: RoundPlan, difference: Values) -> None:
 
 
 def advance(sequence: str, value: int, ascends: bool) -> str:
-    """Never backwards, which would hand out numbers that users have had."""
+    """Move a sequence on, but never backwards, which would hand out numbers that users have had."""
     behind = f"last_value {'<' if ascends else '>'} {value}"
     call = f"pg_catalog.setval({quoted_text(sequence)}::regclass, {value}, false)"
     return f"SELECT {call} FROM {sequence} WHERE {behind};"

@@ -70,7 +70,7 @@ COMMON: dict[str, Writer | str] = {
     "comment": alter.comment,
 }
 
-# A text is the reason why there is no statement.
+# Where a text stands in the place of a function, it says why no statement can be written.
 WAYS: dict[str, dict[str, Writer | str]] = {
     "pg_class": {
         "kind": rebuilt,

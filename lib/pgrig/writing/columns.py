@@ -13,7 +13,7 @@ from pgrig.writing.spelling import altering, kind_of, quoted_text, referred, spl
 
 _IDENTITY = {"a": "ALWAYS", "d": "BY DEFAULT"}
 _INTEGER_DIGITS = {"smallint": 5, "integer": 10, "bigint": 19}
-# Each holds every value of the key exactly.
+# For each type, the types that hold every value of it exactly.
 _WIDER = {
     "smallint": ("integer", "bigint", "real", "double precision"),
     "integer": ("bigint", "double precision"),
@@ -178,7 +178,10 @@ def keeps_every_value(old: str, new: str) -> bool:
 
 
 def _add_again(plan: RoundPlan, difference: Values) -> None:
-    """A generated column holds nothing of its own, but it can only come back as the last one."""
+    """Drop a generated column and add it again.
+
+    It holds nothing of its own, but can only come back as the last one.
+    """
     name, table = difference.object, difference.address.parent
     assert table
     if name in plan.gone:

@@ -76,7 +76,7 @@ def write_upgrade(options: WriteUpgradeOptions, recorder: Recorder) -> Iterator[
 
 
 class _Quiet(Recorder):
-    """The proof is part of this run, and gets no heading of its own."""
+    """A Recorder that shows no heading, since the proof is part of this run."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder

@@ -19,7 +19,7 @@ from (select tableoid, oid from pg_authid union all select tableoid, oid from pg
 
 
 class Dependencies:
-    """The connection must have the settings that reading `catalog` left it with."""
+    """What depends on what. The connection must have the settings that reading `catalog` left it with."""
 
     def __init__(self, connection: Connection[Any], catalog: Catalog) -> None:
         self.oids: dict[str, int] = {}

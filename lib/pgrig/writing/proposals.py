@@ -52,7 +52,7 @@ class DraftBuilder(Builder):
 def propose(
     builder: Builder, extension: Extension, version: str, installs: Installs, folder: Path, allow_loss: bool
 ) -> list[Proposal]:
-    """The first is for the script that users of `version` run last."""
+    """A Proposal for each script to write. The first is for the one that users of `version` run last."""
     config = builder.project.config
 
     def in_schema(schema: str | None) -> list[Proposal]:

@@ -52,7 +52,7 @@ def with_marks(script: Script) -> str:
 
 
 class Origins:
-    """`messages` are what provenance.sql reported."""
+    """Which statement made each object. `messages` are what provenance.sql reported."""
 
     def __init__(self, script: Script, messages: list[str], dependencies: Dependencies) -> None:
         self.script, self._oids = script, dependencies.oids

@@ -66,7 +66,7 @@ class Rehearsed:
 
 
 class Rehearsal:
-    """`routes` are those of a DraftBuilder."""
+    """Tries a draft of the script on each group of users. `routes` are those of a DraftBuilder."""
 
     def __init__(self, routes: Routes, installs: Installs, folder: Path, usual_schema: str) -> None:
         self._routes, self._installs, self._folder, self._usual_schema = (

@@ -88,7 +88,10 @@ class ScriptFile:
 
 
 def why_ignored(script: Path) -> str | None:
-    """A rule that is meant for generated scripts often covers a new one too."""
+    """Why git ignores a new script, if it does.
+
+    A rule that is meant for generated scripts often covers one.
+    """
     if not git.ask(script.parent, "check-ignore", "--", script.name):
         return None
     name = locate(script)

@@ -33,7 +33,9 @@ def unquoted_name(name: str) -> str:
 
 
 def quoted_text(text: str | None) -> str:
-    """Safe whatever standard_conforming_strings is, and from what Postgres replaces in a script."""
+    """A string constant that is safe whatever standard_conforming_strings is, and from what Postgres replaces
+    in a script.
+    """
     if text is None:
         return "NULL"
     escaped = (
@@ -95,7 +97,7 @@ def name_in_sql(address: ObjectAddress) -> str:
 
 
 def reference(address: ObjectAddress) -> str:
-    """Such as `FUNCTION f(integer)` or `COLUMN t.a`."""
+    """An object's kind and name, such as `FUNCTION f(integer)` or `COLUMN t.a`."""
     return f"{'COLUMN' if is_column(address) else kind_of(address)} {name_in_sql(address)}"
 
 

@@ -13,7 +13,10 @@ _NOT_SURFACE = ("pg_extension", "pg_amop", "pg_amproc")
 
 
 def surface(differences: list[Difference], shown: Callable[[str], str]) -> list[SurfaceEntry]:
-    """The left side is the new version, and the right the old one before its update."""
+    """What a release adds, changes and removes.
+
+    The left side is the new version, and the right the old one before its update.
+    """
     entries: dict[str, SurfaceEntry] = {}
     for it in differences:
         if it.address.catalog in _NOT_SURFACE:

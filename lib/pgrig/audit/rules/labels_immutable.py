@@ -127,7 +127,7 @@ def _with_another_role(
 
 
 def _ask_each(caller: Caller, calls: list[RoutineCall], settings: Settings) -> list[Answer]:
-    """PL/pgSQL keeps what it has computed of a body in its plans."""
+    """Ask each call under these settings. PL/pgSQL keeps what it has computed of a body in its plans."""
     queries = [_query(it, settings) for it in calls]
     together = caller.ask(";".join(["discard plans", *queries]), _SECONDS)
     if not together.error:
@@ -136,7 +136,10 @@ def _ask_each(caller: Caller, calls: list[RoutineCall], settings: Settings) -> l
 
 
 def _query(call: RoutineCall, settings: Settings) -> str:
-    """The arguments are read before the settings change, and the result is printed once they are reset."""
+    """A query that makes the call under these settings.
+
+    Its arguments are read before they change, and its result is printed once they are reset.
+    """
     columns = [f"c{n + 1}" for n in range(len(call.arguments))]
     inputs = [f"{it.sql()} as {name}" for it, name in zip(call.arguments, columns, strict=True)]
     inputs += [f"set_config({quoted(name)}, {quoted(value)}, true)" for name, value in settings.items()]

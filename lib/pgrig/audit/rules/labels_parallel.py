@@ -61,7 +61,10 @@ def _check(auditor: Auditor, survey: CallLog, caller: Caller) -> Iterator[Outcom
 
 
 def _query(call: RoutineCall, *, printing: bool = False) -> str:
-    """OFFSET keeps the leader from computing the call as it plans. A bare 0 would keep it from workers."""
+    """A query for a worker to run.
+
+    OFFSET keeps the leader from computing the call as it plans. A bare 0 would keep it from workers.
+    """
     columns = [f"c{n + 1}" for n in range(len(call.arguments))]
     inputs = ", ".join(f"{it.sql()} as {name}" for it, name in zip(call.arguments, columns, strict=True))
     result = printed(call.applied_to(columns)) if printing else call.applied_to(columns)

@@ -69,7 +69,10 @@ def _check(
 
 
 def _types_named(caller: Caller, callee: Callee) -> Iterator[Use]:
-    """A tree has a type's OID, but not whether it was named. So each word of the body may be one."""
+    """The types that a body may name.
+
+    A tree has a type's OID but not whether it was named, so each word counts.
+    """
     words = {word.lower() for kind, word in sql_text.tokens(callee.body) if word.isidentifier()}
     query = (
         f"select oid from pg_type where typname = any({quoted('{' + ','.join(words) + '}')}) and typrelid = 0"

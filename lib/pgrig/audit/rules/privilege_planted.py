@@ -59,7 +59,7 @@ def trials(auditor: Auditor) -> list[Trial]:
 
 
 def _scenes(auditor: Auditor, schema: str) -> Iterator[_Scene]:
-    """Between them they run every script that can be run."""
+    """Installs and updates that between them run every script that can be run."""
     extension, name = auditor.extension, auditor.members.extension
     # What it requires stands in another schema, where the planted objects come before it.
     required = [f"create extension if not exists {identifier(it)} cascade" for it in extension.requires()]

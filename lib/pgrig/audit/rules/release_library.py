@@ -87,7 +87,7 @@ def _old_calls(new: Auditor, old: Auditor, version: str) -> Iterator[Outcome]:
 
 
 def _crashed_as_released(old: Auditor, version: str, defect: Defect) -> bool:
-    """Then the new library is not to blame, and the new SQL may well be the cure."""
+    """Whether the call crashes that release's own library too. Then the new library is not to blame."""
     releases = old.builder.releases
     if version not in releases.tags:
         return False

@@ -29,7 +29,10 @@ class _Table:
     scan: str = "bitmapscan"  # the kind that is turned off
 
     def script(self) -> list[str]:
-        """A small index is built from its rows, and a large one gets them one by one."""
+        """Statements that make the table and its index.
+
+        A small index is built from its rows, and a large one gets them one by one.
+        """
         opclass, rows = self.opclass, ", ".join(f"({it.sql()})" for it in self.values)
         index = f"create index i on t using {opclass.method} (v {opclass.sql})"
         if opclass.method == "brin":
@@ -113,7 +116,10 @@ def _queries(
 
 
 def _is_used(caller: Caller, table: _Table, queries: list[str]) -> bool:
-    """An operator that is written in SQL may be inlined, and then matches no index."""
+    """Whether a plan uses the index.
+
+    An operator that is written in SQL may be inlined, and then matches none.
+    """
     with caller.transaction():
         caller.do(*table.script(), "reset enable_bitmapscan")
         plans = (str(caller.ask(f"explain (format json) {it}").value) for it in queries)

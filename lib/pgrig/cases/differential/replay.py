@@ -49,7 +49,7 @@ class Replay:
 
 
 class _Failed(Exception):
-    """Ends psql, which has been given the steps that follow."""
+    """Raised to end psql at a fault, since it has been given the steps that follow."""
 
 
 def replay(

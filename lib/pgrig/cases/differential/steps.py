@@ -136,7 +136,7 @@ Action = Write | Call | Transaction | Compare
 
 
 def well_formed(steps: Iterable[Action]) -> list[Action]:
-    """Without the steps that make no sense where they stand, such as a COMMIT that lost its BEGIN."""
+    """The steps without those that make no sense where they stand, such as a COMMIT that lost its BEGIN."""
     kept: list[Action] = []
     inside = False
     savepoints: list[str] = []

@@ -28,7 +28,10 @@ def relative_name(*parts: str) -> str:
 
 @dataclass
 class Invocation:
-    """Folders are relative to `workdir`. The options that choose a server are pgrig's to give."""
+    """A driver's command line, without the options that choose a server.
+
+    Folders are relative to `workdir`.
+    """
 
     program: str
     groups: list[list[str]]  # the tests of a group run at the same time

@@ -61,7 +61,7 @@ def schedules_of(scripts: list[Path]) -> list[Path]:
 
 
 def _reads_as_schedule(path: Path, stems: set[str]) -> bool:
-    """Whatever its name: pg_regress could read it, and it lists one of these tests."""
+    """Whether pg_regress could read a file as a schedule that lists one of these tests, whatever its name."""
     probe = Invocation(REGRESS, [])
     if path.is_file() and path.stat().st_size < _MAX_SCHEDULE_BYTES:
         with suppress(SourceError):
@@ -131,6 +131,6 @@ def _is_for(program: str, schedule: Path, folder: Path) -> bool:
 
 
 def _echoes(path: Path) -> bool:
-    """pg_regress's psql prints each line of the script, so its output starts as the script does."""
+    """Whether output starts as its script does, as it would from pg_regress, whose psql prints each line."""
     first, echo = (script.read(it).strip().partition("\n")[0].strip() for it in (path, _expected(path)))
     return first == echo

@@ -46,7 +46,10 @@ class OutputReader:
     sessions: Sessions | None
 
     def backends(self, file: GoldenFile) -> set[int]:
-        """The drivers name each session after its test: pg_regress/NAME, or isolation/NAME."""
+        """The backends that served a file.
+
+        The drivers name each session after its test: pg_regress/NAME, or isolation/NAME.
+        """
         if not self.sessions:
             return set()
         self.sessions.update()

@@ -104,7 +104,7 @@ def _entries(query_log: Path) -> Iterator[tuple[str, str]]:
 
 
 def _bare(sql: str) -> str:
-    """Without comments and white space, which psql does not log as they were written."""
+    """The SQL without comments and white space, which psql does not log as they were written."""
     if "--" in sql or "/*" in sql:
         sql = "".join(token for kind, token in script.tokens(sql) if kind != "comment")
     return "".join(sql.split())

@@ -35,7 +35,7 @@ def build(request: BuildRequest) -> Extension:
 
 
 def _postgres(place: BuildPlace) -> list[str]:
-    """Whichever way a project looks for Postgres, it must find this one."""
+    """CMake options that lead to this Postgres, whichever way the project looks for one."""
     it = place.installation
     values = {
         "PG_CONFIG": place.tools / "pg_config",

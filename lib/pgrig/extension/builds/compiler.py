@@ -53,7 +53,7 @@ _UNREPORTED = (
     rb'__has_(include|include_next|embed)\s*\(\s*[^\s"<]',
     rb"define\s+\w+\s+__has_(include|embed)",
 )
-# Apart, since a pattern that starts with plain text is found ten times as fast.
+# One pattern for each word, since one that starts with plain text is found ten times as fast.
 _NAMING = [word + rb'[ \t(]*["<]([^">\n]+)[">]' for word in (b"include(?:_next)?", b"embed")]
 
 
@@ -158,7 +158,7 @@ def _read(path: str | Path, size: int = -1) -> bytes:
 
 
 def _content(path: str) -> bytes:
-    """The objects of a build share nearly all their headers, so each is read once."""
+    """A file's bytes. The objects of a build share nearly all their headers, so each is read once."""
     stat = os.stat(path)
     # A file that has just changed could change again with no effect on its times.
     is_settled = stat.st_ctime_ns < time.time_ns() - _COARSEST_CLOCK_NS
@@ -231,7 +231,7 @@ def _on_no_file(call: CompilerCall, source: str) -> list[str]:
 
 
 def _folders_in(said: str) -> list[str]:
-    """`said` is what a compiler prints under -v."""
+    """The include folders in what a compiler prints under -v."""
     if not (listed := re.search(r"(?s)search starts here:(.*)End of search list", said)):
         return []
     return [*re.findall(r"(?m)^ (.*)", listed[1]), *re.findall(r'(?m)^ignoring .* directory "(.*)"', said)]

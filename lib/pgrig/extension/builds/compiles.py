@@ -15,7 +15,7 @@ from pgrig.errors import PgrigError
 from pgrig.extension.builds.compiler import CompilerCall, ObjectCache
 
 _REQUESTS = "requests"
-# It has the command as its arguments, and ends the script if pgrig has made the object.
+# Shell code that finds the compiler's command in "$@", and exits if pgrig has made the object.
 _ASK = r"""call={folder}/call-$$
 if [ -p {folder}/{requests} ] && mkfifo $call.status; then
   {{ env -0; printf '%s\0' pgrig:arguments "$PWD" "$@"; }} >$call
@@ -60,7 +60,7 @@ def serving_objects(folder: Path, records: Path) -> Iterator[None]:
             path.unlink()
             requests.write(b"\n")
             listener.join()
-            # Only an interrupt does not wait for the compilers that are still at work.
+            # Wait for the compilers that are still at work, except after Ctrl-C.
             if isinstance(sys.exception(), Exception | None):
                 for thread in threads:
                     thread.join()

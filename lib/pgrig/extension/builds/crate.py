@@ -51,7 +51,7 @@ class _Metadata(msgspec.Struct):
 
 
 class Crate(msgspec.Struct):
-    """What cargo says of it. Asking takes a while, so this is kept until a manifest changes."""
+    """What cargo says of a crate. Asking takes a while, so this is kept until a manifest changes."""
 
     key: str
     features: dict[str, list[str]]
@@ -149,7 +149,10 @@ def _git_origin(package: _Package) -> list[str]:
 
 
 def _write_pgrx_tests(real: _Package, folder: Path, *, whole: bool) -> None:
-    """Few crates call the rest of it, whose dependencies take longer to compile than pgrx does."""
+    """Write pgrig's pgrx-tests, with the rest of the real crate only if `whole`.
+
+    Few crates call that, and its dependencies take longer to compile than pgrx does.
+    """
     remove_tree(folder)
     if whole:
         shutil.copytree(Path(real.manifest_path).parent, folder, copy_function=shutil.copyfile)

@@ -26,7 +26,11 @@ class _LastBuild(msgspec.Struct):
 
 
 class Incremental:
-    """These tools notice an edit, but not that a file or a rule is gone, or that a new header comes first."""
+    """A build folder that lasts between runs.
+
+    CMake, Meson and cargo notice an edit, but not that a file or a rule is gone, or that a new header comes
+    first.
+    """
 
     def __init__(self, place: BuildPlace, arguments: list[str]) -> None:
         self.place, self._notes = place, place.home / "last.json"
@@ -43,7 +47,10 @@ class Incremental:
 
     @property
     def only_code_changed(self) -> bool:
-        """Otherwise a value that was read when configuring may be another now."""
+        """Whether only code has changed.
+
+        Otherwise a value that was read when configuring may be another now.
+        """
         return all(name.endswith(_TRACKED) or is_for_tests(name) for name in self._changed)
 
     def compile(self, *command: str | os.PathLike[str]) -> list[str]:

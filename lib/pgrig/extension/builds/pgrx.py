@@ -36,7 +36,10 @@ _NEEDS_TEST_FUNCTIONS = "they need a build with the test functions, which no upg
 
 
 def build(request: BuildRequest) -> Extension:
-    """Checkouts and tags of one extension share a target folder, since a new one takes minutes."""
+    """Build with cargo.
+
+    Checkouts and tags of one extension share a target folder, since a new one takes minutes.
+    """
     with lasting_place(request, cache.key(request.name)) as place:
         place.update_sources(spared=LOCK)
         _set_variables(place)
@@ -152,7 +155,7 @@ def _install(
 
 
 def _test_programs(place: BuildPlace, crate: Crate, options: list[str]) -> list[RustProgram]:
-    """`cargo test` runs a recorder in the place of each."""
+    """The crate's test programs, as `cargo test` calls them with a recorder in the place of each."""
     runner = f"target.'cfg(all())'.runner = {json.dumps(place.recorder('tests'))}"
     messages = _cargo(place, "test", "--tests", "--config", runner, *options)
     targets = {it["executable"]: it["target"] for it in messages if it.get("executable")}
@@ -173,7 +176,7 @@ def _test_programs(place: BuildPlace, crate: Crate, options: list[str]) -> list[
 
 
 def _kept(program: Path) -> Path:
-    """A link to it, since the next build replaces it."""
+    """A link to a test program, since the next build replaces it."""
     it = program.stat()
     key = cache.key(program, it.st_ino, it.st_size, it.st_mtime_ns)
     return (

@@ -32,7 +32,7 @@ _PRIVATE = {
     "htmldir": "doc",
     "mandir": "man",
 }
-# The compiler needs the real ones, so these are private only to a step that installs.
+# The compiler needs the installation's own folders here, so only a step that installs gets private ones.
 _PRIVATE_TO_INSTALL = {
     "libdir": "lib",
     **{name: name for name in ("includedir", "pkgincludedir", "localedir", "sysconfdir")},
@@ -52,7 +52,10 @@ _WARNING = re.compile(r".+?:\d+:\d+: warning: ")  # make's own have no column
 
 
 class BuildPlace:
-    """`folder` is empty, and goes with the build. The copy and the `output` are in `home`, which may last."""
+    """The folders and tools of one build.
+
+    `folder` is empty, and goes with the build. The copy and the `output` are in `home`, which may last.
+    """
 
     def __init__(
         self,
@@ -131,7 +134,10 @@ class BuildPlace:
         self.variables |= {"PG_CONFIG": f"{self.tools}/pg_config", "DESTDIR": str(self.destdir)}
 
     def environment(self, *, installing: bool) -> dict[str, str]:
-        """No server listens in its PGHOST, so a step that runs psql cannot reach one of the user's."""
+        """The build's environment.
+
+        No server listens in its PGHOST, so a step that runs psql cannot reach one of the user's.
+        """
         it = self.installation
         searched: dict[str, list[Path]] = {"PATH": [self.tools, it.bindir]}
         if installing:  # such a step may compile too
@@ -150,7 +156,10 @@ class BuildPlace:
         errors: list[str] | None = None,
         merged: bool = False,
     ) -> list[str]:
-        """The lines that it prints. Its other output goes to `errors`, and with `merged` all of it does."""
+        """Run a program of the build, and return the lines that it prints.
+
+        Its standard error goes to `errors`, and with `merged` all its output does.
+        """
         out: list[str] = []
         errors = [] if errors is None else errors
         sinks = (errors.append, None) if merged else (out.append, errors.append)
@@ -273,7 +282,7 @@ def _root_to_copy(request: BuildRequest) -> Path:
 
 @contextmanager
 def _object_cache(key: str) -> Iterator[Path]:
-    """One build at a time has a project's objects. One that succeeds drops those that it did not use."""
+    """Lock a project's folder of objects. A build that succeeds drops those that it did not use."""
     folder = cache.entry("objects", key, process.ignore)
     with cache.locked(lock := folder / "lock"):
         (objects := folder / "records").mkdir(exist_ok=True)

@@ -99,7 +99,7 @@ def _copy(original: Path, folder: Path, name: str) -> None:
 
 @contextmanager
 def lend_prefix(installation: Installation) -> Iterator[Prefix]:
-    """Builds that run at the same time get a copy each."""
+    """Lend a copy of the installation. Builds that run at the same time get one each."""
     for number in count():
         entry = cache.entry("prefixes", cache.key(installation.bindir, number), lambda _: None, MAX_COPIES)
         with (entry / "lock").open("a") as lock:

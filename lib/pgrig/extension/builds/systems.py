@@ -78,7 +78,7 @@ class BuildRequest:
     flags: str = ""  # more for the C compiler and linker
 
     def run(self) -> Extension:
-        """Nothing tells what a build reads, so its tool always runs."""
+        """Build the extension. Nothing tells what a build reads, so its tool always runs."""
         if missing := list(self.file.missing_tools().items()):
             tool, cure = missing[0]
             raise PgrigError(f"{locate(self.file.path)} needs {tool}, which is not on PATH; {cure}")

@@ -27,7 +27,7 @@ _TOOLS = {
 }
 _COMPILERS = {"c": ("cc", "gcc", "clang"), "c++": ("c++", "g++", "clang++")}
 _VARIABLES = {"c": "CC", "c++": "CXX"}
-# It leaves PATH first, or it would find itself again.
+# The script first takes its own folder off PATH, or it would find itself as the compiler.
 _WRAPPER = """#!/bin/sh
 rest=$PATH: PATH=
 while [ "$rest" ]; do

@@ -10,7 +10,7 @@ from pgrig.extension.builds.stamps import stamps
 from pgrig.files import walk
 
 OBJECTS = (".o", ".so", ".bc", ".dylib", ".gcda", ".gcno")
-# Their programs do not take what an editor on Windows adds.
+# The programs that read these files refuse a byte order mark or CRLF.
 _UNIX_ONLY = ("makefile", ".mk", ".sh", "meson.build", "meson.options", "meson_options.txt")
 
 
@@ -76,12 +76,12 @@ def write_if_different(path: Path, content: bytes) -> None:
 
 
 def has_windows_lines(content: bytes) -> bool:
-    """A carriage return on only some lines is the file's own."""
+    """Whether the lines end in CRLF. A carriage return on only some lines is the file's own."""
     return 0 < content.count(b"\r\n") == content.count(b"\n")
 
 
 def as_on_unix(content: bytes) -> bytes:
-    """Without what an editor or git adds on Windows."""
+    """The content without what an editor or git adds on Windows."""
     plain = content.removeprefix(b"\xef\xbb\xbf")
     return plain.replace(b"\r\n", b"\n") if has_windows_lines(plain) else plain
 

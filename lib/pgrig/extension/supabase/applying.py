@@ -37,7 +37,7 @@ _ROLE_BEFORE_16 = (
 
 
 def apply(step: Migrations, cluster: Cluster, build: Build) -> Message | None:
-    """The first error, if there is one."""
+    """Apply the migrations, and return the first error if there is one."""
     with cluster.wire() as wire:
         wire.values(_BEFORE)
     if failure := _apply_all(step, cluster, build):

@@ -80,7 +80,7 @@ def trusted_controls(installation: Installation, files: Mapping[str, Path | byte
 
 
 def as_dbdev_installs(extension: Extension, name: str) -> Extension:
-    """Under another name, and with a control file that Postgres can read: dbdev takes a bare 0.0.1."""
+    """The extension under another name, with a control file for Postgres: dbdev takes a bare 0.0.1."""
     settings = {**extension.control, "superuser": "false"}
     text = "".join(f"{key} = {literal(value)[1:]}\n" for key, value in settings.items()).encode()
     folder = cache.entry("controls", cache.key(text), lambda it: (it / "control").write_bytes(text))

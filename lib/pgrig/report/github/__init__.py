@@ -12,7 +12,8 @@ from pgrig.results import Result
 
 def publish(title: str, outcome: str, results: list[Result], warnings: Iterable[str]) -> None:
     errors, cautions = problems_of(results), compiler_problems(warnings)
-    # Standard output stays as it is anywhere else. The wrapper around `sys.stderr` would disarm these.
+    # Not on standard output, which must be the same as outside GitHub. Nor through `sys.stderr`, whose
+    # wrapper would disarm these commands.
     for command in (*workflow_commands("error", errors), *workflow_commands("warning", cautions)):
         print(command, file=sys.__stderr__, flush=True)
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):

@@ -69,7 +69,7 @@ def _place(problem: Problem) -> str:
 
 
 def _code(text: str) -> str:
-    """Outside code, GitHub would turn `@name`, `#1` and addresses into links."""
+    """The text as code. Elsewhere, GitHub would turn `@name`, `#1` and addresses into links."""
     return f"<code>{_text(text)}</code>"
 
 
