@@ -50,8 +50,9 @@ def test_an_entry_is_revised_only_while_nobody_holds_it(tmp_path):
     assert {entry("a"), entry("b")}.isdisjoint([first, second])
 
 
-def test_a_standby_serves_the_new_files_of_its_own_recipe_only(tmp_path):
-    name = f"lib/{tmp_path.name}.txt"
+@pytest.mark.parametrize("folder", ["lib", "share/extension"])
+def test_a_standby_serves_the_new_files_of_its_own_recipe_only(tmp_path, folder):
+    name = f"{folder}/{tmp_path.name}.txt"
     build = Build("probe", locate_postgres(), tmp_path, {name: b"old"})
     with Standby(tmp_path, []) as standby:
         assert not standby.take(build)
@@ -74,6 +75,21 @@ def test_each_run_has_the_library_of_its_own_sources(project, config):
     for answer in range(3):
         files = spec("(table installed) + answer()", 2 * answer)
         repository.write({"probe.c": C % answer} | files).run("test").expect(0)
+
+
+def test_each_run_has_its_own_scripts_control_file_and_settings(project):
+    repository = project({})
+    shown = "answer() || obj_description(oid) || current_setting('my.setting', true)"
+    for number, setting in enumerate("aabb"):
+        files = {
+            "probe.control": f"default_version = '1'\ncomment = '{number}'\n",
+            "probe--1.sql": f"create function answer() returns int language sql as 'select {number}';",
+            "pgrig.toml": f"[settings]\n'my.setting' = '{setting}'",
+        }
+        files |= spec(
+            f"(select {shown} from pg_extension where extname = 'probe')", f"'{number}{number}{setting}'"
+        )
+        repository.write(files).run("test").expect(0)
 
 
 def test_a_lone_file_sees_no_shared_memory_that_the_install_took(project):

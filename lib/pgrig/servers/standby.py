@@ -1,4 +1,4 @@
-"""A server that starts while the compiler runs, made as the project's first one was in the last run."""
+"""A server that starts while pgrig builds and plans, made as the project's first one was in the last run."""
 
 import threading
 from contextlib import suppress
@@ -14,7 +14,7 @@ from pgrig.extension.build import Build
 from pgrig.files import write_atomically
 from pgrig.postgres.cluster import Cluster
 from pgrig.postgres.installation import describe
-from pgrig.servers.template import starting_point
+from pgrig.servers.template import environment_for, starting_point
 
 _LOADS_NO_LIBRARY = """select bool_and(setting in ('', 'plpgsql')) from pg_settings
 where name ~ '_librar(y|ies)$' and context in ('postmaster', 'sighup')"""
@@ -35,7 +35,7 @@ class _Recipe(msgspec.Struct):
     @classmethod
     def of(cls, build: Build) -> Self:
         places = str(build.installation.bindir), stage.family_of(build), str(starting_point(build))
-        return cls(*places, dict(build.settings), build.conf, dict(build.env), build.superuser)
+        return cls(*places, dict(build.settings), build.conf, dict(environment_for(build)), build.superuser)
 
 
 class Standby:
@@ -52,7 +52,7 @@ class Standby:
         self._is_first = True
         with suppress(OSError, msgspec.DecodeError):
             self._recipe = msgspec.json.decode(self._notes.read_bytes(), type=_Recipe)
-        self._starting = threading.Thread(target=self._start, daemon=True)
+        self._starting = threading.Thread(target=self._start, args=[self._reserve()], daemon=True)
         self._starting.start()
 
     def __enter__(self) -> Self:
@@ -66,9 +66,7 @@ class Standby:
     def take(self, build: Build) -> Cluster | None:
         """A cluster that sees the Build's files, with none of the project's steps run."""
         # A server reads files of these two kinds only when it is asked for them.
-        if not build.has_library or not all(
-            it.startswith(("lib/", "share/extension/")) for it in build.staged
-        ):
+        if not all(it.startswith(("lib/", "share/extension/")) for it in build.staged):
             return None
         if "shared_preload_libraries" in build.settings:  # it would only start the old library in vain
             return None
@@ -86,22 +84,32 @@ class Standby:
             (cluster, _), self._ready = self._ready, None
             return cluster
 
-    def _start(self) -> None:
-        """Any failure is left for the run's own server to meet and report."""
+    def _reserve(self) -> tuple[Cluster, Path] | None:
+        """A cluster to start, with its stage. This would be slow in a thread, while the caller imports."""
         with suppress(PgrigError, OSError):
-            if not ((it := self._recipe) and cache.find("templates", Path(it.archive).parent.name)):
-                return
-            if not (tree := stage.reserve(it.family)):
-                return
-            installation = describe(Path(it.bindir))
-            cluster = Cluster(installation, stage.bindir_in(tree, installation), superuser=it.superuser)
-            cluster.env = it.env
-            try:
-                cluster.init(it.settings, it.conf, Path(it.archive))
-                cluster.start()
-                with cluster.wire("postgres") as wire:
-                    if wire.value(_LOADS_NO_LIBRARY) == "t":
-                        self._ready = cluster, tree
-            finally:
-                if not self._ready:
-                    cluster.remove()
+            it = self._recipe
+            if (
+                it
+                and cache.find("templates", Path(it.archive).parent.name)
+                and (tree := stage.reserve(it.family))
+            ):
+                installation = describe(Path(it.bindir))
+                return Cluster(
+                    installation, stage.bindir_in(tree, installation), superuser=it.superuser
+                ), tree
+        return None
+
+    def _start(self, reserved: tuple[Cluster, Path] | None) -> None:
+        """Any failure is left for the run's own server to meet and report."""
+        if not (reserved and (it := self._recipe)):
+            return
+        cluster = reserved[0]
+        cluster.env = it.env
+        with suppress(PgrigError, OSError):
+            cluster.init(it.settings, it.conf, Path(it.archive))
+            cluster.start()
+            with cluster.wire("postgres") as wire:
+                if wire.value(_LOADS_NO_LIBRARY) == "t":
+                    self._ready = reserved
+                    return
+        cluster.remove()

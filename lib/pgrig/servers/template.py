@@ -5,7 +5,7 @@ of pgrig, and only what pgrig puts there before them is cached.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import takewhile
 from pathlib import Path
 
@@ -19,6 +19,19 @@ from pgrig.postgres.database import Database
 from pgrig.postgres.datadir import ARCHIVE, pack, remove_maps
 from pgrig.postgres.wire import Wire
 from pgrig.servers.reuse import MEMORY_IN_USE, create_database
+
+# A new backend spends a tenth of a small test on the page faults of its heap, one for every 4 KiB.
+_LARGE_PAGES = {"GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={8 * 2**20}"}
+
+
+def environment_for(build: Build, *, is_measured: bool = False) -> Mapping[str, str]:
+    """A server's own variables.
+
+    A benchmark must see the usual allocator, and so must C code, whose faults another one could hide.
+    """
+    if is_measured or build.has_library or _LARGE_PAGES.keys() & os.environ.keys():
+        return build.env
+    return {**_LARGE_PAGES, **build.env}
 
 
 def set_up(cluster: Cluster, build: Build) -> Callable[[], bool]:

@@ -1,6 +1,5 @@
 """Private clusters, one for each borrower at a time, so that roles, settings and crashes stay apart too."""
 
-import os
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
@@ -20,11 +19,9 @@ from pgrig.recorder import Recorder
 from pgrig.scratch import Scratch, remove_tree
 from pgrig.servers.reuse import FIRST_REUSED, Restorer, finish_template, template_of
 from pgrig.servers.standby import Standby
-from pgrig.servers.template import set_up
+from pgrig.servers.template import environment_for, set_up
 
 MAX_IDLE = 8
-# A new backend spends a tenth of a small test on the page faults of its heap, one for every 4 KiB.
-_LARGE_PAGES = {"GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={8 * 2**20}"}
 
 
 @dataclass
@@ -190,7 +187,7 @@ class Throwaway:
                 is_confined=self._confined,
                 superuser=build.superuser,
             )
-            cluster.env = _environment(build, is_measured=self._on_disk)
+            cluster.env = environment_for(build, is_measured=self._on_disk)
             cleanup.push(cluster)
             cleanup.callback(self._hand_over_log, cluster)
             restorer = Restorer(cluster, template_of(build)) if self._start(cluster, build) else None
@@ -252,16 +249,6 @@ def installed(build: Build, recorder: Recorder | None = None) -> Iterator[Databa
     """One database, on a server of its own."""
     with Throwaway(recorder, once=True) as server, server.lend(build) as database:
         yield database
-
-
-def _environment(build: Build, *, is_measured: bool) -> Mapping[str, str]:
-    """A server's own variables.
-
-    A benchmark must see the usual allocator, and so must C code, whose faults another one could hide.
-    """
-    if is_measured or build.has_library or _LARGE_PAGES.keys() & os.environ.keys():
-        return build.env
-    return {**_LARGE_PAGES, **build.env}
 
 
 def _refuse(crash: Crash | None) -> None:
