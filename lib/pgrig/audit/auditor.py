@@ -151,8 +151,10 @@ class Auditor:
         seconds: float = STATEMENT_SECONDS,
     ) -> Replayed | None:
         """The replay of a script that a pooled Caller ran, if it goes as wrong on a new database."""
-        members = self.members
-        for opening in [[], [f"set search_path = {members.search_path}"]][: 1 + members.needs_path]:
+        openings: list[list[str]] = [[]]
+        if self.members.needs_path:
+            openings.append([f"set search_path = {self.members.search_path}"])
+        for opening in openings:
             if is_wrong(replayed := self.replay([*opening, *script], role, seconds=seconds)):
                 return replayed
         return None

@@ -36,7 +36,7 @@ def check_partner(
     for lefts, rights in operands(auditor, caller, operator.left, operator.right):
         ours = grid(caller, f"a {operator.sql} b", lefts, rights)
         theirs = grid(caller, f"b {partner.sql} a" if swaps else f"a {partner.sql} b", lefts, rights)
-        was_tested |= has_answers(ours)
+        was_tested |= has_answers(ours) and (has_answers(theirs) or not partner.function)
         pair = simplest(
             (a, b)
             for a, *rows in zip(lefts, ours, theirs, strict=True)
@@ -45,10 +45,8 @@ def check_partner(
         )
         if not pair:
             continue
-        script = [
-            f"select {applied(operator, *pair)}",
-            f"select {applied(partner, *pair[:: -1 if swaps else 1])}",
-        ]
+        for_partner = pair[::-1] if swaps else pair
+        script = [f"select {applied(operator, *pair)}", f"select {applied(partner, *for_partner)}"]
         if partner.function:
             shown = auditor.show(script, lambda it: it.values and it.values[1] != wanted(it.values[0]))
             problem = f"has {partner.symbol} as its {clause}, which it is not"

@@ -27,10 +27,14 @@ class Replayed:
         return [answer for sql, answer in pairs if sql.startswith("select")]
 
     @property
+    def has_failed(self) -> bool:
+        """Whether a statement raised an error, or the server died."""
+        return bool(self.died) or any(it.error for it in self.answers)
+
+    @property
     def values(self) -> list[str | None]:
         """The last value of each query. There are none if any statement failed."""
-        failed = self.died or any(it.error for it in self.answers)
-        return [] if failed else [it.value for it in self.selected]
+        return [] if self.has_failed else [it.value for it in self.selected]
 
     @property
     def last(self) -> Answer:

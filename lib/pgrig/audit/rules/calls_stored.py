@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from pgrig.audit.auditor import Auditor
-from pgrig.audit.defects import Defect, Outcome, Trial, each_of
+from pgrig.audit.defects import Defect, Outcome, Trial, Untested, each_of
 from pgrig.audit.replaying import Replayed
 from pgrig.calls.caller import CANCELLED, Caller
+from pgrig.calls.members import DataType
 from pgrig.calls.survey import CallLog
 from pgrig.calls.values import RoutineCall, printed
 
@@ -22,20 +23,26 @@ def _calls(survey: CallLog) -> list[RoutineCall]:
     calls = [
         it.call
         for it in survey.successes
-        if it.call.is_plain and all(value.type.kind != "p" for value in it.call.arguments)
+        if it.call.is_plain and all(_fits_a_column(value.type) for value in it.call.arguments)
         if any(value.type.has_varying_length for value in it.call.arguments)
     ]
     return [*[it for it in calls if not it.is_long][:1], *[it for it in calls if it.is_long][:2]]
 
 
+def _fits_a_column(kind: DataType) -> bool:
+    return kind.kind != "p" and kind.builtin != "_cstring"
+
+
 def _check(auditor: Auditor, survey: CallLog, caller: Caller) -> Iterator[Outcome]:
     caller.become(survey.role)
-    for call in _calls(survey):
+    calls, refusals = _calls(survey), []
+    for call in calls:
         columns = [f"c{n + 1}" for n in range(len(call.arguments))]
         listed = ", ".join(f"{it.sql()} as {name}" for it, name in zip(call.arguments, columns, strict=True))
         table, stored = f"create temp table t as select {listed}", call.applied_to(columns)
         with caller.transaction():
-            if caller.do(table).error:
+            if error := caller.do(table).error:
+                refusals.append(error)
                 continue
             have = caller.ask(f"select {printed(stored)} from t limit 1")
             want = caller.ask(f"select {printed(call.sql())} limit 1")
@@ -53,6 +60,8 @@ def _check(auditor: Auditor, survey: CallLog, caller: Caller) -> Iterator[Outcom
                     survey.callee, "gives another result for a stored value", shown.lines(), _CURE
                 )
                 return
+    if len(refusals) == len(calls):
+        yield Untested(survey.callee.label, f"its arguments could not be stored: {refusals[0]}")
 
 
 def _differ(replayed: Replayed) -> bool:

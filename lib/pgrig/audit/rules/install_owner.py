@@ -37,7 +37,7 @@ def _check(auditor: Auditor, _: Caller) -> Iterator[Outcome]:
         f"set session authorization {_OWNER}",
         create,
     ]
-    if (shown := auditor.replay([*schema, *script], build=auditor.empty)).last.error:
+    if (shown := auditor.replay([*schema, *script], build=auditor.empty)).has_failed:
         key = "trusted" if says(extension, "superuser", default=True) else "superuser"
         problem = "promises an install without a superuser, but a database's owner cannot install it"
         yield Defect(extension.name, problem, shown.lines(), _CURES[key], control_line(extension, key))

@@ -31,7 +31,7 @@ def _check(auditor: Auditor, _: Caller) -> Iterator[Outcome]:
     extension, create = auditor.extension, auditor.creation()
     again = [f"drop extension {auditor.members.extension}", create[-1]]
     shown = auditor.replay([*create, *again], build=auditor.empty)
-    if shown.died or any(it.error for it in shown.answers):
+    if shown.has_failed:
         was_dropped = len(shown.answers) > len(create) and not shown.answers[len(create)].error
         del shown.script[len(create) + 1 + was_dropped :]
         problem, cure = (

@@ -28,7 +28,7 @@ def _check(auditor: Auditor, _: Caller) -> Iterator[Outcome]:
                 yield Defect.of(survey.callee, f"fails on its {_MARK}", shown.lines(), _MARK_CURE, _MARK)
     move = [f"create schema {ODD_SCHEMA}", f"alter extension {members.extension} set schema {ODD_SCHEMA}"]
     setup = [*auditor.creation(), *move]
-    if (shown := auditor.replay(setup, build=auditor.empty)).last.error:
+    if (shown := auditor.replay(setup, build=auditor.empty)).has_failed:
         problem = "says `relocatable`, but does not move"
         yield Defect(extension.name, problem, shown.lines(), _CURE, control_line(extension, "relocatable"))
         return

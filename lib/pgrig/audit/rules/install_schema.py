@@ -23,7 +23,7 @@ def _check(auditor: Auditor, _: Caller) -> Iterator[Outcome]:
     extension = auditor.extension
     is_fixed = "schema" in extension.control_of(extension.version)
     setup = auditor.creation(None if is_fixed else ODD_SCHEMA)
-    if not is_fixed and (shown := auditor.replay(setup, build=auditor.empty)).last.error:
+    if not is_fixed and (shown := auditor.replay(setup, build=auditor.empty)).has_failed:
         origin = extension.control_path, None
         yield Defect(
             extension.name, "does not install in another schema", shown.lines(), _INSTALL_CURE, origin

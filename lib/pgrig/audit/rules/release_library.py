@@ -76,6 +76,8 @@ def _old_calls(new: Auditor, old: Auditor, version: str) -> Iterator[Outcome]:
     if not changed:
         return
     for survey in old.survey(changed):
+        if survey.why_not:
+            yield Untested(survey.callee.label, f"as of version {version}, {survey.why_not}")
         with old.callers.take() as caller:
             for it in deaths.crashes(old, caller, survey):
                 if isinstance(it, Defect):

@@ -36,6 +36,7 @@ def trials(auditor: Auditor) -> list[Trial]:
 
 def _check(auditor: Auditor, survey: CallLog, caller: Caller) -> Iterator[Outcome]:
     caller.become(survey.role)
+    ways = [_IN_PARTS, _IN_WORKERS] if survey.callee.is_parallel_safe else [_IN_PARTS]
     was_tested = False
     for call, parts in _inputs(auditor, caller, survey):
         columns = [f"c{n + 1}" for n in range(len(call.arguments))]
@@ -47,7 +48,7 @@ def _check(auditor: Auditor, survey: CallLog, caller: Caller) -> Iterator[Outcom
             whole, again, reverse = (caller.ask(f"{query} {it}") for it in orders)
             if whole.error or reverse.error or whole != again:
                 continue
-            for settings in [_IN_PARTS, _IN_WORKERS][: 1 + survey.callee.is_parallel_safe]:
+            for settings in ways:
                 caller.do(*settings)
                 was_tested |= "Partial" in str(caller.ask(f"explain {query} t").values)
                 if _agrees(caller.ask(f"{query} t"), whole, reverse):

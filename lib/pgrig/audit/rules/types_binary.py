@@ -24,6 +24,8 @@ def trials(auditor: Auditor) -> list[Trial]:
 def _check(auditor: Auditor, kind: DataType, caller: Caller) -> Iterator[Outcome]:
     if not (values := all_values(auditor, caller, kind)):
         yield Untested(kind.label, NO_VALUES)
+        return
+    was_tested = False
     for value in (it.sql() for it in values):
         printed = caller.ask(f"select format('%s', {value})").value
         sent = caller.ask(f"select encode(record_send(row({value})), 'hex')").value
@@ -36,6 +38,7 @@ def _check(auditor: Auditor, kind: DataType, caller: Caller) -> Iterator[Outcome
                 continue
             answer = caller.receive(kind.oid, data, "insert into t values ($1)")
             query = None if answer.error else difference(auditor, caller, kind, value, "(table t)", printed)
+        was_tested |= answer.sqlstate != CANCELLED
         if not (query or (answer.error and answer.sqlstate != CANCELLED)):
             continue
         script = [
@@ -51,3 +54,5 @@ def _check(auditor: Auditor, kind: DataType, caller: Caller) -> Iterator[Outcome
             problem = "is received as another value" if query else "cannot be received"
             yield Defect.of(kind, f"sends a binary form that {problem}", shown.lines(), _CURE)
             return
+    if not was_tested:
+        yield Untested(kind.label, "none of the values could be sent")

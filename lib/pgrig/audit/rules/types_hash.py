@@ -41,7 +41,7 @@ def _check(
                 continue
             ours = grid(caller, call.format(left, "a"), lefts, lefts[:1])
             theirs = grid(caller, call.format(right, "a"), rights, rights[:1])
-            was_tested |= has_answers(equal) and has_answers(ours)
+            was_tested |= all(map(has_answers, (equal, ours, theirs)))
             pair = simplest(
                 (a, b)
                 for a, row, [one] in zip(lefts, equal, ours, strict=True)

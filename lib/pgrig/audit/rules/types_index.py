@@ -76,12 +76,16 @@ def _check(auditor: Auditor, opclass: OperatorClass, caller: Caller) -> Iterator
     many = replace(table, values=values, is_large=True)
     few = replace(many, is_large=False)
     for table in (few, replace(few, scan="indexscan"), many, replace(many, scan="indexscan")):
-        for query in _differing(caller, table, list(queries)):
+        differing, error = _differing(caller, table, list(queries))
+        if error:
+            size = "large" if table.is_large else "small"
+            yield Untested(opclass.label, f"a {size} index could not be made: {error}")
+        for query in differing:
             if not (operator := queries.get(query)):
                 continue
 
             def still_differs(fewer: list[Value]) -> bool:
-                return bool(_differing(caller, replace(table, values=fewer), [query]))  # noqa: B023
+                return bool(_differing(caller, replace(table, values=fewer), [query])[0])  # noqa: B023
 
             small = replace(table, values=shortest(values, still_differs, 60))
             if shown := auditor.show([*small.script(), query, "drop index i", query], _is_wrong):
@@ -126,13 +130,14 @@ def _is_used(caller: Caller, table: _Table, queries: list[str]) -> bool:
         return any('"Index Name": "i"' in it for it in plans)
 
 
-def _differing(caller: Caller, table: _Table, queries: list[str]) -> list[str]:
+def _differing(caller: Caller, table: _Table, queries: list[str]) -> tuple[list[str], str | None]:
+    """The queries that the index answers wrongly, and the error if it could not be made."""
     with caller.transaction():
-        if caller.do(*table.script()).error:
-            return []
+        if error := caller.do(*table.script()).error:
+            return [], error
         indexed = [caller.ask(it) for it in queries]
         caller.do("drop index i")
-        return [it for it, have in zip(queries, indexed, strict=True) if _differ(have, caller.ask(it))]
+        return [it for it, have in zip(queries, indexed, strict=True) if _differ(have, caller.ask(it))], None
 
 
 def _differ(have: Answer, want: Answer) -> bool:

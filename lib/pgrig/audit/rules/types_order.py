@@ -6,7 +6,7 @@ from functools import partial
 
 from pgrig.audit.auditor import Auditor
 from pgrig.audit.defects import Defect, Outcome, Trial, Untested, each_of
-from pgrig.audit.grids import RAISED, applied, grid, operands, simplest
+from pgrig.audit.grids import RAISED, applied, grid, has_answers, operands, simplest
 from pgrig.calls.caller import Caller
 from pgrig.calls.members import OperatorClass
 from pgrig.calls.values import Value
@@ -45,6 +45,8 @@ def _check(auditor: Auditor, family: OperatorClass, caller: Caller) -> Iterator[
                 if (operator.left, operator.right) != support[2:] or not members.may_call(operator.function):
                     continue
                 cells = grid(caller, f"a {operator.sql} b", lefts, rights)
+                if not has_answers(cells):
+                    yield Untested(operator.label, "it compared none of the values")
                 pair = simplest(
                     (a, b)
                     for a, row in zip(lefts, cells, strict=True)
