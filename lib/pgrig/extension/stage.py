@@ -122,7 +122,9 @@ def _fill(tree: Path, build: Build) -> None:
     own: dict[Path, bytes | mmap] = dict(_installed(build))
     with (installation.bindir / "postgres").open("rb") as file:
         server = mmap(file.fileno(), 0, access=ACCESS_COPY)  # reading it takes as long as all the rest
-    repointed = [_repoint(server, real, _staged_path(tree, installation, real)) for real in homes]
+    if installation.is_from_conda:
+        for real in homes:
+            _repoint(server, real, _staged_path(tree, installation, real))
     own[installation.bindir / "postgres"] = server
     pg_ctl = installation.bindir / "pg_ctl"
     if build.has_library and not installation.is_sanitized and (handler := stack.handler()):
@@ -140,25 +142,24 @@ def _fill(tree: Path, build: Build) -> None:
         _make_folder(tree, _staged_path(tree, installation, installation.pkglibdir))
     for real in (installation.bindir, *homes, installation.libdir):
         _link_the_rest(tree, real, _staged_path(tree, installation, real), hidden)
-    if any(repointed) and sys.platform == "darwin":
+    if installation.is_from_conda and sys.platform == "darwin":
         binary = _staged_path(tree, installation, installation.bindir / "postgres")
         process.output(["codesign", "--force", "--sign", "-", binary])
 
 
-def _repoint(binary: mmap, real: Path, staged: Path) -> bool:
+def _repoint(binary: mmap, real: Path, staged: Path) -> None:
     """conda-forge's binaries look only where they were installed, but leave room to write another path.
 
-    Returns whether this is such a binary.
+    In any other binary, zeros after a path are no such room: AddressSanitizer puts them there as a guard.
     """
     old, new = os.fsencode(real) + b"\0" * _PADDING, os.fsencode(staged)
-    start = first = binary.find(old, 0)
+    start = binary.find(old, 0)
     while start >= 0:
         padded = _ZEROS.match(binary, start + len(old))
         assert padded
         if len(new) < (room := padded.end() - start):
             binary[start : padded.end()] = new.ljust(room, b"\0")
         start = binary.find(old, padded.end())
-    return first >= 0
 
 
 def _make_folder(tree: Path, folder: Path) -> None:

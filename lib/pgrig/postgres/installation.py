@@ -47,6 +47,10 @@ class Installation:
         return int(re.split(r"\D", self.version)[0])
 
     @property
+    def is_from_conda(self) -> bool:
+        return (self.bindir.parent / "conda-meta").is_dir()
+
+    @property
     def is_sanitized(self) -> bool:
         """Whether it was built with AddressSanitizer.
 
