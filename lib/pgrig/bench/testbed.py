@@ -94,8 +94,9 @@ class Testbed:
 
     @contextmanager
     def on_one_cpu(self) -> Iterator[None]:
-        """Pin pgbench and the server to one CPU. One client and its backend take turns anyway, and waking
-        across CPUs is slow and erratic.
+        """Pin pgbench and the server to one CPU, on which they take turns anyway.
+
+        Waking across CPUs is slow and erratic.
         """
         with ExitStack() as stack:
             cluster = self.database.cluster

@@ -197,8 +197,9 @@ class Members:
 
     @property
     def spelling(self) -> dict[str, str]:
-        """The SQL name for each label, so that a call that was made up for another install can be written
-        here.
+        """The SQL name for each label.
+
+        With it, a call that was made up for another install can be written here.
         """
         named: list[DataType | Callee] = [*self.types.values(), *self.callees]
         return {it.label: it.sql for it in named}

@@ -16,8 +16,9 @@ _MOST_EDGES_INSIDE = 12
 
 @dataclass
 class Pools:
-    """The values to try for each type, without NULL. `found` has those of the types that pgrig has no list
-    for, by OID.
+    """The values to try for each type, without any null.
+
+    `found` has those of the types that pgrig has no list for, by OID.
     """
 
     members: Members

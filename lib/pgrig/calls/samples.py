@@ -95,8 +95,9 @@ def _makers(members: Members, kind: DataType) -> list[Callee]:
 
 
 def _unknown_types(members: Members) -> Iterator[DataType]:
-    """The types whose values must come from literals: base types that pgrig has no list for, and the
-    extension's domains.
+    """The types whose values must come from literals.
+
+    Those are the base types that pgrig has no list for, and the extension's domains.
     """
     pending = [it.oid for it in members.base_types] + [oid for it in members.callees for oid in it.arguments]
     seen = {0}

@@ -119,8 +119,9 @@ class Surveyor:
                 yield from self._with_types(kinds, self._budget // len(signatures))
 
     def _with_types(self, kinds: list[DataType], budget: int) -> Iterator[RoutineCall]:
-        """Calls with these argument types: one that works, then each value in each place, then several odd
-        values at once.
+        """Calls with these argument types.
+
+        First comes one that works, then each value in each place, then several odd values at once.
         """
         callee, random = self._callee, self._random
         pools = [self._values(it) for it in kinds]

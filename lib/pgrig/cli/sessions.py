@@ -117,9 +117,7 @@ def _register_others(project: Project) -> None:
 
 
 def _versions(project: Project) -> list[str]:
-    """The older versions, from tags and file names alone, so that listing sessions needs no Postgres and no
-    make.
-    """
+    """The older versions, from tags and file names alone: listing sessions must need no Postgres or make."""
     if not control_files(project.root):
         file = build_file(project.root, project.root, project.config)
         # A build may generate the control file. Otherwise the project tests plain SQL files, or a module.

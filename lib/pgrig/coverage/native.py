@@ -76,8 +76,9 @@ class Counters:
         return [found[key] for key in sorted(found)]
 
     def _source(self, compiled: str) -> Path | None:
-        """The working tree's file for a name in gcov's data. make names a file from its own folder, and other
-        builds by its whole path in the copy.
+        """The working tree's file for a name in gcov's data.
+
+        A name is relative to make's folder, or in other builds a whole path in the copy.
         """
         parts = Path(os.path.normpath(os.path.join(self.extension.workdir, compiled))).parts
         starts = range(parts.index("tree") + 1, len(parts)) if "tree" in parts else ()

@@ -51,9 +51,7 @@ class Source:
 
     @cached_property
     def _origins(self) -> dict[int, tuple[Path, int]]:
-        """For each statement that make copied unchanged: the file that it came from, and how far its line
-        moved.
-        """
+        """For each statement that make copied unchanged: its first file, and how far its line moved."""
         scripts = [Script.read(path) for path in self.originals]
         scripts.sort(key=lambda it: it.text != self.script.text)
         origins, position = {}, 0

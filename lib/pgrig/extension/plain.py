@@ -23,8 +23,9 @@ class PlainScript:
 
 
 def plain_scripts(step: Step, database: Database, build: Build) -> list[PlainScript]:
-    """A step's scripts as plain SQL. The server says which names go into them, in a transaction that is
-    rolled back.
+    """A step's scripts as plain text for psql.
+
+    The server says which names go into them, in a transaction that is rolled back.
     """
     with connected(database.connect, build.timeout or 300) as session, session.rolled_back(writing=True):
         try:

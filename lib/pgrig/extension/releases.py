@@ -280,8 +280,9 @@ class Releases:
         return _version_in(tag.name)
 
     def _as_committed(self, tag: Tag, tree: Path) -> Extension:
-        """A tag's scripts as they were committed. make runs only if a control file includes another file,
-        since only make knows where that is installed.
+        """A tag's scripts as they were committed.
+
+        Only if a control file includes another file does make run, to tell where that is installed.
         """
         self._check_out(tag, tree, f":(glob)**/{self.name}[-.]*")
         if any(_INCLUDE.search(it.read_text("latin-1")) for it in tree.rglob("*.control") if it.is_file()):

@@ -87,16 +87,12 @@ class Standby:
     def _reserve(self) -> tuple[Cluster, Path] | None:
         """A cluster to start, with its stage. This would be slow in a thread, while the caller imports."""
         with suppress(PgrigError, OSError):
-            it = self._recipe
-            if (
-                it
-                and cache.find("templates", Path(it.archive).parent.name)
-                and (tree := stage.reserve(it.family))
-            ):
+            if not ((it := self._recipe) and cache.find("templates", Path(it.archive).parent.name)):
+                return None
+            if tree := stage.reserve(it.family):
                 installation = describe(Path(it.bindir))
-                return Cluster(
-                    installation, stage.bindir_in(tree, installation), superuser=it.superuser
-                ), tree
+                bindir = stage.bindir_in(tree, installation)
+                return Cluster(installation, bindir, superuser=it.superuser), tree
         return None
 
     def _start(self, reserved: tuple[Cluster, Path] | None) -> None:

@@ -98,8 +98,9 @@ def _by_place(found: list[Difference]) -> _Places:
 
 
 def _is_chance(found: Difference, ours: _Places, theirs: _Places) -> bool:
-    """Whether a difference is mere chance: each word in which the two sides differ also varies between two
-    installs of each.
+    """Whether a difference is mere chance.
+
+    Then each word in which the two sides differ also varies between two installs of each.
     """
     place = found.object, found.attribute
     if not (found.may_be_chance and place in ours and place in theirs):

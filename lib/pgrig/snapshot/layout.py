@@ -121,8 +121,9 @@ class Layout:
 
     @property
     def census(self) -> str:
-        """A query that tells of each catalog whether it has rows to read, with a stamp that changes with
-        initdb's rows.
+        """A query about each catalog.
+
+        It tells whether that has rows to read, and gives a stamp that changes with initdb's rows.
         """
         keys = {r.part.catalog: None if r.part.whole else r.part.key for r in self.readers}
         return " union all ".join(

@@ -42,9 +42,7 @@ class Expressions:
         return all(self._plans[one] and self._plans[one] == self._plans[other] for one, other in pairs)
 
     def same_on(self, table: tuple[str, str], printed: str, written: str) -> bool:
-        """Whether an expression that Postgres printed equals one that a user wrote, which lacks the implicit
-        casts.
-        """
+        """Whether an expression that Postgres printed equals a user's, which lacks the implicit casts."""
         ours, theirs = expression_tree(printed), expression_tree(written)
         if ours == theirs:
             return True

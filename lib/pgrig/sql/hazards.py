@@ -80,8 +80,9 @@ def _left_behind(
 
 
 def _dangers(tokens: Sequence[Token]) -> Iterator[str]:
-    """The dangerous actions in a statement, found by words, so also inside WITH and DO. A CREATE has none, as
-    its code does not run now.
+    """The dangerous actions in a statement.
+
+    They are found by words, so also inside WITH and DO. A CREATE has none, as its code does not run now.
     """
     words = [token.word for token in tokens]
     if not words or words[0] in ("create", *_ANNOTATIONS):

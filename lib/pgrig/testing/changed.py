@@ -109,9 +109,7 @@ class Rounds:
 
 
 def _is_same(one: Subject, other: Subject) -> bool:
-    """Whether two subjects are the same, down to their paths: only the latest plan's files are safe from
-    eviction.
-    """
+    """Whether two subjects are the same, paths too: only the latest plan's files are safe from eviction."""
     is_same_build = one.build.key == other.build.key and one.build.files == other.build.files
     return is_same_build and one.project == other.project
 

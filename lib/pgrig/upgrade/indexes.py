@@ -37,8 +37,9 @@ class _Index(NamedTuple):
 
 
 def broken_indexes(database: Database, result: Result) -> list[Difference]:
-    """The indexes that are wrong. amcheck judges a B-tree, and any other must give the answers that a scan of
-    its table gives.
+    """The indexes that are wrong.
+
+    A B-tree is judged by amcheck, and any other must give the answers that a scan of its table gives.
     """
     found: list[Difference] = []
     with reading(database) as connection, connection.transaction(force_rollback=True):

@@ -142,9 +142,7 @@ class Updater:
         return {}
 
     def _create_old(self, create: Step, files: Mapping[str, Path], version: str, tag: str | None) -> None:
-        """Create the old version, on the current library if that will do, since the old one would have to be
-        built.
-        """
+        """Create the old version, on the current library if that will do: the old one must be built."""
         try:
             self._install.run(create)
             return

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 
 def with_joined_install_script(builder: Builder, installs: Installs, folder: Path) -> Extension:
-    """The extension with all that a new install runs joined in one script, which says what an update must
-    lead to.
+    """The extension with all that a new install runs joined in one script.
+
+    That script says what an update must lead to.
     """
     extension = builder.extension
     path = folder / f"{extension.name}--{extension.version}.sql"

@@ -68,9 +68,7 @@ def replace_definition(plan: RoundPlan, name: str, cause: Finding) -> None:
 
 
 def _own_statements(plan: RoundPlan, name: str) -> list[Origin]:
-    """The install script's statements that make and alter an object, and touch nothing that users have
-    already.
-    """
+    """The install script's statements that make and alter an object, and touch nothing that users have."""
     origins, catalog = plan.wanted.origins, plan.wanted.address(name).catalog
     if catalog in _UNREPORTED and not origins.of(name):
         maker = origins.maker(name)

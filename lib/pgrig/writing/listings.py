@@ -24,9 +24,7 @@ def as_bytes(text: str) -> bytes:
 
 
 def with_version(text: str, name: str, old: str, new: str) -> str:
-    """A control file or Makefile with the new version in each assignment of exactly the old one to a matching
-    name.
-    """
+    """A control file or Makefile in which a matching name gets the new version where it had the old one."""
     start = rf"(?m)^(\ufeff?[ \t]*(?:{name})[ \t]*[:?]?=?[ \t]*'?)"
     return re.sub(rf"{start}{re.escape(old)}(?=['\s#]|$)", lambda it: it[1] + new, text)
 

@@ -71,8 +71,9 @@ class ScriptFile:
         return _NOTES.sub(lambda it: "" if it.start() + it[0].index(NOTE) in comments else it[0], self.text)
 
     def extended(self, statements: list[tuple[str, str]], notes: list[list[str]]) -> str:
-        """The script with these statements added, each under its comment, and these notes in the place of
-        older ones.
+        """The script with these statements added, each under its comment.
+
+        The notes take the place of older ones.
         """
         from pgrig.sql.parsing import Script
 

@@ -33,8 +33,9 @@ def unquoted_name(name: str) -> str:
 
 
 def quoted_text(text: str | None) -> str:
-    """A string constant that is safe whatever standard_conforming_strings is, and from what Postgres replaces
-    in a script.
+    """A string constant.
+
+    It is safe whatever standard_conforming_strings is, and from what Postgres replaces in a script.
     """
     if text is None:
         return "NULL"

@@ -97,8 +97,9 @@ def _check(auditor: Auditor, opclass: OperatorClass, caller: Caller) -> Iterator
 def _queries(
     auditor: Auditor, caller: Caller, opclass: OperatorClass
 ) -> Iterator[tuple[str, Operator | None]]:
-    """Queries that use an index of this class, each with its operator, or with None if it need only not
-    crash.
+    """Queries that use an index of this class.
+
+    Each comes with its operator, or with None if it need only not crash.
     """
     members = auditor.members
     half = max(_ALL_PROBES // (sum(len(it.strategies) for it in members.classes) or 1), _FEWEST_PROBES) // 2

@@ -98,8 +98,9 @@ class Spec:
         return self.foreign and not self.sentinels and (self.uses_pgtap or not self.uses_our_tap)
 
     def actions_on(self, extension: str) -> list[str]:
-        """The verb of each CREATE and DROP EXTENSION in the text that names this one, or whose name only a
-        run can tell.
+        """The verb of each CREATE and DROP EXTENSION in the text that names this one.
+
+        So too where only a run can tell the name.
         """
         if "extension" not in self.code:
             return []

@@ -129,9 +129,7 @@ class _Make:
         return True
 
     def _calls(self, driver: str) -> list[list[str]]:
-        """Each recorded call of a driver, as shell words: the variables that the Makefile exports, then the
-        arguments.
-        """
+        """Each recorded call of a driver, as shell words: the variables that make exports, then arguments."""
         given = self.place.environment(installing=True)
         ours = {word.partition("=")[0] for word in self._ours}
         calls = []

@@ -124,9 +124,7 @@ class BuildPlace:
         return os.fsdecode(self.portable(os.fsencode(word)))
 
     def export_tools(self) -> None:
-        """Put pg_config, DESTDIR and the compilers in the environment, for a build that takes them from
-        there.
-        """
+        """Put pg_config, DESTDIR and the compilers in the environment, for a build that looks there."""
         trees = [str(self.tree), os.path.relpath(self.tree, self.output)]
         self.variables |= write_compilers(
             self.installation, self.tools, trees, self.caches_objects, self.request.flags

@@ -143,9 +143,7 @@ def write_program(path: Path, text: str) -> None:
 
 
 def _missing_tools(installation: Installation) -> dict[str, tuple[str, str]]:
-    """For each variable of Makefile.global that names a program which is not here: that program and its
-    options.
-    """
+    """The variables of Makefile.global that name a missing program, each with it and its options."""
     text = (installation.pgxs.parent.parent / "Makefile.global").read_text(errors="replace")
     settings = re.findall(r"(?m)^(\w+)[ \t]*= *'?([\w./+-]+)'?(.*)", text)
     return {name: (it, rest) for name, it, rest in settings if name in _TOOLS and not shutil.which(it)}

@@ -30,9 +30,7 @@ def source_files(root: Path, home: Path, more: list[Path]) -> dict[str, Path]:
 
 
 def copy_tree(sources: Mapping[str, Path], tree: Path) -> None:
-    """Copy the sources with their times, so that make remakes a saved product when it would in the working
-    tree.
-    """
+    """Copy the sources with their times, so that make remakes just what it would in the working tree."""
     for folder in {os.path.dirname(name) for name in sources}:
         (tree / folder).mkdir(parents=True, exist_ok=True)
     for name, source in sources.items():

@@ -29,9 +29,7 @@ class Trend:
 
     @property
     def heights(self) -> list[float]:
-        """Each point's height, from 0 to 1. The range is at least a factor of two, so that a small move looks
-        small.
-        """
+        """Each point's height, from 0 to 1, on a range of at least 2x so that a small move looks small."""
         logs = [math.log2(it) for it in self.medians]
         middle, extent = (max(logs) + min(logs)) / 2, max(1, max(logs) - min(logs))
         return [0.5 + (it - middle) / extent for it in logs]
