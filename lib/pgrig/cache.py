@@ -102,9 +102,7 @@ def find(kind: str | Path, name: str) -> Path | None:
         return None
     fcntl.flock(descriptor, fcntl.LOCK_SH)
     was_evicted = not os.fstat(descriptor).st_nlink
-    with scanning:
-        is_lost = was_evicted or (folder not in _held and not _is_intact(folder))
-    if is_lost:
+    if was_evicted or (folder not in _held and not _is_intact(folder)):
         os.close(descriptor)
         return None
     os.utime(descriptor)
@@ -217,12 +215,13 @@ def _contents(folder: Path) -> dict[str, tuple[int, int, int]]:
 def _is_intact(folder: Path) -> bool:
     """Whether the files that filled it are as they were. Restoring a saved cache may round their times."""
     try:
-        for name, (size, time, *mode) in json.loads((folder / _CONTENTS).read_bytes()).items():
-            stat = os.lstat(f"{folder}/{name}")
-            if stat.st_size != size or stat.st_mtime_ns not in (time, time - time % 10**9):
-                return False
-            if mode and mode[0] & ~stat.st_mode:
-                return False
+        with scanning:
+            for name, (size, time, *mode) in json.loads((folder / _CONTENTS).read_bytes()).items():
+                stat = os.lstat(f"{folder}/{name}")
+                if stat.st_size != size or stat.st_mtime_ns not in (time, time - time % 10**9):
+                    return False
+                if mode and mode[0] & ~stat.st_mode:
+                    return False
     except (OSError, ValueError, TypeError, AttributeError):
         return False
     return True

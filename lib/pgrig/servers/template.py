@@ -21,7 +21,7 @@ from pgrig.postgres.wire import Wire
 from pgrig.servers.reuse import MEMORY_IN_USE, create_database
 
 # A new backend spends a tenth of a small test on the page faults of its heap, one for every 4 KiB.
-_LARGE_PAGES = {"GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={8 * 2**20}"}
+_LARGE_PAGES = f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={8 * 2**20}"
 
 
 def environment_for(build: Build, *, is_measured: bool = False) -> Mapping[str, str]:
@@ -29,9 +29,9 @@ def environment_for(build: Build, *, is_measured: bool = False) -> Mapping[str, 
 
     A benchmark must see the usual allocator, and so must C code, whose faults another one could hide.
     """
-    if is_measured or build.has_library or _LARGE_PAGES.keys() & os.environ.keys():
+    if is_measured or build.has_library or "GLIBC_TUNABLES" in os.environ:
         return build.env
-    return {**_LARGE_PAGES, **build.env}
+    return {"GLIBC_TUNABLES": _LARGE_PAGES, **build.env}
 
 
 def set_up(cluster: Cluster, build: Build) -> Callable[[], bool]:

@@ -72,4 +72,4 @@ def _stale(auditor: Auditor, create: list[str], again: list[str]) -> Iterator[tu
 def _only_the_last_fails(replayed: Replayed) -> bool:
     earlier = replayed.answers if replayed.died else replayed.answers[:-1]
     is_last = len(earlier) == len(replayed.script) - 1 and not any(it.error for it in earlier)
-    return is_last and bool(replayed.died or replayed.last.error)
+    return is_last and replayed.has_failed
